@@ -32,7 +32,7 @@ class SourceReading:
     table: Table
     stamp: str | None  # The `table_stamp`, taken before the source was read.
     table_stamps: Mapping[str, str | None]  # The stamp of each further table's source, taken likewise.
-    inputs: Mapping[str, Table]  # What the table was made of: see `Opened`.
+    inputs: Mapping[str, Table]  # What the table was made of: see `OpenedTables`.
     plan: Plan | None = None
 
 

@@ -106,7 +106,7 @@ def _engine(url: sa.URL, origin: str) -> sa.Engine:
     except sa.exc.NoSuchModuleError:
         if backend not in DIALECT_PACKAGES:
             raise InputError(
-                f"{origin}: {url.drivername}:// is no store or database that fsspec or SQLAlchemy knows. "
+                f"{origin}: {url.drivername}:// is not a store or database that fsspec or SQLAlchemy knows. "
                 "Check its spelling, or install the package that adds it."
             ) from None
         raise _missing_driver_error(origin, backend, DIALECT_PACKAGES[backend]) from None

@@ -170,7 +170,7 @@ class _Values:
         self._size += len(node.value)
         if self._count > MOST_VALUES or self._size > 2 * LARGEST_FILE:
             raise InputError(
-                f"{self._origin}: with its aliases written out it passes the limit of {MOST_VALUES:,} values "
+                f"{self._origin}: with its aliases expanded it exceeds the limit of {MOST_VALUES:,} values "
                 "or 2 MB. Write each value once."
             )
         if isinstance(node, yaml.MappingNode):

@@ -102,8 +102,8 @@ def _read_cells(name: str, keys: FurtherTable, frame: pd.DataFrame | None, spool
         return read_frame(frame, f"{DATAFRAME} {name}", spool)
     if keys.source == DATAFRAME:
         raise InputError(
-            "it comes as a DataFrame, and no reading of it with these settings is at hand. Materialize its "
-            "asset, train again, or give it a file as its `source`."
+            "it was given as a DataFrame, and no snapshot of it with these settings is stored. Materialize "
+            "its asset, train again, or give it a file as its `source`."
         )
     needed = [] if keys.query else [column for column in (keys.key, keys.time) if column]
     return read_source(keys.source, keys.read, spool, needed)

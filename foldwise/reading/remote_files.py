@@ -157,7 +157,7 @@ class RemoteFiles:
                 raise InputError(f"{self.origin}: {protocol}:// needs a driver. {remedy}") from None
             except ValueError:
                 raise InputError(
-                    f"{self.origin}: {protocol}:// is no known store. Check the address."
+                    f"{self.origin}: {protocol}:// is not a known store. Check the address."
                 ) from None
 
     def _open(self) -> tuple[Any, str]:

@@ -202,7 +202,7 @@ def _require_columns(
             + (
                 f"{near} If so, rename it."
                 if near.endswith("?")
-                else "Add what is missing or, if it is not known in time, train without it."
+                else "Add what is missing. If it is not known at the time of scoring, train without it."
             ),
             missing_columns=missing,
         )

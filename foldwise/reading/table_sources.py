@@ -96,7 +96,7 @@ class TableSources:
         """Return the experiment's own source, as a table to be scored."""
         given = self.frames.get(SOURCE)
         if given is None and self.experiment.source == DATAFRAME:
-            raise InputError("The source was handed over as a DataFrame, which is not at hand here.")
+            raise InputError("The source was given as a DataFrame, which is not available here.")
         if given is None or isinstance(given, pd.DataFrame):
             return self.experiment.source if given is None else given
         return pd.concat(given.batches(list(given.profile.by_name)))

@@ -33,7 +33,7 @@ def held_object(reference: str) -> Any:
     """Return the object that `hold` gave this text for."""
     if reference not in _held:
         raise InputError(
-            f"{reference.partition('#')[0]} was handed over in a Python session, and only that session has "
+            f"{reference.partition('#')[0]} was defined in a Python session, and only that session has "
             "it. Move it to a module, and name it by its import path."
         )
     return _held[reference]

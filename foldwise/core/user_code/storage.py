@@ -54,7 +54,7 @@ class EstimatorFile:
             if kind.endswith(".<lambda>"):
                 raise unstorable(name, "it holds a lambda. Use a function from the top level of a module.")
             if not may_be_trusted(kind):
-                raise unstorable(name, f"it holds {kind}, which no stored model may load. Leave it out.")
+                raise unstorable(name, f"it holds {kind}, which is not safe to load. Leave it out.")
         modules = read_modules(_module_names(types))
         libraries = {*_module_names(types), *_imports_of(modules)}
         own = {module.partition(".")[0] for module in modules}

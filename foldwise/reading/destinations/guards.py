@@ -63,13 +63,13 @@ def _reason_to_keep(database: Database, target: TargetTable, read: Input) -> str
         caveat = ""
     except InputError:
         usual_schemas = [target.schema]
-        caveat = " That address cannot be filled in here, so it may be this database."
+        caveat = " That address cannot be filled in from this environment, so it may be this database."
     if usual_schemas is None:
         return None
     if read.table is None:
         if not _may_be_the_only_table(database, target, usual_schemas):
             return None
-        return f"may be the one that is read from {origin}, which names none with `read.table`.{caveat}"
+        return f"may be the one that is read from {origin}, since that source has no `read.table`.{caveat}"
     if _may_refer_to(read.table, target.schema, target.name, usual_schemas):
         return f"is read from {origin}.{caveat}"
     if target.exists and _is_behind_view(database, target, read.table, usual_schemas):

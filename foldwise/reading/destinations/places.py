@@ -87,7 +87,7 @@ class Destination:
             )
         if self.table and not is_database:
             raise InputError(
-                f"{self.origin}: it is no database, so it cannot hold the table {self.table!r}. Give a "
+                f"{self.origin}: it is not a database, so it cannot hold the table {self.table!r}. Give a "
                 "database's address, or a local DuckDB or SQLite file, or leave the table's name out."
             )
 

@@ -117,11 +117,13 @@ class TableBody:
         raw.may_end_in_totals = not totals
         raw.may_hold_subtotals = True
         raw.note_lines(
-            f"Skipped what stands above the header on {raw.unit} {heading.header.line}",
+            f"The header is on {raw.unit} {heading.header.line}. Skipped the text above it",
             heading.above,
             warning=heading.above_like_rows,
         )
-        raw.note_lines("Set aside a second header, or units, below the header", heading.units, warning=True)
+        raw.note_lines(
+            "Set aside a row of units, or a second header, below the header", heading.units, warning=True
+        )
         raw.note_lines("Skipped empty rows", self._empty)
         raw.note_lines("Skipped repeats of the header", self._repeated)
         raw.note_lines("Set aside totals at the foot", totals, warning=True)

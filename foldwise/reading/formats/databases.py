@@ -219,7 +219,8 @@ def choose_table(
         raise InputError(f"{raw.origin}: the database has no table that this user may read.")
     if wanted is None and len(by_short_name) > 1:
         raise InputError(
-            f"{raw.origin}: name the table with --read table=NAME. {suggestion('', by_short_name)}"
+            f"{raw.origin}: the database has several tables, so name the table with --read table=NAME. "
+            f"{suggestion('', by_short_name)}"
         )
     fitting = list(by_short_name) if wanted is None else fitting_names(wanted, qualified | by_short_name)
     if len(fitting) != 1:

@@ -42,7 +42,10 @@ def read_frame(frame: pd.DataFrame, origin: str, spool: Spool) -> RawTable:
             for name, column in columns.items()
         }
     except UnicodeEncodeError as error:
-        raise InputError(f"{origin}: {error.object!a:.60} holds half a character. Decode it again.") from None
+        raise InputError(
+            f"{origin}: {error.object!a:.60} holds half a character (a lone surrogate). "
+            "Load the data again with the right encoding."
+        ) from None
     raw.add(arrays)
     return raw
 

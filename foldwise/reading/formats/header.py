@@ -79,8 +79,8 @@ def find_heading(head: Sequence[TextRow], header_row: int | None, origin: str, u
         if layout.is_data(header):
             raise InputError(
                 f"{origin}, {unit} {header.line}: the table starts with values, not with column names. "
-                "Add a line of names, or call them column_1, column_2 and so on with --read header_row=0. "
-                f"Only if these values are the names, set header_row to {header.line}."
+                "Add a line of names, or use --read header_row=0 to call the columns column_1, column_2 and "
+                f"so on. If these values really are the names, set header_row to {header.line}."
             )
     else:
         given = [row for row in rows if row.line == header_row]

@@ -27,7 +27,8 @@ def read_json(path: Path, raw: RawTable, read: ReadOptions) -> None:
             ) from None
         except UnicodeEncodeError as error:
             raise InputError(
-                f"{raw.origin}: {error.object!a:.60} holds half a character. Export it again."
+                f"{raw.origin}: {error.object!a:.60} holds half a character (a lone surrogate). "
+                "Export it again."
             ) from None
 
 

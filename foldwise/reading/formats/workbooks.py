@@ -159,8 +159,8 @@ def _read_sheet(sheet: CalamineSheet, raw: RawTable, read: ReadOptions, early: "
     body.finish()
     if early.lost:
         raw.note(
-            "An xls file cannot give dates before 1900 (or 1904, from an old Mac), and a column holds times "
-            "of day that may be such dates. Save it as xlsx or CSV.",
+            "A column holds times of day that may really be dates before 1900 (or 1904, from an old Mac). "
+            "Such dates cannot be read from an xls file. Save it as xlsx or CSV.",
             warning=True,
         )
 

@@ -80,8 +80,8 @@ def chosen_window(name: str, counts: CellCounts, given: int | None, origin: str)
     remedy = f"write the years with four digits, or give the earliest possible year with {flag}."
     if CENTURY - (latest - earliest + 1) < FEWEST_UNUSED_YEARS:
         error_if_used = (
-            f"{origin}: column {name!r} has two-digit years from all round the century, "
-            f"so they do not show where it starts. To settle it, {remedy}"
+            f"{origin}: column {name!r} has two-digit years that cover nearly all of 00 to 99, "
+            f"so their century cannot be told. To settle it, {remedy}"
         )
         return CenturyWindow(first_year, (earliest, latest), error_if_used=error_if_used)
     # Recent dates are read alike by every convention. Any other choice deserves a look.

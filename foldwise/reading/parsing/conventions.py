@@ -114,11 +114,11 @@ class Conventions:
                 chosen.remarks[f"is read with the decimal mark {mark!r}, as in training."] = True
             elif len(shown) > 1:
                 odd = ambiguity.proofs["," if mark == "." else "."].example
-                chosen.remarks[f"mixes decimal marks: {odd!r} is read as it is written."] = True
+                chosen.remarks[f"mixes decimal marks: {odd!r} is read with the mark that it has."] = True
             elif mark == "," and (either or "," in proven):
                 chosen.remarks["is read with a decimal comma."] = False
             elif has_comma and not chosen.error_if_used:
-                chosen.remarks["is read with a thousands comma."] = False
+                chosen.remarks["is read with a comma as the thousands separator."] = False
         return chosen
 
     def _point_is_suspect(self, counts: CellCounts, either: CellTally, trained: Column | None) -> bool:
@@ -167,15 +167,15 @@ class Conventions:
 
     def _ambiguity_error(self, name: str, ambiguity: Ambiguity, choice: str, remedy: str) -> str:
         """Return the error message for a cell that can be read in two ways."""
-        cause = "no other value settles which"
+        cause = "No other value shows which is meant"
         if len(ambiguity.proven) > 1:
-            cause = "the column holds both " + " and ".join(
+            cause = "The column holds both " + " and ".join(
                 repr(proof.example) for proof in ambiguity.proofs.values()
             )
         either = ambiguity.either
         return (
             f"{self.raw.origin}, {self.raw.place(either.rows[:1])}: {either.example!r} in "
-            f"column {name!r} could have {choice}, and {cause}. {remedy}"
+            f"column {name!r} could have {choice}. {cause}. {remedy}"
         )
 
 

@@ -125,7 +125,7 @@ class Conversion:
             chunks.append(chunk if values is stored else self.raw.spool.keep(pa.array(values)))
         in_unit = f" in {self._stripped.unit!r}" if self._stripped.unit else ""
         self._note_strays(counts.numbers, [counts.words, counts.dates], f"numbers{in_unit}")
-        self._note_cells(infinite, "Blanked {cells} with an infinite value", warning=True)
+        self._note_cells(infinite, "Read {cells} with an infinite value as blank", warning=True)
         self._note_cells(coded, "Read {cells} holding {values} as blank")
         self._note_cells(
             counts.dashes, f"Read {{cells}} holding a dash as {'zero' if dash_is_zero else 'blank'}"
@@ -146,8 +146,8 @@ class Conversion:
         )
         if self._has_lost_percent_signs(measured.column):
             error_if_used = (
-                f"{self.raw.origin}: column {self.name!r} held percentages in training, so 5 would mean "
-                "500%. Write 5% or 0.05."
+                f"{self.raw.origin}: column {self.name!r} held percentages in training, and now holds much "
+                "larger numbers with no % sign. A plain 5 would mean 500%. Write 5% or 0.05."
             )
             measured = measured.with_facts(error_if_used=error_if_used)
         return chunks, measured
@@ -212,14 +212,21 @@ class Conversion:
         if not self.wanted.kind and counts.codes and counts.codes.example.startswith("0"):
             remedy = f"If they are codes, add {kind_flag(self.name, 'category')}."
             self._note(
-                f"is read as amounts, though some are written as {counts.codes.example!r}. {remedy}", True
+                f"is read as amounts, though some have a leading zero, such as {counts.codes.example!r}. "
+                f"{remedy}",
+                True,
             )
         if self.name in self.raw.durations:
             self._note("holds durations, which are read as seconds.")
         signs = ", ".join(sorted(counts.currencies))
         if signs:
             mixed = are_different(counts.currencies)
-            self._note(f"mixes the currencies {signs}, unconverted." if mixed else f"is in {signs}.", mixed)
+            self._note(
+                f"mixes the currencies {signs}. The amounts are not converted."
+                if mixed
+                else f"is in {signs}.",
+                mixed,
+            )
 
     def _dates(self, conventions: Conventions) -> tuple[list[Chunk], MeasuredColumn]:
         """Return the column as dates, with its measurements, and keep any offsets from UTC in `offsets`."""
@@ -278,7 +285,9 @@ class Conversion:
         )
         self._note_cells(numbers_as_dates, "Read {cells} holding a number, such as {values}, as a date")
         self._note_cells(
-            out_of_range, "Blanked {cells} with an infinite date, or one outside the years 1 to 9999", True
+            out_of_range,
+            "Read {cells} as blank, for a date that is infinite or outside the years 1 to 9999",
+            True,
         )
         self._note_remarks(orders.remarks | zone_remarks(() if local_clock else counts.zone_names))
         measured = measure_dates(self.name, chunks).with_facts(
@@ -393,7 +402,8 @@ class Conversion:
             if word not in blank_words and word in elsewhere:
                 remedy = f"If it is a blank here too, add {blank_flag(self.name, word)}."
                 self._note(
-                    f"{found}, read as a level, though among numbers it is a blank. {remedy}", not declared
+                    f"{found}, read as a level. In a numeric column the same word is a blank. {remedy}",
+                    not declared,
                 )
             elif word in blank_words and counts.words:
                 # A feature's blank is a level of its own, so only the target loses rows by it.
@@ -441,7 +451,9 @@ class Conversion:
             widths = {len(re.split("[.,]", cell)[0]) for cell in counts.numbers.examples}
             uneven = len(widths) > 1 and counts.codes.example[0] == "0"
             self._note(
-                f"holds codes such as {counts.codes.example!r}, which keep every digit. {remedy}", uneven
+                f"holds codes such as {counts.codes.example!r}, so it is read as a category and keeps every "
+                f"digit. {remedy}",
+                uneven,
             )
         elif counts.numbers.count >= counts.words.count + counts.dates.count > 0:
             message = "Read as a category: most cells are numbers, but there are {cells} such as {values}"
@@ -456,15 +468,17 @@ class Conversion:
         strays = next((other for other in others if other), None)
         if strays and self.wanted.kind and (not good or (self.scoring and strays.count > good.count)):
             remedy = (
-                "Check that the file has the columns in their places" if self.scoring else "Change its kind"
+                "Check that each value stands under the right column name"
+                if self.scoring
+                else "Change its kind"
             )
             raise InputError(
                 f"{self.raw.origin}, {self.raw.place(strays.rows, strays.count)}: column {self.name!r} "
                 f"must hold {what}, but holds {strays.example!r:.60}. {remedy}, or correct the values."
             )
-        remedy = f"Correct them, or add {kind_flag(self.name, 'category')}."
+        remedy = f"Correct them, or add {kind_flag(self.name, 'category')} to keep every value as a level."
         for other in others:
-            message = f"Blanked {{cells}} among {what}, holding {{values}}"
+            message = f"Read {{cells}} as blank, because this column holds {what}: {{values}}"
             self._note_cells(other, message, warning=True, remedy="" if self.scoring else remedy)
         self._note_cells(self.counts.blanks, "Read {cells} holding {values} as blank")
 

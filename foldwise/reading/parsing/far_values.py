@@ -46,7 +46,10 @@ def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> list[s
     rest = values[~np.isin(values, far)]
     advice = [_advice(name, value, sizes[value], rest) for value in far]
     if sum(sizes[value] > 1 for value in far) > 1:
-        advice[-1] += " Blanks all share one effect. To give each code its own, use --model additive instead."
+        advice[-1] += (
+            " A model treats all blanks alike. If the codes mean different things, keep them and use "
+            "--model additive, which gives each its own effect."
+        )
     return advice
 
 

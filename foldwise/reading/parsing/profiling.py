@@ -122,7 +122,7 @@ def measure_numbers(name: str, chunks: Sequence[Chunk]) -> MeasuredColumn:
     advice = [] if column.only_rounding else far_values(name, chunks, sample)
     if whole and len(distinct_values) > 10 and SPREADSHEET_DAYS[0] <= low <= high <= SPREADSHEET_DAYS[1]:
         advice.append(
-            "is read as numbers, but they all look like a spreadsheet's count of days. "
+            "is read as numbers, but they all look like a spreadsheet's serial numbers for dates. "
             f"If they are dates, add {kind_flag(name, 'date')}."
         )
     return MeasuredColumn(column, digest.digest(), advice)

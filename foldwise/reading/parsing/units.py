@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from foldwise.core.errors import InputError
 from foldwise.core.table import unit_key
+from foldwise.core.wording import counted
 from foldwise.reading.arrays import TEXT, among, as_mask, matches, narrowed
 from foldwise.reading.parsing.cell_counts import CellCounts
 from foldwise.reading.parsing.dates import MONTH_NUMBERS, digits_as_integers
@@ -99,17 +100,21 @@ class Suffixes:
     def remark(self) -> dict[str, bool]:
         """Return what to say once the column is read as numbers, mapped to whether it is a warning."""
         if self.are_flags:
-            return {f"has flags after its numbers, which are left out: {self}.": True}
+            return {f"has footnote flags after its numbers: {self}. Only the numbers are read.": True}
         if self.unit in CLOCK_UNITS:
             return {f"holds times written as {self.unit}, which are read as seconds.": False}
         if self.bare or len(self.sizes) > 1:
-            others = "Other units are blanked" if len(self.sizes) > 1 else "So are those with no unit"
-            return {f"is read as numbers in {self.unit!r}. {others}. Its cells have {self}.": True}
+            others = "Numbers with no unit are taken to be in that unit too"
+            if len(self.sizes) > 1:
+                others = "Numbers in other units are read as blank"
+            return {f"is read as numbers in {self.unit!r}. {others}. The units are {self}.": True}
         return {f"is read as numbers in {self.unit!r}.": False}
 
     def __str__(self) -> str:
-        sizes = [f"{suffix!r} in {size:,}" for suffix, size in self.sizes.most_common()]
-        return ", ".join(sizes + [f"none in {self.bare:,}"] * bool(self.bare))
+        sizes = [f"{suffix!r} in {counted(size, 'cell')}" for suffix, size in self.sizes.most_common()]
+        if self.bare:
+            sizes.append(f"none in {counted(self.bare, 'cell')}")
+        return ", ".join(sizes)
 
 
 @dataclass(frozen=True)
@@ -148,7 +153,7 @@ def strip_suffixes(
     if not found:
         return as_written
     if not (found.are_flags or found.unit):
-        remark = f"mixes units, which are never merged: its cells have {found}. {MIXED_REMEDY}"
+        remark = f"mixes units, so its numbers cannot be compared: {found}. {MIXED_REMEDY}"
         if wanted.kind and not counts.numbers:
             raise InputError(f"{raw.origin}: column {name!r} {remark}")
         # A few values, such as 6 months and 1 year, serve well as levels.

@@ -115,7 +115,9 @@ def zone_remarks(names: Collection[str]) -> dict[str, bool]:
             # A summer time beside it shows which zone is meant.
             doubtful = name in OTHER_MEANINGS and name.replace("st", "dt") not in names
             remark = f"has times in {name.upper()}, taken as UTC{OFFSETS[name]:+g} and moved to UTC."
-            remarks[remark + " Other zones have that name too." * doubtful] = doubtful
+            if doubtful:
+                remark += " Other zones have that name too. If it is one of those, write its offset instead."
+            remarks[remark] = doubtful
         elif region := region_named(name):
             remarks[f"has times in {region}, which are moved to UTC."] = False
         else:

@@ -51,7 +51,7 @@ def test_mixed_units_are_named_and_never_merged(read_cells, forms):
 
 
 def test_mixed_units_cannot_be_declared_numbers(read_cells):
-    with pytest.raises(InputError, match=r"mixes units.*'kg' in 30, 'lb' in 30"):
+    with pytest.raises(InputError, match=r"mixes units.*'kg' in 30 cells, 'lb' in 30 cells"):
         read_cells(written("{} kg", "{} lb"), kinds={"x": "numeric"})
 
 

@@ -298,8 +298,8 @@ def test_the_address_of_a_database_file_is_its_path(scheme, tmp_path, read):
     ("out", "table", "message"),
     [
         ("shop.duckdb", None, "Name the table with --out-table"),
-        ("scores.csv", "scores", "it is no database"),
-        ("notes.db", "scores", "it is no database"),
+        ("scores.csv", "scores", "it is not a database"),
+        ("notes.db", "scores", "it is not a database"),
         ("data/shop.sqlite", "scores", "would be read as part of the input"),
     ],
 )
