@@ -99,7 +99,9 @@ def test_a_check_that_breaks_is_a_fail_with_the_users_line_and_no_waiver_covers_
     assert "hunter2" not in json.dumps(result.to_dict())
 
 
-@pytest.mark.parametrize("n", [400, 21_000], ids=["in the sample", "beyond it"])
+@pytest.mark.parametrize(
+    "n", [400, pytest.param(21_000, marks=pytest.mark.slow)], ids=["in the sample", "beyond it"]
+)
 def test_a_check_sees_what_the_caller_will_and_cannot_spoil_it_for_the_next(n):
     table = sales(n=n).set_index("order_id").assign(w=lambda t: 1 + (t.region == "west"))
     table.loc[table.index[::7], "units"] = np.nan
@@ -135,6 +137,7 @@ def test_a_check_of_a_forecast_can_forecast():
     assert found["next_week"]["value"] == result.forecast()["prediction"].sum()
 
 
+@pytest.mark.slow
 def test_compare_recommends_no_model_that_fails_one():
     def is_sparse(result):
         return foldwise.Finding("PASS" if result.to_dict()["model"] == "lasso" else "FAIL", "")

@@ -125,7 +125,7 @@ def test_untidy_public_tables_are_read_as_pandas_reads_them_with_care(read, refe
     ],
 )
 def test_a_counter_may_have_gaps(read, frame, values, role):
-    assert read(frame.assign(line=values)).roles["line"].name == role
+    assert read(frame[["income", "year"]].assign(line=values)).roles["line"].name == role
 
 
 PRICE = np.random.default_rng(0).uniform(1, 900, N).round(2)
@@ -148,4 +148,4 @@ NOISE = np.random.default_rng(1).normal(size=N)
     ],
 )
 def test_a_column_that_varies_by_rounding_alone_is_set_aside(read, frame, values, reason):
-    assert read(frame.assign(rate=values)).roles["rate"].reason == reason
+    assert read(frame[["income", "year"]].assign(rate=values)).roles["rate"].reason == reason

@@ -55,10 +55,13 @@ def without_test_score(result):
     [
         {"weight": "w", "params": {"alpha": "auto"}, "protected": "shop"},
         {"query": "SELECT *, w - avg(w) OVER () AS centred FROM source"},
-        {
-            "query": "SELECT *, year - 2000 AS yy, w - avg(w) OVER () AS centred FROM source WHERE w > 1.1",
-            "test": "yy >= 23",
-        },
+        pytest.param(
+            {
+                "query": "SELECT *, year - 2000 AS yy, w - avg(w) OVER () AS centred FROM source WHERE w > 1.1",
+                "test": "yy >= 23",
+            },
+            marks=pytest.mark.slow,
+        ),
         {"time": "year", "folds": 3},
     ],
 )

@@ -37,15 +37,16 @@ def damaged_within(data, random):
 @pytest.mark.parametrize(
     ("ending", "damage"), [("parquet", damaged), ("xlsx", damaged), ("xlsx", damaged_within)]
 )
-def test_a_damaged_file_is_read_or_refused(tmp_path, ending, damage):
+@pytest.mark.parametrize("tries", [15, pytest.param(300, marks=pytest.mark.slow)])
+def test_a_damaged_file_is_read_or_refused(tmp_path, ending, damage, tries):
     path, random, read = tmp_path / f"table.{ending}", np.random.default_rng(0), 0
     (FRAME.to_parquet if ending == "parquet" else FRAME.to_excel)(path, index=False)
     sound = path.read_bytes()
 
-    for _ in range(300):
+    for _ in range(tries):
         path.write_bytes(damage(sound, random))
         with suppress(InputError), open_table(Experiment(name="damaged", source=str(path))) as table:
             list(table.batches([column.name for column in table.profile.columns]))
             read += 1
 
-    assert read < 280
+    assert read < tries * 14 / 15

@@ -164,7 +164,7 @@ def test_a_faulty_line_is_refused_by_its_number_in_the_file(read, monkeypatch, b
             read(f"{before}{line}\n{after}")
 
 
-@pytest.mark.parametrize("block", [7, 40, 2**23])
+@pytest.mark.parametrize("block", [pytest.param(7, marks=pytest.mark.slow), 40, 2**23])
 def test_quoted_line_breaks_keep_rows_whole_and_lines_counted(read, monkeypatch, block):
     monkeypatch.setattr(delimited, "BLOCK", block)
 

@@ -64,7 +64,9 @@ def written_table(rng):
     return gzip.compress(content) if rng.random() < 0.1 else content, dict(zip(names, columns, strict=True))
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize(
+    "seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 150))]
+)
 def test_a_random_table_in_a_random_dialect_reads_back(read, monkeypatch, seed):
     rng = random.Random(seed)
     content, columns = written_table(rng)

@@ -34,7 +34,7 @@ def test_a_unit_goes_with_any_way_to_write_numbers(read_cells):
 def test_flags_are_left_out_and_named(read_cells, forms):
     table = read_cells(written(*forms))
 
-    assert (table["x"], "has flags" in table.warnings[0].message) == (AMOUNTS, True)
+    assert (table["x"], "has footnote flags" in table.warnings[0].message) == (AMOUNTS, True)
 
 
 @pytest.mark.parametrize(
