@@ -10,7 +10,7 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.experiment import ReadOptions
+from foldwise.core.experiment import DATAFRAME, ReadOptions
 from foldwise.core.interpretation.adverse import Averages
 from foldwise.core.interpretation.extrapolation import Extrapolation
 from foldwise.core.models.scored_zones import zone_warnings
@@ -19,6 +19,7 @@ from foldwise.core.monitoring.table_changes import since_training
 from foldwise.core.monitoring.trickle import usual_trickles
 from foldwise.core.table import RepeatedRows, Table
 from foldwise.core.wording import listing
+from foldwise.reading.pandas_guesses import refuse_unclear_blanks
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.scoring import open_scoring_table
 from foldwise.reading.table_sources import TableSources
@@ -94,6 +95,9 @@ class Scorer(RowScorer):
             raise InputError(
                 f"{trained.name} has no `label`, so it does not know which rows to score. Name a table."
             )
+        # Someone who trained on a DataFrame with both NA and blanks has frames that keep the two apart.
+        if isinstance(source, pd.DataFrame) and trained.source != DATAFRAME:
+            refuse_unclear_blanks(source, self.model.inputs)
         read = trained.read.model_copy(update=read.model_dump(exclude_defaults=True))
         if self.evidence.data.profile.events:
             from foldwise.entity_rows import EntityRows

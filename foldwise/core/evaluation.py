@@ -200,7 +200,8 @@ def _client_notes(model: Model) -> Iterator[Note]:
         yield Note(
             f"In {listing([repr(column.name) for column in confused])}, pandas.read_csv cannot tell "
             f"{listing(list(levels))} from a blank, and the model scores them differently. A client of the "
-            "saved model must send JSON and not CSV, or read its file with dtype=str, keep_default_na=False.",
+            "saved model must send JSON and not CSV, or read its file with dtype=str, keep_default_na=False. "
+            "The model refuses a blank that could be either.",
             warning=True,
         )
 

@@ -66,6 +66,11 @@ class Column:
     unit: str | None = field(default=None, compare=False)  # What followed each number, such as kg.
     currencies: tuple[str, ...] = field(default=(), compare=False)  # The signs beside the numbers, if known.
     codes: bool = field(default=False, compare=False)  # Digits that are kept as words, as 008.45 is.
+    # The lengths of the levels that are all digits, ascending. Empty unless one has a leading zero.
+    code_widths: tuple[int, ...] = field(default=(), compare=False, kw_only=True)
+    # Whether some number had a thousands point and no decimal comma, as the German 1.234 does.
+    bare_thousands: bool = field(default=False, compare=False, kw_only=True)
+    decimals: int = field(default=0, compare=False, kw_only=True)  # With those: the most decimals, up to 3.
     flags: bool = field(default=False, compare=False)  # Some numbers had a flag, as in 125 p.
     made_from: tuple[tuple[str, Kind], ...] = ()  # The source's columns that `query` derived this one from.
     parts: tuple["Column", ...] = field(default=(), compare=False)  # Those columns, as they were read.
@@ -81,6 +86,8 @@ class Column:
     needs_target: bool | None = field(default=None, compare=False)
     # The source's columns in their order, if `query` reads some without naming them, as DISTINCT * does.
     whole_row: tuple[str, ...] = field(default=(), compare=False)
+    # The source's columns that vary within the groups of `query`, and that its result does not have.
+    detail_columns: tuple[str, ...] = field(default=(), compare=False, kw_only=True)
     # Of a category among another column's `parts`, or in a further table: its levels, if they are few.
     levels: tuple[str, ...] = field(default=(), compare=False)
     # Each further table that `query` names, with the names of its columns.

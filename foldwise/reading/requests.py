@@ -19,12 +19,19 @@ from foldwise.core.experiment import ReadOptions
 from foldwise.core.models.model import Model
 from foldwise.core.table import Column, Table
 from foldwise.core.wording import listing
+from foldwise.reading.formats.frames import with_index_as_columns
+from foldwise.reading.pandas_guesses import refuse_unclear_blanks
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.scoring import open_scoring_table
 from foldwise.reading.sql.sources_of_columns import group_keys, sources_of_columns
 
 SOURCE = "source"
 READY_MADE = "ready-made"
+
+
+def marked_name(name: str) -> str:
+    """Return the name under which a request can send a ready-made column, so that it cannot be mistaken."""
+    return f"{name} ({READY_MADE})"
 
 
 def as_frame(request: Any) -> pd.DataFrame:
@@ -58,6 +65,22 @@ class RequestReader:
         if not model.runs_query:
             self._sources = dict.fromkeys(self._sources)
         self._sources |= dict.fromkeys(column.name for column in columns if column.summarises)
+        self._spread_ready_made()
+
+    def _spread_ready_made(self) -> None:
+        """Mark a column as ready-made if one of its source columns shares a ready-made column's name."""
+        while True:
+            taken = [
+                column.name for column in self._model.inputs if self._sources.get(column.name, ()) is None
+            ]
+            underivable = [
+                name
+                for name, sources in self._sources.items()
+                if any(fitting_names(source, taken) for source in sources or ())
+            ]
+            if not underivable:
+                return
+            self._sources |= dict.fromkeys(underivable)
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -79,10 +102,15 @@ class RequestReader:
     def open(self, frame: pd.DataFrame) -> Iterator[Table]:
         """Yield the model's typed columns, with a row for each row of the frame."""
         experiment = self._model.experiment
-        present = [str(name) for name in (*frame.columns, *frame.index.names) if name is not None]
+        frame, marked = self._with_plain_names(with_index_as_columns(frame))
+        present = [str(name) for name in frame.columns]
         self._require_ready_made(present)
-        self._refuse_source_rows(frame)
+        unclear = self._unclear_columns(marked)
+        self._refuse_source_rows(frame, unclear)
         passed, derived, ready_made = self._sorted_by_origin(present)
+        refuse_unclear_blanks(
+            frame, [column for column in (*passed, *derived) if column in self._model.inputs]
+        )
         # The experiment's settings for reading describe the source's cells, and not what the query makes.
         groups = [
             (passed, experiment.read, None),
@@ -97,7 +125,9 @@ class RequestReader:
             ]
             for table in tables:
                 self._require_same_rows(table, len(frame))
-            yield _side_by_side(tables)
+            table = _side_by_side(tables)
+            _refuse_source_values(table, unclear)
+            yield table
 
     def _sorted_by_origin(self, present: Sequence[str]) -> tuple[list[Column], list[Column], list[Column]]:
         """Return the columns that the query passes on, those to derive, and those to take ready-made."""
@@ -168,24 +198,43 @@ class RequestReader:
             "query makes them, or score the whole table with `foldwise predict`."
         )
 
-    def _refuse_source_rows(self, frame: pd.DataFrame) -> None:
-        """Raise if the request holds a group's separate rows where the model needs the group's totals.
+    def _with_plain_names(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        """Return the frame with each column such as `x (ready-made)` in the place of `x`, and those names."""
+        names = [name for name in frame.columns if isinstance(name, str)]
+        marked = {
+            sent: name
+            for name, sources in self._sources.items()
+            if sources is None
+            for sent in fitting_names(marked_name(name), names)
+        }
+        replaced = [sent for name in marked.values() for sent in fitting_names(name, names)]
+        return frame.drop(columns=replaced).rename(columns=marked), list(marked.values())
 
-        The columns' names do not show this mistake when a total is named after the column that it sums.
-        """
-        sources = [name for column in self._model.inputs for name, _ in column.made_from]
-        ready_made = [name for name, origin in self.inputs.items() if origin == READY_MADE]
-        ambiguous = [repr(name) for name in ready_made if fitting_names(name, sources)]
+    def _unclear_columns(self, marked: Sequence[str]) -> list[Column]:
+        """Return the ready-made columns that share a source column's name, and were not marked as such."""
+        if not self._model.runs_query:
+            return []
+        return [
+            column
+            for column in self._model.inputs
+            if self._sources.get(column.name, ()) is None
+            and column.name not in marked
+            and fitting_names(column.name, dict(column.made_from))
+        ]
+
+    def _refuse_source_rows(self, frame: pd.DataFrame, unclear: Sequence[Column]) -> None:
+        """Raise if the request holds a group's separate rows where the model needs the group's totals."""
+        if not unclear:
+            return
         names = [name for name in frame.columns if isinstance(name, str)]
         keys = [name for key in self._group_keys for name in fitting_names(key, names)[:1]]
-        if not (self._model.runs_query and ambiguous and keys and len(keys) == len(self._group_keys)):
-            return
-        if frame[keys].duplicated().any():
-            raise InputError(
-                f"The request repeats values of {listing([repr(key) for key in keys])}, so it holds the "
-                f"source's rows. The model needs {listing(ambiguous)} ready-made, as the query makes them "
-                "for a group. Send one row for each group, or score the whole table with `foldwise predict`."
-            )
+        if keys and len(keys) == len(self._group_keys) and frame[keys].duplicated().any():
+            raise _not_ready_made(f"repeats values of {listing(list(map(repr, keys)))}", unclear)
+        # A client that sends a total under a name that the source lacks has evidently run the query.
+        n_ready_made = sum(self._sources.get(column.name, ()) is None for column in self._model.inputs)
+        details = [repr(name) for name in unclear[0].detail_columns if fitting_names(name, names)]
+        if details and n_ready_made == len(unclear):
+            raise _not_ready_made(f"has {listing(details)}, of which a group has no single value", unclear)
 
     @cached_property
     def _group_keys(self) -> list[str]:
@@ -197,6 +246,35 @@ class RequestReader:
                 f"The query makes {table.profile.n_rows:,} rows of the request's {n_rows:,}, so the answers "
                 "would be out of step with it. Send rows that the query keeps, or use `foldwise predict`."
             )
+
+
+def _refuse_source_values(table: Table, unclear: Sequence[Column]) -> None:
+    """Raise for a number that fits the source's column, but is far from all that the query made of it."""
+    for column in unclear:
+        parts = {part.name: part for part in column.parts}
+        source = next((parts[name] for name in fitting_names(column.name, parts)), column)
+        if column.low is None or column.high is None or source.low is None or source.high is None:
+            continue
+        width = column.high - column.low
+        values = pd.concat(table.batches([column.name]))[column.name]
+        is_far = ~values.between(column.low - width, column.high + width)
+        suspects = values[is_far & values.between(source.low, source.high)]
+        if len(suspects):
+            raise _not_ready_made(
+                f"has {suspects.iloc[0]:g} in {column.name!r}, whose ready-made values ran from "
+                f"{column.low:g} to {column.high:g} in training",
+                unclear,
+            )
+
+
+def _not_ready_made(sign: str, unclear: Sequence[Column]) -> InputError:
+    """Return the error for a request that holds the source's rows. `sign` is the clause that shows it."""
+    return InputError(
+        f"The request {sign}. So it seems to hold the source's rows. The model needs "
+        f"{listing([repr(column.name) for column in unclear])} ready-made, as the query computes them from "
+        "several rows. Send those values, or score the whole table with `foldwise predict`. If they are "
+        f"ready-made, name the columns {listing([repr(marked_name(column.name)) for column in unclear])}."
+    )
 
 
 def _side_by_side(tables: Sequence[TypedTable]) -> TypedTable:

@@ -9,13 +9,13 @@ import pandas as pd
 
 from foldwise.core.data.clocks import offset_columns
 from foldwise.core.data.roles import find_column, fitting_names
-from foldwise.core.data.spellings import level_behind_blanks
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import DATAFRAME, Kind, ReadOptions
-from foldwise.core.table import Column, Note
+from foldwise.core.table import Column
 from foldwise.reading.formats.decoding import is_unicode
 from foldwise.reading.formats.dispatch import files_on_disk, read_source
-from foldwise.reading.formats.frames import read_frame, with_index_as_columns
+from foldwise.reading.formats.frames import read_frame
+from foldwise.reading.pandas_guesses import with_guesses_undone
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
@@ -60,7 +60,9 @@ def open_scoring_table(
         if isinstance(source, str):
             raw = _read_any_layout(source, read, spool, needed)
         else:
-            raw = _read_with_lost_levels(source, trained, spool)
+            frame, frame_notes = with_guesses_undone(source, trained)
+            raw = read_frame(frame, DATAFRAME, spool)
+            raw.notes += frame_notes
         _warn_of_gaps(raw)
         if query:
             from foldwise.reading.sql.join_keys import matched_to_partners
@@ -142,27 +144,6 @@ def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Colle
                 return found
     if failure:
         raise failure
-    return raw
-
-
-def _read_with_lost_levels(frame: pd.DataFrame, trained: Sequence[Column], spool: Spool) -> RawTable:
-    """Return the frame's cells, with a level such as NA put back where pandas has made a blank of it."""
-    frame = with_index_as_columns(frame)
-    names = [name for name in frame.columns if isinstance(name, str)] if frame.columns.is_unique else []
-    notes = []
-    for column in (column for each in trained for column in each.parts or [each]):
-        level = level_behind_blanks(column)
-        for name in fitting_names(column.name, names) if level else ():
-            if frame[name].hasnans:
-                frame = frame.copy(deep=False)
-                frame[name] = frame[name].astype(object).fillna(level)
-                message = (
-                    f"The blanks in {column.name!r} are scored as the level {level!r}. Training had that "
-                    "level and no blank, and pandas reads it as a blank."
-                )
-                notes.append(Note(message, column.name, warning=True))
-    raw = read_frame(frame, DATAFRAME, spool)
-    raw.notes += notes
     return raw
 
 

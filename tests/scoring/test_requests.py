@@ -72,6 +72,38 @@ def test_the_columns_of_a_group_must_come_ready_made():
     np.testing.assert_allclose(result.model.predict(streets.reset_index()), expected[streets.index])
 
 
+def test_a_source_row_is_not_taken_for_a_total_of_the_same_name():
+    random = np.random.default_rng(0)
+    orders = pd.DataFrame(
+        {"order": range(400), "customer": np.arange(400) % 80, "amount": random.gamma(4, 9, 400)}
+    )
+    orders = orders.assign(value=orders.amount * 2, segment=orders.customer % 3)
+    query = "SELECT customer, sum(value) AS value, sum(amount) AS amount FROM source GROUP BY 1"
+    result = fitted(orders, target="value", id="customer", model="ols", query=query, folds=2)
+    totals = orders.groupby("customer", as_index=False).agg({"amount": "sum", "segment": "first"})
+
+    with pytest.raises(foldwise.InputError, match=r"has 'order', of which a group.*'amount \(ready-made\)'"):
+        result.model.predict(orders[:1])
+    marked = orders[:80].assign(**{"amount (ready-made)": totals.amount})
+    for request in (totals, totals[["amount"]], marked):
+        np.testing.assert_allclose(result.model.predict(request), 2 * totals.amount)
+
+
+def test_a_source_value_is_not_taken_for_a_window_of_the_same_name():
+    rows = listings().dropna()
+    standardized = "(area - avg(area) OVER ()) / stddev(area) OVER () AS area"
+    result = fitted(
+        rows, query=f'SELECT "House No", price, ln(area) AS size, {standardized} FROM source', **KEYS
+    )
+    ready = rows.assign(size=np.log(rows.Area), Area=(rows.Area - rows.Area.mean()) / rows.Area.std())
+
+    np.testing.assert_allclose(result.model.predict(ready), result.predict(rows).prediction)
+    with pytest.raises(foldwise.InputError, match="lacks 'size'"):
+        result.model.predict(rows)
+    with pytest.raises(foldwise.InputError, match="seems to hold the source's rows"):
+        result.model.predict(ready.assign(Area=rows.Area)[:1])
+
+
 def test_a_join_to_a_list_keeps_the_requests_order_or_refuses():
     rows = listings().dropna()
     query = (

@@ -168,7 +168,9 @@ class _Statement:
             value = cells.as_timestamp(sql, cell, column, self.blanks)
         else:
             value = cell
-        if column.name in self.model.features.levels or column.name in self.model.features.words:
+        if column.name in self.model.features.levels:
+            value = cells.as_restored_text(sql, value, column, self.model.levels[column.name], self.blanks)
+        elif column.name in self.model.features.words:
             value = sql.as_text(value)
         return sql.alias("cell", column.name), value
 
@@ -294,6 +296,8 @@ class _Statement:
             yield "-- A row gets NULL if it is outside the domain of a logarithm or a square root."
         if self.model.features.exposure:
             yield "-- A row gets NULL if its exposure is blank or negative."
+        for name, condition in self.model.experiment.expect.items():
+            yield f"-- It does not test the expectation {printable(name)}: {printable(condition.strip())}"
         for remark in self.remarks:
             yield f"-- {printable(remark)}"
 

@@ -7,8 +7,10 @@ from dataclasses import replace
 from foldwise.core.data import spellings
 from foldwise.core.data.features import BLANK, SECONDS_PER_DAY
 from foldwise.core.table import Column
+from foldwise.export.sql.letters import narrow_forms, translated
 from foldwise.export.sql.writer import Writer, case, number
 from foldwise.reading.engine import is_integer
+from foldwise.reading.parsing.numeric_codes import NumericCodes
 from foldwise.reading.parsing.words import trained_spellings
 
 OTHER_LABEL = "(other levels)"
@@ -98,12 +100,41 @@ def as_level(
     return _matching_level(sql, text, column, levels, kept, blanks, blank, sql.literal(OTHER_LABEL))
 
 
+def as_restored_text(
+    sql: Writer, cell: str, column: Column, levels: Sequence[str], blanks: Sequence[str]
+) -> str:
+    """Return SQL for a category's cell as text. A number becomes its code, as in `NumericCodes`."""
+    text = sql.as_text(cell)
+    value = as_code(sql, text)
+    codes = NumericCodes.of(column, levels)
+    refusal = sql.failure("this number could be several codes, so store the column as text", cell, "text")
+    shared = [number(code) for code, alike in codes.levels_by_number.items() if len(alike) > 1]
+    branches = [(f"{value} IN ({', '.join(shared)})", refusal)] if shared else []
+    branches += [
+        (f"{value} = {number(code)}", sql.literal(level))
+        for code, (level, *_) in codes.levels_by_number.items()
+        if not spellings.NUMBER_AS_LEVEL.fullmatch(level)
+    ]
+    if codes.full_width:
+        is_whole = f"{value} = FLOOR({value}) AND {value} >= 0"
+        if codes.unclear_width:
+            is_short = f"{is_whole} AND {value} < 1e{codes.unclear_width}"
+            branches.append((is_short, text if codes.knows_levels else refusal))
+        digits = sql.cast(sql.cast(value, "bigint"), "text")
+        zeros = f"SUBSTR('{'0' * codes.full_width}', LENGTH({digits}) + 1)"
+        branches.append((f"{is_whole} AND {value} < 1e{min(codes.full_width, 15)}", f"{zeros} || {digits}"))
+    if not branches:
+        return text
+    is_blank = f"{text} IN {sql.literals(blank_words(column, levels, blanks))}"
+    return case([(f"{sql.dialect.is_text.format(cell)} OR {is_blank}", text), *branches], text)
+
+
 def as_word(sql: Writer, cell: str, column: Column, levels: Sequence[str], blanks: Sequence[str]) -> str:
     """Return SQL for a category as the query reads it: the level that it spells, or else its own text.
 
     `levels` is empty for a column that had too many to store.
     """
-    text = sql.as_text(cell)
+    text = as_restored_text(sql, cell, column, levels, blanks)
     # A code may come in a column of doubles, where Spark writes 10000001 as 1.0000001E7.
     value = as_code(sql, text)
     looks_computed = (
@@ -165,9 +196,10 @@ def _matching_level(
     branches.append((f"{tidy} = ''", blank))
 
     nonblank_levels = [level for level in levels if level]
+    narrow = narrow_forms(sql, nonblank_levels)
     by_word = [
         (word, sql.literal(level))
-        for word, level in _lowered_words(sql, nonblank_levels).items()
+        for word, level in _lowered_words(sql, nonblank_levels, narrow).items()
         if level in kept
     ]
     by_code = [
@@ -175,7 +207,7 @@ def _matching_level(
         for code, level in levels_by_number(nonblank_levels).items()
         if level in kept
     ]
-    loose_matches = [case(by_word, of=f"LOWER({tidy})")] if by_word else []
+    loose_matches = [case(by_word, of=f"LOWER({translated(sql, tidy, narrow)})")] if by_word else []
     loose_matches += [case(by_code, of=as_code(sql, text))] if by_code else []
     return case(
         branches, f"COALESCE({', '.join([*loose_matches, otherwise])})" if loose_matches else otherwise
@@ -198,8 +230,11 @@ def tidied(sql: Writer, text: str) -> str:
     return f"TRIM(REPLACE(REPLACE(REPLACE({text}, ' ', CHAR(1, 2)), CHAR(2, 1), ''), CHAR(1, 2), ' '))"
 
 
-def _lowered_words(sql: Writer, levels: Sequence[str]) -> dict[str, str]:
-    """Return a mapping from the SQL of each lower-case spelling to the level that `predict` finds for it."""
+def _lowered_words(sql: Writer, levels: Sequence[str], narrow: dict[str, str]) -> dict[str, str]:
+    """Return a mapping from the SQL of each lower-case spelling to the level that `predict` finds for it.
+
+    `narrow` has the full-width characters that the SQL replaces in a cell before it looks the cell up.
+    """
     candidates = list(spellings.TRUTHS)
     for level in levels:
         word = " ".join(level.split())
@@ -215,8 +250,9 @@ def _lowered_words(sql: Writer, levels: Sequence[str]) -> dict[str, str]:
     for word in candidates:
         match = found.get(unicodedata.normalize("NFC", word) + " ") or found.get(word)
         if match and "\0" not in word:
+            key = word.translate(str.maketrans(narrow))
             # Engines lower other letters than ASCII each in its own way, so those are left to the engine.
-            words[sql.literal(word.lower()) if word.isascii() else f"LOWER({sql.literal(word)})"] = match
+            words[sql.literal(key.lower()) if key.isascii() else f"LOWER({sql.literal(key)})"] = match
     return words
 
 

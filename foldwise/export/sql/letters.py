@@ -5,6 +5,7 @@ from functools import cache
 from itertools import chain
 
 from foldwise.export.sql.writer import Writer
+from foldwise.reading.parsing.words import FULL_WIDTH
 
 # No later character has a case. The gap is that of the surrogates.
 CODE_POINTS = (range(0xD800), range(0xE000, 0x20000))
@@ -22,6 +23,17 @@ def _all_small_letters(lower: Lowering) -> dict[str, str]:
     characters = list(map(chr, chain(*CODE_POINTS)))
     pairs = zip(characters, lower(characters), strict=True)
     return {capital: small for capital, small in pairs if small != capital}
+
+
+def narrow_forms(sql: Writer, texts: Iterable[str]) -> dict[str, str]:
+    """Return the ASCII form of each full-width character that the texts hold, in any width or case.
+
+    It is empty for SQLite, which cannot translate characters.
+    """
+    if sql.dialect.name == "sqlite":
+        return {}
+    used = set("".join(texts).translate(FULL_WIDTH).lower()) | {"."}
+    return {chr(wide): chr(narrow) for wide, narrow in FULL_WIDTH.items() if chr(narrow).lower() in used}
 
 
 def translated(sql: Writer, text: str, replacements: dict[str, str]) -> str:

@@ -30,7 +30,8 @@ from foldwise.reading.parsing.kinds import (
     kind_of,
     predominates,
 )
-from foldwise.reading.parsing.numbers import CURRENCY_DASH, Numerals
+from foldwise.reading.parsing.numbers import BARE_THOUSANDS, CURRENCY_DASH, Numerals, most_decimals
+from foldwise.reading.parsing.numeric_codes import NumericCodes, code_widths
 from foldwise.reading.parsing.offsets import with_offsets
 from foldwise.reading.parsing.profiling import MeasuredColumn, measure_dates, measure_numbers, measure_words
 from foldwise.reading.parsing.units import strip_suffixes
@@ -110,12 +111,15 @@ class Conversion:
         chunks = []
         coded = CellTally()
         infinite = CellTally()
+        bare_thousands = False
         for number, (piece, chunk) in enumerate(self._chunks()):
             mark = marks.ways.get(piece.file, ".")
             chunk = counts.parsed.get(number, chunk) if mark == "." else chunk
             array = chunk()
             stored = array.to_numpy() if array.type == NUMBER else None
             values = self._parse_numbers(as_text(array), mark, dash_is_zero) if stored is None else stored
+            if stored is None and mark == ",":
+                bare_thousands |= bool(matches(as_text(array), BARE_THOUSANDS).any())
             if codes or not _is_canonical(values):
                 is_code = np.isin(values, codes)
                 is_infinite = np.isinf(values)
@@ -138,6 +142,8 @@ class Conversion:
             error_if_used=marks.error_if_used or mixed_error,
             currencies=tuple(sorted(counts.currencies)) or (trained.currencies if trained else ()),
             convention=marks.convention,
+            bare_thousands=bare_thousands,
+            decimals=max(most_decimals(chunk().to_numpy()) for chunk in chunks) if bare_thousands else 0,
             percentages=bool(counts.percentages),
             dash_is_zero=dash_is_zero,
             spellings=self._blank_spellings(),
@@ -348,8 +354,11 @@ class Conversion:
         sizes = Counter[str]()
         emptied = CellTally()
         written: dict[str, str | None] = {}
+        error_if_used = None
         for piece, chunk in self._chunks():
-            cells = pc.dictionary_encode(as_text(chunk()), null_encoding="encode")
+            array, error = self._as_codes(chunk())
+            error_if_used = error_if_used or error
+            cells = pc.dictionary_encode(array, null_encoding="encode")
             text = tidied(cells.dictionary, self.blanks)
             index = cells.indices.to_numpy()
             blank = among(text, blanks)
@@ -383,7 +392,18 @@ class Conversion:
             level_words=tuple(level_words),
             spellings=_kept_spellings(written, spellings),
             codes=holds_codes(counts) and predominates(counts.numbers, counts.words, counts.dates),
+            code_widths=code_widths(chunks) if counts.codes else (),
+            error_if_used=error_if_used,
         )
+
+    def _as_codes(self, array: pa.Array) -> tuple[pa.Array, str | None]:
+        """Return the cells as text, and an error message if a number could be several trained codes."""
+        trained = self.wanted.trained
+        if array.type != NUMBER or not (self.scoring and trained):
+            return as_text(array), None
+        numbers = pc.if_else(among(as_text(array), self.blanks), np.nan, array)
+        codes, problem = NumericCodes.of(trained, self.wanted.levels).restore(numbers)
+        return codes, problem and f"{self.raw.origin}: {problem}"
 
     def _blank_words(self, elsewhere: frozenset[str]) -> set[str]:
         """Return which of NA, None and the like are blanks in this column, and note the doubtful ones.

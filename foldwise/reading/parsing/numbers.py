@@ -25,6 +25,12 @@ LOOK_ALIKES = {
 PLAIN_CHARACTERS = b"0123456789.+-eE"
 # This matches a point that cannot be a thousands separator, in a cell that is known to be a plain number.
 PROVES_POINT = r"^[-+]?(?:0\d*|\d{4,})?\.|\.(?:\d{0,2}|\d{4,})$|\..*[eE]"
+BARE_THOUSANDS = r"^\s*[-+]?[1-9]\d{0,2}\.\d{3}\s*$"
+
+
+def most_decimals(values: np.ndarray) -> int:
+    """Return the most decimal places that any of the values has, up to 3. NaN has none."""
+    return next((n for n in range(3) if np.array_equal(values.round(n), values, equal_nan=True)), 3)
 
 
 def _number_pattern(mark: str, thousands: str) -> str:

@@ -27,7 +27,10 @@ from foldwise.reading.sql.scans import Joinable, further, further_columns
 from foldwise.reading.sql.syntax import lowered
 
 # Scoring needs these fields of a column, and only the source's cells show them.
-HOW_IT_WAS_WRITTEN = ("error_if_used", "convention", "percentages", "unit", "flags", "codes", "spellings")
+HOW_IT_WAS_WRITTEN = (
+    *("error_if_used", "convention", "bare_thousands", "decimals", "percentages", "unit", "flags"),
+    *("codes", "code_widths", "spellings"),
+)
 
 MOST_LEVELS_STORED = 100
 

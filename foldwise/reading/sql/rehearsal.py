@@ -13,6 +13,7 @@ from foldwise.core.table import Column, Profile
 from foldwise.core.wording import quoted
 from foldwise.reading.engine import as_source, sql_names
 from foldwise.reading.parsing.typed_table import TypedTable
+from foldwise.reading.sql.detail_columns import detail_columns
 from foldwise.reading.sql.execution import joinable_columns
 from foldwise.reading.sql.needs import Extent
 from foldwise.reading.sql.queries import Query
@@ -27,7 +28,7 @@ def with_scoring_needs(
     target: str | None,
     tables: Mapping[str, TypedTable] = {},
 ) -> Profile:
-    """Return the profile of the query's result, with `needs_target` and `whole_row` where they apply."""
+    """Return the profile of the query's result, with `needs_target`, `whole_row` and `detail_columns`."""
     inputs = tuple(column.name for column in source.profile.columns)
     joinable = joinable_columns(query, source, tables)
     outcome = target_columns(query, target)
@@ -48,8 +49,12 @@ def with_scoring_needs(
     # The order of columns also decides which of x and X the query knows as X_2.
     is_named = plan.extent == Extent.NAMED and sql_names(inputs) == list(inputs)
     whole_row = () if is_named else inputs
+    details = detail_columns(query, source, result)
     columns = (
-        replace(c, needs_target=needs_by_column.get(c.name), whole_row=whole_row) for c in result.columns
+        replace(
+            column, needs_target=needs_by_column.get(column.name), whole_row=whole_row, detail_columns=details
+        )
+        for column in result.columns
     )
     return replace(result, columns=tuple(columns))
 

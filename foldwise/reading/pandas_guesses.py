@@ -1,0 +1,127 @@
+"""Undoes what `pandas.read_csv` has guessed of a DataFrame's cells, or refuses those that stay unclear.
+
+It reads the levels NA and None as blanks, and the German 1.234 as a fraction. MLflow's server reads CSV with
+it too. Codes that it has turned into numbers are restored in `parsing.numeric_codes`.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.spellings import BLANK_TO_PANDAS, level_behind_blanks, levels_lost_to_pandas
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import DATAFRAME
+from foldwise.core.table import Column, Note
+from foldwise.core.wording import listing
+from foldwise.reading.formats.frames import with_index_as_columns
+from foldwise.reading.raw_table import listed
+
+# pandas.read_csv leaves none of these in a DataFrame, unless it is told to keep them.
+NEVER_LEFT_BY_PANDAS = ("", "N/A", "n/a", "NULL", "null", *BLANK_TO_PANDAS)
+# A number is implausible if it is this many times smaller, or larger, than every number in training.
+TOO_SMALL = 10
+TOO_LARGE = 2
+
+
+def with_guesses_undone(frame: pd.DataFrame, trained: Sequence[Column]) -> tuple[pd.DataFrame, list[Note]]:
+    """Return the frame with its lost levels and thousands put back, and a warning for each such column."""
+    frame = with_index_as_columns(frame).copy(deep=False)
+    notes = []
+    for name, column in _source_columns(frame, trained):
+        level = level_behind_blanks(column)
+        if level and frame[name].hasnans:
+            frame[name] = frame[name].astype(object).fillna(level)
+            message = (
+                f"The blanks in {column.name!r} are scored as the level {level!r}. Training had that "
+                "level and no blank, and pandas reads it as a blank."
+            )
+            notes.append(Note(message, column.name, warning=True))
+        if column.bare_thousands and frame[name].dtype == np.float64:
+            is_thousands = _misread_thousands(frame[name].to_numpy(), column)
+            if is_thousands.any():
+                frame[name] = frame[name].mask(is_thousands, (1000 * frame[name]).round())
+                message = (
+                    f"Numbers such as 1.234 in {column.name!r} are scored as 1234. Training had a decimal "
+                    "comma, and pandas reads the thousands separator as a decimal point."
+                )
+                notes.append(Note(message, column.name, warning=True))
+    return frame, notes
+
+
+def refuse_unclear_blanks(frame: pd.DataFrame, trained: Sequence[Column]) -> None:
+    """Raise InputError for a blank that may have been a level such as NA, where training had both."""
+    frame = with_index_as_columns(frame)
+    for name, column in _source_columns(frame, trained):
+        levels = levels_lost_to_pandas(column)
+        cells = frame[name]
+        # An Arrow table's nulls, like Python's None, are not the work of pandas.read_csv.
+        if not levels or level_behind_blanks(column) or isinstance(cells.dtype, pd.ArrowDtype):
+            continue
+        rows = [row + 1 for row in np.flatnonzero(cells.isna()) if cells.iloc[row] is not None]
+        if rows and not _keeps_blank_words(frame):
+            raise InputError(
+                f"{DATAFRAME}, {listed('row', rows)}: column {column.name!r} is blank, but may have held "
+                f"{listing(list(map(repr, levels)))}. The model tells these apart, and pandas.read_csv reads "
+                'them all as blanks. Send JSON and not CSV, with "" for a real blank. In Python, read the '
+                "file with dtype=str, keep_default_na=False."
+            )
+
+
+def _keeps_blank_words(frame: pd.DataFrame) -> bool:
+    """Return whether some cell shows that the frame's blanks were not guessed by pandas.read_csv."""
+    texts = (cells for _, cells in frame.items() if cells.dtype.kind in "OU")
+    return any(cells.isin(NEVER_LEFT_BY_PANDAS).any() for cells in texts)
+
+
+def _source_columns(frame: pd.DataFrame, trained: Sequence[Column]) -> Iterator[tuple[str, Column]]:
+    """Yield each of the frame's names that the model reads, with training's description of the column."""
+    names = [name for name in frame.columns if isinstance(name, str)] if frame.columns.is_unique else []
+    columns = {column.name: column for each in trained for column in each.parts or [each]}
+    for column in columns.values():
+        for name in fitting_names(column.name, names):
+            yield name, column
+
+
+def _misread_thousands(values: np.ndarray, column: Column) -> np.ndarray:
+    """Return a mask of the values, with shape (n_rows,), whose decimal point was a thousands separator.
+
+    Values that are plausible as they stand are taken as true numbers. Raise InputError if some are not, but
+    the training column does not settle what they are.
+    """
+    sizes = np.abs(values)
+    has_fraction = sizes % 1 > 0
+    could_be_thousands = (sizes >= 1) & (sizes < 1000) & (sizes.round(3) == sizes)
+    nothing = np.zeros(len(values), dtype=bool)
+    # No cell such as 1.234 gives 0.5 or 1234.5, so the whole column holds true numbers.
+    if (has_fraction & ~could_be_thousands).any():
+        return nothing
+
+    low = column.low or 0.0
+    high = column.high or 0.0
+    smallest = 0.0 if low <= 0 <= high else min(abs(low), abs(high))
+    fits_as_thousands = could_be_thousands & (1000 * sizes <= TOO_LARGE * max(abs(low), abs(high)))
+    is_too_small = fits_as_thousands & (TOO_SMALL * sizes < smallest)
+    is_too_precise = fits_as_thousands & (sizes.round(column.decimals) != sizes)
+    if not (is_too_small | is_too_precise).any():
+        return nothing
+
+    is_far_too_precise = fits_as_thousands & (sizes.round(column.decimals + 1) != sizes)
+    if (is_far_too_precise | (is_too_small & has_fraction)).any():
+        is_thousands = has_fraction | is_too_small
+        # The cells 12 and 12.000 have both become 12.0.
+        is_unclear = fits_as_thousands & ~is_thousands
+    else:
+        is_thousands = nothing
+        is_unclear = is_too_small | is_too_precise
+    if is_unclear.any():
+        rows = np.flatnonzero(is_unclear)
+        value = values[rows[0]]
+        raise InputError(
+            f"{DATAFRAME}, {listed('row', (rows + 1).tolist())}: column {column.name!r} holds {value:g}, "
+            f"which may stand for {1000 * value:.0f}. Training had a decimal comma, and pandas.read_csv "
+            "reads a thousands separator as a decimal point. Give the cells as text with a decimal comma: "
+            "use JSON strings in a request, and dtype=str with pandas.read_csv."
+        )
+    return is_thousands

@@ -1,0 +1,143 @@
+"""Cells that pandas or a database has retyped get the score of the cell as written, or a refusal."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import foldwise
+from foldwise import InputError
+from tests.scoring.engines import ENGINES, exported
+from tests.scoring.tables import fitted
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+EXACT = {"target": "y", "model": "ols", "folds": 2}
+
+
+def as_pandas_reads(*cells):
+    return pd.read_csv(io.StringIO("\n".join(["x;other", *(f"{cell};0" for cell in cells)])), sep=";")
+
+
+def model_of(effects, **keys):
+    """Return a model that predicts exactly `effects[x]`."""
+    cells = [*effects] * max(1, 80 // len(effects))
+    return fitted(pd.DataFrame({"x": cells, "y": [effects[cell] for cell in cells]}), **EXACT | keys)
+
+
+def in_sql(result, dialect, request, tmp_path):
+    run = ENGINES.get(dialect) or request.getfixturevalue(dialect)
+    sql = exported(result, tmp_path, dialect)
+    return lambda rows: run(sql, rows).prediction
+
+
+def test_a_number_gets_the_one_level_that_it_can_be_and_is_refused_if_there_are_two(
+    dialect, request, tmp_path
+):
+    result = model_of({"1": 10, "01": 20, "02": 30, "1E5": 40, "+44": 50, "A": 60})
+    sql = in_sql(result, dialect, request, tmp_path)
+
+    for score in (result.model.predict, lambda rows: result.predict(rows).prediction, sql):
+        np.testing.assert_allclose(score(as_pandas_reads("02", "1E5", "+44")), [30, 40, 50])
+        np.testing.assert_allclose(score(as_pandas_reads("1", "01", "A")), [10, 20, 60])
+        with pytest.raises(Exception, match=r"could be (any of them|several codes)"):
+            score(as_pandas_reads("02", "01"))
+
+
+def test_a_query_sees_the_leading_zeros_that_a_number_has_lost(dialect, request, tmp_path):
+    postcodes = {f"{area}{rest:03}": int(area) for area in ("01", "12", "20") for rest in range(200, 240)}
+    result = model_of(postcodes, query="SELECT y, 'in ' || substring(x, 1, 2) AS area FROM source")
+    rows = as_pandas_reads("01234", "12345", "01999")
+
+    np.testing.assert_allclose(result.model.predict(rows), [1, 12, 1])
+    np.testing.assert_allclose(in_sql(result, dialect, request, tmp_path)(rows), [1, 12, 1])
+
+
+def test_a_number_is_refused_if_codes_of_two_lengths_fit_it(tmp_path):
+    codes = {f"0{rest}": 0 for rest in range(90, 150)} | {f"1{rest}": 1 for rest in range(90, 150)}
+    result = model_of(codes, query="SELECT y, substring(x, 1, 1) = '1' AS first FROM source")
+    sql = exported(result, tmp_path)
+
+    for score in (result.model.predict, lambda rows: ENGINES["duckdb"](sql, rows).prediction):
+        np.testing.assert_allclose(score(as_pandas_reads("1100")), [1])
+        with pytest.raises(Exception, match="several"):
+            score(as_pandas_reads("0100"))
+
+
+def test_a_long_code_that_a_float_has_rounded_is_refused():
+    result = model_of({"12345678901234567891": 1, "12345678901234567": 2, "12345678901234568": 3})
+
+    np.testing.assert_allclose(result.model.predict(as_pandas_reads("12345678901234567")), [2])
+    with pytest.raises(InputError, match="lost the last digits"):
+        result.model.predict(as_pandas_reads("12345678901234567", ""))
+
+
+def test_keys_that_one_table_holds_as_numbers_still_find_their_rows(tmp_path):
+    ids = np.arange(970, 1030)
+    customers = pd.DataFrame({"id": [f"{each:05}" for each in ids], "y": ids % 7 + 1})
+    orders = customers.loc[customers.index.repeat(customers.y), ["id"]]
+    tables = {"orders": {"source": orders, "key": "id"}}
+    result = foldwise.evaluate(customers, id="id", tables=tables, **EXACT)
+    loaded = {"source": customers, "orders": orders.astype(int)}
+
+    found = ENGINES["duckdb"](exported(result, tmp_path), loaded).sort_values("id")
+
+    np.testing.assert_allclose(found.prediction, customers.y)
+    np.testing.assert_allclose(result.predict(customers, tables=loaded).prediction, customers.y)
+
+
+def german_model(*numbers):
+    """Return a model that predicts `x` itself, from numbers that are written as 1.234 and 12,5."""
+    marks = str.maketrans(",.", ".,")
+    return model_of({f"{number:,}".translate(marks): number for number in numbers}, read={"decimal": ","})
+
+
+def test_a_thousands_point_is_put_back_where_training_shows_it():
+    narrow = german_model(850, 1234, 2000, 4321.5)
+    wide = german_model(5, 850, 1234, 43210)
+
+    np.testing.assert_allclose(
+        narrow.model.predict(as_pandas_reads("1.234", "850", "2.000")), [1234, 850, 2000]
+    )
+    np.testing.assert_allclose(narrow.predict(as_pandas_reads("1.200")).prediction, [1200])
+    np.testing.assert_allclose(
+        wide.model.predict(as_pandas_reads("12.345", "1.500", "850")), [12345, 1500, 850]
+    )
+    for result, cells in ((narrow, ["2.000"]), (wide, ["12.500"]), (wide, ["12.345", "12"])):
+        with pytest.raises(InputError, match=r"may stand for \d+00\. Training had a decimal comma"):
+            result.model.predict(as_pandas_reads(*cells))
+
+
+@pytest.mark.parametrize("numbers", [[12.5], [1234.0, 7.25], [12, 3], [1.234, 0.5], [850.125]])
+def test_true_numbers_stay_as_they_are_in_a_column_with_a_decimal_comma(numbers):
+    result = german_model(5.25, 850, 1234, 43210)
+
+    np.testing.assert_allclose(result.model.predict(pd.DataFrame({"x": numbers})), numbers)
+
+
+def test_a_blank_that_may_have_been_a_level_is_refused_unless_the_request_shows_that_it_is_real(tmp_path):
+    rows = pd.DataFrame({"x": ["None", "Brick", "Stone", ""] * 20, "y": [1, 2, 3, 4] * 20})
+    rows.to_csv(tmp_path / "walls.csv", index=False)
+    result = fitted(str(tmp_path / "walls.csv"), **EXACT)
+
+    for score in (result.model.predict, result.predict):
+        with pytest.raises(InputError, match="row 2: column 'x' is blank, but may have held 'None'"):
+            score(as_pandas_reads("Brick", "None"))
+    np.testing.assert_allclose(result.model.predict(as_pandas_reads("Brick")), [2])
+    for cells, expected in (([None], [4]), (["Brick", ""], [2, 4]), (["None", np.nan], [1, 4])):
+        np.testing.assert_allclose(result.model.predict(pd.DataFrame({"x": cells})), expected)
+
+
+@pytest.mark.parametrize("n_levels", [3, 120])
+def test_sql_matches_a_level_in_either_width(n_levels, tmp_path):
+    effects = {"Ab-1": 10, "\N{FULLWIDTH LATIN CAPITAL LETTER C}型": 20} | {
+        f"k{k}": k for k in range(n_levels)
+    }
+    table = pd.DataFrame({"x": [*effects] * 12, "y": [*effects.values()] * 12})
+    result = fitted(table, **EXACT | {"model": "additive"})
+    rows = pd.DataFrame({"x": ["".join(chr(ord(each) + 0xFEE0) for each in "aB-1"), "c型"]})
+
+    found = ENGINES["duckdb"](exported(result, tmp_path), rows).prediction
+
+    np.testing.assert_allclose(found, result.predict(table[:2]).prediction)
+    np.testing.assert_allclose(found, result.predict(rows).prediction)
