@@ -19,6 +19,7 @@ SQL_TYPES = {"numeric": "DOUBLE", "date": "TIMESTAMP", "category": "VARCHAR", "t
 VECTOR = 2048  # This is the rows in a DuckDB vector. A row group holds a whole number of vectors.
 # Beyond this, a query's sorts and joins spill to the temporary folder.
 QUERY_MEGABYTES = 256
+MOST_COLUMNS_IN_MEMORY = 100  # In memory, each column takes a block of 256 kB however few its rows.
 FAILED_WRITE = (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException)
 LOCKED_SETTINGS = (
     "TimeZone = 'UTC'",
@@ -102,6 +103,13 @@ def as_source(table: Table, tables: Mapping[str, Table] = {}) -> Iterator[duckdb
     """Yield a connection for the user's SQL, which can only read `table`, as `source`, and the `tables`."""
     named = {"source": table, **tables}
     width = sum(len(each.profile.columns) for each in named.values())
+    # A request's few rows take far less time to query than a file and a second connection take to open.
+    if all(each.profile.n_rows <= VECTOR for each in named.values()) and width <= MOST_COLUMNS_IN_MEMORY:
+        with connected(n_columns=width, spare_megabytes=QUERY_MEGABYTES) as database:
+            for name, each in named.items():
+                store(each, database, name, whole_as_integers=True)
+            yield database
+        return
     with tempfile.TemporaryDirectory(prefix="foldwise-") as folder:
         path = Path(folder, "source.duckdb")
         with connected(path, write=True, n_columns=width) as database:

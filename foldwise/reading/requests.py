@@ -113,14 +113,14 @@ class RequestReader:
         )
         # The experiment's settings for reading describe the source's cells, and not what the query makes.
         groups = [
-            (passed, experiment.read, None),
-            (derived, experiment.read, experiment.query),
-            (ready_made, ReadOptions(), None),
+            (frame, passed, experiment.read, None),
+            (self._for_query(frame, passed), derived, experiment.read, experiment.query),
+            (frame, ready_made, ReadOptions(), None),
         ]
         with ExitStack() as stack:
             tables = [
-                stack.enter_context(self._opened(frame, columns, read, query))
-                for columns, read, query in groups
+                stack.enter_context(self._opened(cells, columns, read, query))
+                for cells, columns, read, query in groups
                 if columns
             ]
             for table in tables:
@@ -150,6 +150,19 @@ class RequestReader:
             elif is_needed:
                 derived.append(column)  # Reading then names the sources that are missing.
         return passed, derived, ready_made
+
+    def _for_query(self, frame: pd.DataFrame, passed: Sequence[Column]) -> pd.DataFrame:
+        """Return the frame without the text that the query only passes on, so that it is not read twice.
+
+        Numbers stay, since one column can show another's decimal mark.
+        """
+        sources = self._source_names
+        unread = [
+            column.name
+            for column in passed
+            if column.kind in ("category", "text") and not fitting_names(column.name, sources)
+        ]
+        return frame.drop(columns=unread, errors="ignore") if sources else frame
 
     @property
     def _source_names(self) -> list[str]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any, TypeVar
 
+import duckdb
+
 from foldwise.core.errors import InputError
 from foldwise.reading.engine import connected
 
@@ -28,8 +30,11 @@ def nodes(tree: Any) -> Iterator[Node]:
     """Yield every node of a syntax tree, each before those within it."""
     if isinstance(tree, dict):
         yield tree
-    if isinstance(tree, dict | list):
-        for branch in tree.values() if isinstance(tree, dict) else tree:
+        tree = tree.values()
+    elif not isinstance(tree, list):
+        return
+    for branch in tree:
+        if isinstance(branch, (dict, list)):
             yield from nodes(branch)
 
 
@@ -56,10 +61,17 @@ def aggregate_functions() -> frozenset[str]:
 def converted(function: str, text: str) -> str:
     """Return the result of DuckDB's `function` that turns SQL into a JSON syntax tree, or the reverse.
 
-    It is cached, because opening a connection costs more than the conversion.
+    It is cached, because a saved model converts the same query for every request.
     """
-    with connected() as database:
-        return database.execute(f"SELECT {function}(?)", [text]).fetchall()[0][0]
+    with _parser().cursor() as cursor:  # Each thread needs a cursor of its own.
+        return cursor.execute(f"SELECT {function}(?)", [text]).fetchall()[0][0]
+
+
+@cache
+def _parser() -> duckdb.DuckDBPyConnection:
+    """Return an empty database that only parses and prints SQL. Opening one costs more than that work."""
+    settings = {"threads": "1", "enable_external_access": "false", "autoload_known_extensions": "false"}
+    return duckdb.connect(config=dict(settings))
 
 
 @dataclass(frozen=True)
