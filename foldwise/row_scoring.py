@@ -45,7 +45,9 @@ class RowScorer:
         if outcome is not None:
             self._adverse = AdverseReasons(self.model, averages(), outcome, count)
         elif count is not None:
-            raise InputError("`reasons` counts adverse reasons. Name the bad outcome with `adverse` too.")
+            raise InputError(
+                "`reasons` sets the number of adverse reasons. Also name the bad outcome with `adverse`."
+            )
 
     @property
     def carried(self) -> list[Column]:
@@ -99,7 +101,7 @@ class RowScorer:
             more = f" and {unnamed:,} more" if unnamed > 0 else ""
             yield (
                 f"The column {column!r} holds levels that training never saw, in {levels.total():,} of the "
-                f"rows: {named}{more}. Those rows were scored all the same."
+                f"rows: {named}{more}. Those rows were still scored."
             )
 
 

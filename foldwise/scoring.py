@@ -152,9 +152,9 @@ class Scorer(RowScorer):
         faults = [change.text for change in self._table_changes if change.broken]
         if faults:
             raise InputError(
-                f"Against training, {listing(faults)}. That looks like a broken export, so the scores are "
-                "left as they were. Mend the source. If the change is meant, train on it, and waive `drift` "
-                "for that run."
+                f"Compared with training, {listing(faults)}. That looks like a broken export, so the scores "
+                "are left as they were. Fix the source. If the change is intended, train on it, and waive "
+                "`drift` for that run."
             )
 
     def _inspect(self, rows: pd.DataFrame) -> None:
@@ -165,7 +165,7 @@ class Scorer(RowScorer):
         """Return every warning about the table. Call it after all of its batches have been scored."""
         noted = [note.message for note in table.profile.notes if note.warning]
         return [
-            *(f"Against training, {change.text}. Check its export." for change in self._table_changes),
+            *(f"Compared with training, {change.text}. Check its export." for change in self._table_changes),
             *self._table_notes,
             *noted,
             *zone_warnings(self.model, table.profile),

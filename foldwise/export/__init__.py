@@ -8,7 +8,7 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.result import Result
 from foldwise.core.table import SOURCE
-from foldwise.export.tables import Scale, Sheet, notes, sheets
+from foldwise.export.tables import ScorecardScale, Sheet, notes, sheets
 from foldwise.reading.atomic import replacing
 from foldwise.reading.destinations import inputs_of
 from foldwise.reading.output import refuse_to_replace, write_table
@@ -25,7 +25,7 @@ def export(
     *,
     dialect: str | None = None,
     table: str | Mapping[str, str] | None = None,
-    scale: Scale | None = None,
+    scale: ScorecardScale | None = None,
 ) -> None:
     """Write the model to `path` in the format that its suffix names: .sql, .xlsx or .csv.
 
@@ -44,15 +44,15 @@ def export(
     own = evidence.model.own_estimator
     if own:
         raise InputError(
-            f"{own.name} is your own estimator, whose workings foldwise cannot write as SQL or as tables. "
-            "Score with `predict` or the MLflow model. `compare` shows whether one of ours could replace it."
+            f"{own.name} is your own estimator, and foldwise cannot write it as SQL or as tables. Score with "
+            "`predict` or the MLflow model. `compare` shows whether a built-in model could replace it."
         )
     if suffix not in (".sql", ".xlsx", ".csv"):
         raise InputError(f"{path}: the name must end in .sql, .xlsx or .csv, to give the format.")
     if suffix != ".sql" and (dialect or table):
-        raise InputError(f"{path}: a dialect and a table are for a file that ends in .sql.")
+        raise InputError(f"{path}: `dialect` and `table` are only for a file that ends in .sql.")
     if scale and (suffix == ".sql" or len(evidence.model.features.classes) != 2):
-        raise InputError(f"{path}: points are for the .xlsx or .csv of a model of two classes.")
+        raise InputError(f"{path}: scorecard points need a model of two classes, and an .xlsx or .csv file.")
     refuse_to_replace(path, [each.source for each in inputs_of(experiment)])
     name = experiment.name + (f" version {version}" if version else "")
     title = f"{name} ({evidence.model.spec.name}, verdict {result.verdict}), exported by foldwise"
@@ -64,7 +64,7 @@ def export(
         with replacing(path) as draft:
             draft.write_text(text, encoding="utf-8", newline="")
         return
-    all_sheets = sheets(evidence, scale or Scale())
+    all_sheets = sheets(evidence, scale or ScorecardScale())
     if suffix == ".csv":
         # The sheets differ only in their last columns.
         all_columns = {key: cells for sheet in all_sheets for key, cells in sheet.rows.items()}

@@ -21,7 +21,7 @@ from foldwise.core.preprocessing.steps.numbers import Numbers
 Kind = Literal["base", "per unit", "fill", "knot", "from", "trend", "level", "blank", "other", "word"]
 
 
-class Place(NamedTuple):
+class EntryKey(NamedTuple):
     """The values of a column to which an entry applies, such as one level, one knot or the blanks."""
 
     column: str | None
@@ -34,7 +34,7 @@ class Place(NamedTuple):
 class Entry:
     """One row of an exported table: where it applies, and what it adds to the scores."""
 
-    places: tuple[Place, ...]
+    places: tuple[EntryKey, ...]
     effects: np.ndarray  # Shape (n_scores,), on the scale of the link.
 
 
@@ -45,7 +45,8 @@ def entries(model: Model) -> list[Entry]:
     """
     if not isinstance(model.predictor, Additive) and model.predictor.weights_by_term() is None:
         raise InputError(
-            f"A {model.spec.name} model is no sum of tables. Export it as .sql, or train `--model additive`."
+            f"A {model.spec.name} model cannot be written as tables. Export it as .sql, or train "
+            "`--model additive`."
         )
     _refuse_unknown_terms(model)
     base, *column_entries = _entries(model.predictor, model)
@@ -71,15 +72,15 @@ def _refuse_unknown_terms(model: Model) -> None:
             )
 
 
-def level_place(column: str, level: str) -> Place:
+def level_place(column: str, level: str) -> EntryKey:
     """Return the place of a level. The empty level stands for a blank."""
-    return Place(column, "level", level) if level else Place(column, "blank")
+    return EntryKey(column, "level", level) if level else EntryKey(column, "blank")
 
 
-def _level_places(category: Category) -> list[Place]:
+def _level_places(category: Category) -> list[EntryKey]:
     return [
         *(level_place(category.column, level) for level in category.kept),
-        Place(category.column, "other"),
+        EntryKey(category.column, "other"),
     ]
 
 
@@ -90,22 +91,22 @@ def _entries(predictor: Predictor, model: Model) -> Iterator[Entry]:
     design_weights = predictor.weights_by_term()
     assert design_weights is not None
     intercept, *slopes = encoding.to_own_units() @ design_weights
-    yield Entry((Place(None, "base"),), intercept)
+    yield Entry((EntryKey(None, "base"),), intercept)
     weighted = list(zip(encoding.terms, slopes, strict=True))
     blanks = {term.columns[0]: weights for term, weights in weighted if term.kind == "blank"}
     levels = {(term.columns[0], term.level): weights for term, weights in weighted if term.kind == "level"}
     numbers = [(term, weights) for term, weights in weighted if term.kind == "number"]
     no_effect = np.zeros_like(intercept)
     for (term, weights), power in zip(numbers, encoding.powers, strict=True):
-        yield Entry((Place(term.name, "per unit"),), weights)
+        yield Entry((EntryKey(term.name, "per unit"),), weights)
         if len(power) > 1:
             continue
         [column] = term.columns
         fill = float(encoding.mean[power[0]])
         if encoding.basis.degree == 1:
-            yield Entry((Place(column, "blank"),), fill * weights + blanks.get(column, no_effect))
+            yield Entry((EntryKey(column, "blank"),), fill * weights + blanks.get(column, no_effect))
         else:
-            yield Entry((Place(term.name, "fill", at=fill),), blanks.get(column, no_effect))
+            yield Entry((EntryKey(term.name, "fill", at=fill),), blanks.get(column, no_effect))
     for category in encoding.categories:
         # The reference level has no term. Levels that were not kept have one only if they are pooled.
         for place, level in zip(_level_places(category), [*category.kept, None], strict=True):
@@ -115,13 +116,13 @@ def _entries(predictor: Predictor, model: Model) -> Iterator[Entry]:
 @_entries.register
 def _additive_entries(predictor: Additive, model: Model) -> Iterator[Entry]:
     word_means = sum(np.array([term.centre for term in effect.terms]) for effect in predictor.words)
-    yield Entry((Place(None, "base"),), predictor.intercept - word_means)
+    yield Entry((EntryKey(None, "base"),), predictor.intercept - word_means)
     for effect in predictor.effects:
         yield from _effect_entries(effect, model)
     for text in predictor.words:
         name = f"{text.columns[0]}: words"
         for word, weights in zip(text.words, text.weights.T, strict=True):
-            yield Entry((Place(name, "word", word),), weights)
+            yield Entry((EntryKey(name, "word", word),), weights)
 
 
 def _effect_entries(effect: Effect, model: Model) -> Iterator[Entry]:
@@ -136,22 +137,22 @@ def _effect_entries(effect: Effect, model: Model) -> Iterator[Entry]:
         yield Entry((last_knot._replace(kind="trend"),), effect.trend)
 
 
-def _nodes_by_place(axis: TermAxis, model: Model) -> dict[Place, int]:
+def _nodes_by_place(axis: TermAxis, model: Model) -> dict[EntryKey, int]:
     """Return the index of each place along the axis, with a category's base level first."""
     name = axis.name
     expression = axis.term.expression
     if isinstance(expression, Lookup):
         nodes = {level_place(name, level): node for node, level in enumerate(expression.levels)}
-        nodes[Place(name, "other")] = len(expression.levels)
+        nodes[EntryKey(name, "other")] = len(expression.levels)
         base_level = level_place(name, model.encoding.category(name).kept[0])
         return {base_level: nodes[base_level]} | nodes
     if axis.term.cycle == "weekday":
-        places = [Place(name, "level", day) for day in WEEKDAYS]
+        places = [EntryKey(name, "level", day) for day in WEEKDAYS]
     else:
         kind: Kind = "knot" if axis.shape == "lines" else "from"
         knots = zip(_knot_labels(axis, model), axis.knots.tolist(), strict=True)
-        places = [Place(name, kind, label, at) for label, at in knots]
-    return {place: node for node, place in enumerate([*places, Place(name, "blank")])}
+        places = [EntryKey(name, kind, label, at) for label, at in knots]
+    return {place: node for node, place in enumerate([*places, EntryKey(name, "blank")])}
 
 
 def _knot_labels(axis: TermAxis, model: Model) -> Sequence[str | None]:

@@ -16,19 +16,19 @@ from foldwise.core.models.predictors import Tree
 from foldwise.core.preprocessing.steps.dates import Dates
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
 from foldwise.core.tasks.classification import called
-from foldwise.export.entries import Entry, Place, entries, level_place
+from foldwise.export.entries import Entry, EntryKey, entries, level_place
 
 KINDS = {
     "base": "Every row takes this.",
     "level": "For a cell that holds this level, in any case or spacing.",
     "blank": "For a blank cell, in place of the column's other entries.",
-    "other": "For a level that is not listed, and for a blank if that is not.",
+    "other": "For a level that is not listed. Also for a blank, if the column has no entry for blanks.",
     "per unit": "Multiply it by the term's value or, for a relativity, raise it to that power.",
     "fill": "For a blank cell. Also put `at` in the cell's place in every term.",
     "knot": "For the number `at`. Between two knots interpolate, and beyond them take the nearest. "
     "Interpolate a relativity's logarithm.",
     "from": "For the numbers from `at` up to the next entry's. The first also takes those below it.",
-    "trend": "For a number above `at`, as well as the column's last entry. Multiply it by the number less "
+    "trend": "For a number above `at`, as well as the column's last entry. Multiply it by the number minus "
     "`at` or, for a relativity, raise it to that power.",
     "word": "For a text that holds this word, or these two in a row, however often. Divide it by the square "
     "root of the number of words in the text or, for a relativity, raise it to 1 over that root.",
@@ -46,7 +46,7 @@ WORDS = (
 
 
 @dataclass(frozen=True)
-class Scale:
+class ScorecardScale:
     """The scale of a scorecard.
 
     A row scores `points` when the odds against the positive class are `odds` to 1. Each doubling of those
@@ -59,10 +59,10 @@ class Scale:
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.points) and 0 < self.odds < math.inf and 0 < self.double < math.inf):
-            raise InputError("A scorecard's points must be finite, and its odds and its doubling above 0.")
+            raise InputError("A scorecard's points must be finite. `odds` and `double` must be above 0.")
 
     @classmethod
-    def asked(cls, points: float | None, odds: float | None, double: float | None) -> "Scale | None":
+    def asked(cls, points: float | None, odds: float | None, double: float | None) -> "ScorecardScale | None":
         """Return a scale with the given settings and defaults for the rest, or None if none is given."""
         given = {"points": points, "odds": odds, "double": double}
         settings = {name: value for name, value in given.items() if value is not None}
@@ -78,7 +78,7 @@ class Sheet:
     rows: pd.DataFrame
 
 
-def sheets(evidence: Evidence, scale: Scale) -> list[Sheet]:
+def sheets(evidence: Evidence, scale: ScorecardScale) -> list[Sheet]:
     """Return the model's tables, with the easiest to apply first.
 
     A tree has only its rules. Any other model has coefficients, after a scorecard if it has two classes or
@@ -107,7 +107,10 @@ def notes(model: Model, made: list[Sheet]) -> Iterator[tuple[str, str]]:
     used_kinds = {*rows.get("kind", ()), *rows.get("kind_2", ())}
     yield from ((f"Kind: {kind}", words) for kind, words in KINDS.items() if kind in used_kinds)
     if "column_2" in rows:
-        yield "Pairs", "An entry with a second column is looked up by both, and counts as well as their own."
+        yield (
+            "Pairs",
+            "An entry with a second column is looked up by both. Each column's own entry applies too.",
+        )
     if any(column.kind == "date" for column in model.inputs):
         yield "Dates", "A date counts as the days since 1 January 1970 in UTC, with the fraction of a day."
     for cycle, meaning in CYCLES.items():
@@ -118,7 +121,7 @@ def notes(model: Model, made: list[Sheet]) -> Iterator[tuple[str, str]]:
             moved = "any time with a zone" if column.zone == UTC else "a time in UTC"
             yield f"Clock of {column.name}", f"Training was in {column.zone}. First move {moved} there."
     if any(term.step == Dates.name and term.is_derived and not term.cycle for term in model.terms):
-        yield "Days from, to", "The second date less the first, in days. It is blank if either is."
+        yield "Days from, to", "The second date minus the first, in days. It is blank if either is."
     if "word" in used_kinds:
         yield "Words", WORDS
     if model.experiment.query:
@@ -127,7 +130,7 @@ def notes(model: Model, made: list[Sheet]) -> Iterator[tuple[str, str]]:
 
 def _place_columns(found: list[Entry]) -> pd.DataFrame:
     """Return a row for each entry that says where it applies. A second column's fields end in `_2`."""
-    names = [*Place._fields, *(f"{name}_2" for name in Place._fields)]
+    names = [*EntryKey._fields, *(f"{name}_2" for name in EntryKey._fields)]
     rows = pd.DataFrame([dict(zip(names, sum(each.places, ()), strict=False)) for each in found])
     return rows.dropna(axis=1, how="all")
 
@@ -148,7 +151,7 @@ def _coefficient_sheet(model: Model, places: pd.DataFrame, effects: np.ndarray) 
         meaning = "Each sum is that component."
     elif model.task is CLUSTERING:
         names = [f"segment_{k}" for k in range(n_scores)]
-        meaning = "The greatest sum names the segment."
+        meaning = "The row belongs to the segment with the greatest sum."
     elif len(classes) > 2:
         names = [f"coefficient_{label}" for label in classes]
         meaning = "A class's probability is exp(its sum), divided by the total of that over the classes."
@@ -163,7 +166,9 @@ def _coefficient_sheet(model: Model, places: pd.DataFrame, effects: np.ndarray) 
     )
 
 
-def _scorecard_sheet(model: Model, scale: Scale, places: pd.DataFrame, log_odds: np.ndarray) -> Sheet:
+def _scorecard_sheet(
+    model: Model, scale: ScorecardScale, places: pd.DataFrame, log_odds: np.ndarray
+) -> Sheet:
     """Return the sheet of points. `log_odds` has shape (n_entries,), with the base first."""
     factor = scale.double / math.log(2)
     offset = scale.points - factor * math.log(scale.odds)
@@ -174,7 +179,7 @@ def _scorecard_sheet(model: Model, scale: Scale, places: pd.DataFrame, log_odds:
     how = (
         f"Add up the row's points. More points make {positive} less likely: its probability is "
         f"1 / (1 + {scale.odds:g} * 2^((points - {scale.points:g}) / {scale.double:g})). "
-        f"A row is called {positive} at {cutoff:.2f} points or fewer."
+        f"A row is predicted {positive} at {cutoff:.2f} points or fewer."
     )
     return Sheet("Scorecard", how, places.assign(points=points))
 
@@ -182,7 +187,7 @@ def _scorecard_sheet(model: Model, scale: Scale, places: pd.DataFrame, log_odds:
 def _exposures(evidence: Evidence, found: list[Entry]) -> list[float | None]:
     """Return the total training exposure of each entry for a category's level, and None for any other."""
     features = evidence.model.features
-    totals = dict[Place, float]()
+    totals = dict[EntryKey, float]()
     sizes = (
         (evidence.data.level_exposures or {})
         if evidence.is_sampled
@@ -190,9 +195,11 @@ def _exposures(evidence: Evidence, found: list[Entry]) -> list[float | None]:
     )
     listed = {each.places[0] for each in found}
     for name in features.levels if sizes else ():
-        totals[Place(name, "other")] = 0.0
+        totals[EntryKey(name, "other")] = 0.0
         for level, size in zip(features.levels[name], sizes[name], strict=True):
-            place = level_place(name, level) if level_place(name, level) in listed else Place(name, "other")
+            place = (
+                level_place(name, level) if level_place(name, level) in listed else EntryKey(name, "other")
+            )
             totals[place] = totals.get(place, 0.0) + size
     return [totals.get(each.places[0]) if len(each.places) == 1 else None for each in found]
 
@@ -211,7 +218,7 @@ def _rule_sheet(tree: Tree, model: Model) -> Sheet:
         rows["prediction"] = tree.values[leaves]
     means = zip(model.features.numbers, model.encoding.mean, strict=True)
     fills = ", ".join(f"{name} {mean:.6g}" for name, mean in means)
-    how = "A row meets one rule. The limits are rounded."
+    how = "Each row meets exactly one rule. The thresholds in the rules are rounded."
     if fills:
         how += f" A blank number counts as: {fills}."
     return Sheet("Rules", how, rows)

@@ -256,8 +256,9 @@ class RequestReader:
     def _require_same_rows(self, table: Table, n_rows: int) -> None:
         if table.profile.n_rows != n_rows:
             raise InputError(
-                f"The query makes {table.profile.n_rows:,} rows of the request's {n_rows:,}, so the answers "
-                "would be out of step with it. Send rows that the query keeps, or use `foldwise predict`."
+                f"The query makes {table.profile.n_rows:,} rows from the request's {n_rows:,}, so the "
+                "answers would not line up with the request's rows. Send rows that the query keeps, or use "
+                "`foldwise predict`."
             )
 
 

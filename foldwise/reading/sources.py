@@ -153,7 +153,7 @@ def _typed_and_queried(
     from foldwise.reading.sql.execution import with_levels
     from foldwise.reading.sql.leaks import with_leaks
     from foldwise.reading.sql.queries import Query
-    from foldwise.reading.sql.rehearsal import with_scoring_needs
+    from foldwise.reading.sql.scoring_needs import with_scoring_needs
 
     query = Query.parse(experiment.query)
     after = {name: Wanted(kind) for name, kind in query_kinds.items()}

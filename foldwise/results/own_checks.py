@@ -100,5 +100,5 @@ def _run_check(check: OwnCheck, shown: Result) -> Finding:
 
 
 def _crash_finding(what_happened: str) -> Finding:
-    message = f"{redacted(what_happened)} It judged nothing, so no waiver covers it. Mend the check."
+    message = f"{redacted(what_happened)} A check that crashes cannot be waived. Fix the check."
     return Finding(Status.FAIL, message, crashed=True)

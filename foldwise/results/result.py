@@ -172,9 +172,10 @@ class Result(result.Result):
         self.evidence.experiment.study_kind.require("forecast", self.evidence.experiment.name)
         experiment = self._tables.experiment
         plans = None if future is None else path_or_frame(future)
+        source = experiment.source if history is None else path_or_frame(history)
         if history is None and self._history:
             opened = self._history()
-        elif isinstance(source := experiment.source if history is None else path_or_frame(history), str):
+        elif isinstance(source, str):
             opened = open_table(experiment.changed(source=source), None, self._tables.frames)
         else:
             opened = open_table(experiment.changed(source=DATAFRAME), source, self._tables.frames)
@@ -269,7 +270,7 @@ class Result(result.Result):
             odds: The odds against the positive class at which a row scores `points`, 50 (to 1) by default.
             double: The number of points that doubles those odds, 20 by default.
         """
-        from foldwise.export import Scale, export
+        from foldwise.export import ScorecardScale, export
 
         export(
             self,
@@ -277,7 +278,7 @@ class Result(result.Result):
             self.version,
             dialect=dialect,
             table=table,
-            scale=Scale.asked(points, odds, double),
+            scale=ScorecardScale.asked(points, odds, double),
         )
 
     def __repr__(self) -> str:

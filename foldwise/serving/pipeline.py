@@ -87,7 +87,7 @@ class Estimator(FittedStep):
     def estimator_(self) -> Any:
         """A copy of the user's own estimator, fitted on all rows. Refitting the copy changes no score."""
         if self._model.own_estimator is None:
-            raise AttributeError(f"A {self._model.spec.name} model holds no estimator of yours.")
+            raise AttributeError(f"A {self._model.spec.name} model is built in, so it has no `estimator_`.")
         return deepcopy(self._model.own_estimator.estimator)
 
     @property

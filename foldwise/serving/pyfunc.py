@@ -47,7 +47,7 @@ class ServedModel:
         options = {name: value for name, value in (params or {}).items() if value}
         output = options.pop("output", "prediction")
         if output not in ("prediction", "scores"):
-            raise InputError(f"The parameter `output` is prediction or scores, and not {output!r}.")
+            raise InputError(f"The parameter `output` must be 'prediction' or 'scores', not {output!r}.")
         if output == "prediction" and not options:
             return self._pipeline.predict(data)
         scores = self._pipeline["model"].portable.scores(data, self._version, **options)

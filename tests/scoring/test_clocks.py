@@ -72,4 +72,4 @@ def test_a_query_that_would_lose_the_clocks_of_several_zones_is_refused(tmp_path
 
 
 def test_the_comment_names_the_zone_that_is_assumed(tmp_path):
-    assert f"without a zone is taken for that of {NEW_YORK}" in exported(trained_in(NEW_YORK), tmp_path)
+    assert f"without a zone is taken to be in {NEW_YORK}" in exported(trained_in(NEW_YORK), tmp_path)

@@ -69,7 +69,11 @@ def test_every_route_scores_and_explains_it(model, tmp_path):
     result.save_report(tmp_path / "report.html")
     assert "Could not draw" not in (tmp_path / "report.html").read_text(encoding="utf-8")
     # No boosting model can be written as tables, whatever its terms.
-    refusal = "no sum of tables" if model == "boosting" else r"'sin\(phase\)\*height' of the step 'swell'"
+    refusal = (
+        "boosting model cannot be written as tables"
+        if model == "boosting"
+        else r"'sin\(phase\)\*height' of the step 'swell'"
+    )
     with pytest.raises(foldwise.InputError, match=refusal):
         result.export(tmp_path / "model.csv")
 

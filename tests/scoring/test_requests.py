@@ -114,7 +114,7 @@ def test_a_join_to_a_list_keeps_the_requests_order_or_refuses():
 
     expected = result.predict(rows).set_index("House No").prediction[rows["House No"]]
     np.testing.assert_allclose(result.model.predict(rows), expected)
-    with pytest.raises(foldwise.InputError, match="out of step"):
+    with pytest.raises(foldwise.InputError, match="would not line up"):
         result.model.predict(rows.assign(town=["Elm", *rows.town[1:]]))
 
 

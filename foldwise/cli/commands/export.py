@@ -50,7 +50,7 @@ def export(
         from foldwise import export as formats
         from foldwise.resources.tracking.registry import Registry
 
-        scale = formats.Scale.asked(points, odds, double)
+        scale = formats.ScorecardScale.asked(points, odds, double)
         registry = Registry.here()
         found = registry.find(name, version)
         formats.export(

@@ -25,9 +25,10 @@ from foldwise.report.formats import printable
 from foldwise.scoring import Scorer
 
 Columns = list[tuple[str, str]]
-JINJA, END_OF_RAW = re.compile(r"\{[{%#]"), re.compile(r"\{%[-+]?\s*endraw")
-# No exponent below -FAINT is computed, because PostgreSQL raises an error when EXP underflows.
-FAINT = 700
+JINJA = re.compile(r"\{[{%#]")
+END_OF_RAW = re.compile(r"\{%[-+]?\s*endraw")
+# No exponent below -LARGEST_EXPONENT is computed, because PostgreSQL raises an error when EXP underflows.
+LARGEST_EXPONENT = 700
 
 
 def as_sql(
@@ -68,7 +69,7 @@ def _refuse_too_long(text: str, dialect: Dialect) -> None:
     if dialect.longest_statement and size > dialect.longest_statement:
         raise InputError(
             f"The model takes {size / 1e6:.1f} MB of SQL, and {dialect.title} runs no statement over "
-            f"{dialect.longest_statement / 1e6:.0f} MB. Train a smaller model, or `--model additive`."
+            f"{dialect.longest_statement / 1e6:.0f} MB. Train a smaller model, or use `--model additive`."
         )
 
 
@@ -231,18 +232,23 @@ class _Statement:
                 zip(["prediction", *headers], self._by_leaf(model.predictor, class_literals), strict=True)
             )
         if len(classes) == 2:
-            limits = [(f"score < -{FAINT}", "0"), (f"score > {FAINT}", "1")]
-            self._stage("chances", [("chance", case(limits, f"1 / (1 + EXP(-{doubles[0]}))"))])
+            limits = [(f"score < -{LARGEST_EXPONENT}", "0"), (f"score > {LARGEST_EXPONENT}", "1")]
+            self._stage(
+                "probabilities", [("positive_probability", case(limits, f"1 / (1 + EXP(-{doubles[0]}))"))]
+            )
             cutoff = number(model.cutoff)
             predicted_class = case(
-                [(f"chance >= {cutoff}", class_literals[1]), (f"chance < {cutoff}", class_literals[0])]
+                [
+                    (f"positive_probability >= {cutoff}", class_literals[1]),
+                    (f"positive_probability < {cutoff}", class_literals[0]),
+                ]
             )
-            return [("prediction", predicted_class), ("probability", "chance")]
+            return [("prediction", predicted_class), ("probability", "positive_probability")]
         greatest = f"{self.sql.dialect.greatest}({', '.join(names)})"
         self._stage("greatest", [*((name, name) for name in names), ("greatest_score", greatest)])
         odds = [f"odds_{k}" for k in range(1, len(names) + 1)]
         exponentials = [
-            case([(f"{each} - greatest_score < -{FAINT}", "0")], f"EXP({each} - greatest_score)")
+            case([(f"{each} - greatest_score < -{LARGEST_EXPONENT}", "0")], f"EXP({each} - greatest_score)")
             for each in doubles
         ]
         self._stage("odds", list(zip(odds, exponentials, strict=True)), once=True)
@@ -275,7 +281,7 @@ class _Statement:
     def comment(self, title: str) -> Iterator[str]:
         """Yield the lines of the opening comment, which says what columns the statement expects."""
         yield f"-- {printable(title)}, for {self.sql.dialect.title}."
-        yield "-- It expects these columns. NULL is a blank, and a cell of another type is an error."
+        yield "-- It expects these columns. NULL is a blank. A value of the wrong type is an error."
         ids = {column.name for column in self.carried} - {column.name for column in self.model.inputs}
         ids -= self.keys
         for column in self.expected:
@@ -286,7 +292,7 @@ class _Statement:
                 expects = "a key"
             yield f"--   {printable(self.sql.name(column.name))}: {printable(expects)}."
         for name, columns in sorted(self.tables.expected.items()):
-            yield f"-- Of the table {name}, it expects these."
+            yield f"-- It expects these columns in the table {name}."
             for column in columns:
                 yield f"--   {printable(self.sql.name(column.name))}: {printable(_expectation(column))}."
         for column in self.clocked:
@@ -307,7 +313,7 @@ def _expectation(column: Column) -> str:
     if column.kind == "date":
         return "a date, a timestamp or ISO 8601 text, in UTC unless it has a zone"
     if column.kind != "numeric":
-        return "a level, in any case, and a new one is accepted"
+        return "a category, in upper or lower case (new levels are accepted)"
     return (
         "a number" + (f", in {column.unit}" if column.unit else "") + ", with 5% as 0.05" * column.percentages
     )

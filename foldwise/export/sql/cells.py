@@ -42,7 +42,12 @@ def as_number(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> 
     if column.convention == ",":
         ambiguous = f"{sql.dialect.is_text.format(cell)} AND {text} LIKE '%_.___' AND {text} NOT LIKE '0.%'"
         branches.append(
-            (ambiguous, sql.failure("training had a decimal comma, so this is unclear", cell, "double"))
+            (
+                ambiguous,
+                sql.failure(
+                    "training had a decimal comma, so this point may separate thousands", cell, "double"
+                ),
+            )
         )
     codes = spellings.blank_codes(own_blanks)
     if codes:

@@ -72,8 +72,8 @@ def for_the_query(sql: Writer, cell: str, source: Column, passed: Column, blanks
     """
     if passed.offsets and not passed.zone:
         raise InputError(
-            f"The model reads the local clock of {passed.name!r}, whose times are in several zones. In SQL "
-            "the query would lose it, since it also computes with that column. Score with "
+            f"The model reads the local clock of {passed.name!r}, whose times are in several zones. The "
+            "query also computes with that column, and in SQL that loses each time's zone. Score with "
             "`foldwise predict`, or train on a view that does the query's work."
         )
     utc = cells.as_timestamp(sql, cell, source, blanks)
@@ -88,13 +88,13 @@ def for_the_query(sql: Writer, cell: str, source: Column, passed: Column, blanks
 def clock_remark(column: Column) -> str:
     """Return the sentence that tells the statement's reader which clock is read."""
     if column.zone == UTC:
-        return "Its clock is read in UTC, as in training."
+        return "The time is read in UTC, as in training."
     if column.zone:
         return (
-            f"Its clock is read as it is written, and without a zone is taken for that of {column.zone}. "
-            "A time in UTC, or a typed timestamp with a zone, is moved there."
+            f"The time is read as it is written. A time without a zone is taken to be in {column.zone}. "
+            "A time in UTC, or a typed timestamp with a zone, is converted to that zone."
         )
     return (
-        "Its clock is read as it is written, and without a zone is taken for local time. "
+        "The time is read as it is written. A time without a zone is taken to be local. "
         "A typed timestamp with a zone has lost its offset, and is read in UTC."
     )

@@ -25,7 +25,7 @@ MOST_DIGITS = 15  # A double holds this many digits, and every engine writes the
 PLAIN_FRACTIONS = (1e-3, 1e7)  # Beyond these, Spark writes an exponent.
 
 
-class Code:
+class JoinedCategory:
     """A category with very many levels. All its look-ups are written as columns of one joined list."""
 
     def __init__(self, sql: Writer, column: Column, levels: Sequence[str], blanks: Sequence[str]) -> None:

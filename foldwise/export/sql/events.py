@@ -72,8 +72,8 @@ class EventStages:
         if label:
             span = f"in the {label.active} before then" if label.active else "before then"
             return (
-                f"It scores as of the end of the table {label.table}, stray dates aside: each entity that "
-                f"has a row there {span}."
+                f"It scores as of the last date in the table {label.table}, ignoring stray dates. It scores "
+                f"each entity that has a row in that table {span}."
             )
         if self._events.time:
             return f"A row's features count the events before its {self._events.time}, which cannot be blank."

@@ -9,8 +9,8 @@ from foldwise.core.table import SOURCE, Column
 from foldwise.export.sql import cells
 from foldwise.export.sql.query import JoinedTable, named_columns, refuse_stored_order, write_query
 from foldwise.export.sql.writer import Writer, placeholder, select
-from foldwise.reading.sql.filters import Role
-from foldwise.reading.sql.needs import Extent
+from foldwise.reading.sql.filters import FilterRole
+from foldwise.reading.sql.needs import ColumnUse
 from foldwise.reading.sql.queries import Query
 from foldwise.reading.sql.scoring_query import for_scoring
 from foldwise.reading.table_order import own_query, reading_order
@@ -80,10 +80,10 @@ class FurtherTables:
         columns_by_table = {SOURCE: source_columns, **others} if others else {}
         joinable = {table: [column.name for column in columns] for table, columns in columns_by_table.items()}
         present = [column.name for column in source_columns]
-        plan = for_scoring(query, names, present, final_filters=Role.SHAPES, joinable=joinable)
+        plan = for_scoring(query, names, present, final_filters=FilterRole.SHAPES, joinable=joinable)
         needs = (
             named_columns(source_columns, plan.query, names)
-            if plan.extent == Extent.NAMED
+            if plan.column_use == ColumnUse.NAMED
             else list(source_columns)
         )
         source = sql.alias("foldwise_source", name)

@@ -12,12 +12,12 @@ from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import Column
 from foldwise.export.sql import cells, clocks
-from foldwise.export.sql.query_translation import Field, Table, Translator
-from foldwise.export.sql.query_values import Digits, Kind, NotPortableError, Value
+from foldwise.export.sql.query_translation import SqlColumn, SqlTable, Translator
+from foldwise.export.sql.query_values import Digits, Kind, NotPortableError, SqlValue
 from foldwise.export.sql.writer import LINE_BREAK, Writer, indented, select
 from foldwise.reading.engine import is_integer, sql_names
 from foldwise.reading.sql.derived import Derivation
-from foldwise.reading.sql.needs import Extent
+from foldwise.reading.sql.needs import ColumnUse
 from foldwise.reading.sql.queries import Node, Query, nodes
 from foldwise.reading.sql.scoring_query import ScoringQuery, given_names
 from foldwise.reading.sql.syntax import columns_by_pattern, lowered
@@ -33,7 +33,7 @@ UTC_NAMES = ("UTC", "Etc/UTC", "GMT", "Etc/GMT")
 
 
 @dataclass(frozen=True)
-class Derived:
+class QueryStages:
     """The experiment's query as SQL, with what it reads from the source and what it gives the model."""
 
     needs: list[Column]  # The columns that the user's table must have.
@@ -76,7 +76,9 @@ def write_query(
     tables = {name: read_table(name, plan.query, wanted) for name in plan.tables}
     source_table = JoinedTable(source, {sql.alias("q", column.name.lower()): column for column in needs})
     sources = {
-        name.lower(): Table(table.stage, [_field(alias, column) for alias, column in table.columns.items()])
+        name.lower(): SqlTable(
+            table.stage, [_field(alias, column) for alias, column in table.columns.items()]
+        )
         for name, table in {"source": source_table, **tables}.items()
     }
     copies = _numbered_copies(plan, wanted, sources)
@@ -108,7 +110,7 @@ def write_query(
 
 
 def _numbered_copies(
-    plan: ScoringQuery, wanted: Sequence[str], sources: Mapping[str, Table]
+    plan: ScoringQuery, wanted: Sequence[str], sources: Mapping[str, SqlTable]
 ) -> dict[str, tuple[str, int]]:
     """Return the original name and the number of each wanted column whose name a join repeats.
 
@@ -146,7 +148,7 @@ def _has_star(query: Query) -> bool:
     return any(node.get("class") == "STAR" or node.get("ref_type") == "NATURAL" for node in query.all_nodes)
 
 
-def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table: ReadTable) -> Derived:
+def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table: ReadTable) -> QueryStages:
     """Return the stages that make the `wanted` columns from the cells of the table `t`."""
     experiment = evidence.experiment
     query = Query.parse(str(experiment.query))
@@ -162,7 +164,9 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
         sql, plan, SOURCE, needs, [each.name for each in wanted], read_table
     )
 
-    computed = known.keys() & (plan.query.computes_with if plan.extent == Extent.NAMED else known.keys())
+    computed = known.keys() & (
+        plan.query.computes_with if plan.column_use == ColumnUse.NAMED else known.keys()
+    )
     passed_clocks = _passed_clocks(evidence, [column for column in needs if column.name.lower() in computed])
     source = []
     for column in needs:
@@ -174,7 +178,7 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
             cell = _typed_for_query(sql, cell, column, evidence, as_integers=as_integers)
         source.append((sql.alias("q", column.name.lower()), cell))
     in_utc = frozenset(column.name for passed in passed_clocks.values() for column in passed)
-    return Derived(needs, source, text, aliases, _filter_remark(plan), in_utc)
+    return QueryStages(needs, source, text, aliases, _filter_remark(plan), in_utc)
 
 
 def _passed_clocks(evidence: Evidence, computed: Sequence[Column]) -> dict[str, list[Column]]:
@@ -211,7 +215,7 @@ def _plan(derivation: Derivation, known: Mapping[str, Column]) -> tuple[ScoringQ
     undescribed += derivation.whole_row
     columns = {name.lower(): Column(name, "text", 0, 0) for name in undescribed} | dict(known)
     plan = derivation.plan(columns.keys() - derivation.outcome)
-    if plan.extent == Extent.COMPARED and not derivation.whole_row:
+    if plan.column_use == ColumnUse.COMPARED and not derivation.whole_row:
         raise InputError(
             "The query compares whole rows, as DISTINCT * does, and this version does not record their "
             "columns. Train it again, or score with `foldwise predict`."
@@ -259,12 +263,12 @@ def _refuse_case_clashes(derivation: Derivation, plan: ScoringQuery) -> None:
         )
 
 
-def _field(alias: str, column: Column) -> Field:
+def _field(alias: str, column: Column) -> SqlColumn:
     digits: Digits = "whole" if is_integer(column) else "double"
-    return Field(column.name.lower(), Value(alias, KINDS.get(column.kind, "text"), digits))
+    return SqlColumn(column.name.lower(), SqlValue(alias, KINDS.get(column.kind, "text"), digits))
 
 
-def _result_column(table: Table, name: str, copy: int | None) -> str:
+def _result_column(table: SqlTable, name: str, copy: int | None) -> str:
     """Return the column of the translated query that has this name. `copy` picks among several, from 1."""
     found = [value.sql for each, value in table.fields if each == name.lower()]
     is_found = len(found) >= copy if copy else len(found) == 1

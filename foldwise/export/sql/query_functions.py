@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from foldwise.export.sql import cells
-from foldwise.export.sql.query_values import Kind, NotPortableError, Value, Values
+from foldwise.export.sql.query_values import Kind, NotPortableError, SqlValue, SqlValues
 
 DATE_PARTS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H"}  # With SQLite's code for each.
 # Letters whose other case is one letter in DuckDB, and two or another one elsewhere.
@@ -22,25 +22,25 @@ ACCENTED_LETTERS = {"lower": "[À-ÖØ-ÞĀ-ԯḀ-ῼ]", "upper": "[µß-öø-ԯ
 class Call:
     """One call of a DuckDB function in the query, with its arguments already translated."""
 
-    values: Values
+    values: SqlValues
     name: str
-    arguments: list[Value]
+    arguments: list[SqlValue]
     key: int  # Tells this call from the others in the query.
 
-    def taking(self, *kinds: Kind) -> list[Value]:
+    def taking(self, *kinds: Kind) -> list[SqlValue]:
         """Return the arguments converted to these kinds. Another number of arguments is not portable."""
         if len(kinds) != len(self.arguments):
             raise NotPortableError
         return [self.values.converted(each, kind) for each, kind in zip(self.arguments, kinds, strict=True)]
 
 
-FUNCTIONS: dict[str, Callable[[Call], Value]] = {}
+FUNCTIONS: dict[str, Callable[[Call], SqlValue]] = {}
 
 
-def translates(*names: str) -> Callable[[Callable[[Call], Value]], Callable[[Call], Value]]:
+def translates(*names: str) -> Callable[[Callable[[Call], SqlValue]], Callable[[Call], SqlValue]]:
     """Return a decorator that registers a function as the translation of these DuckDB functions."""
 
-    def register(function: Callable[[Call], Value]) -> Callable[[Call], Value]:
+    def register(function: Callable[[Call], SqlValue]) -> Callable[[Call], SqlValue]:
         FUNCTIONS.update(dict.fromkeys(names, function))
         return function
 
@@ -48,7 +48,7 @@ def translates(*names: str) -> Callable[[Callable[[Call], Value]], Callable[[Cal
 
 
 @translates("+", "-", "*")
-def _arithmetic(call: Call) -> Value:
+def _arithmetic(call: Call) -> SqlValue:
     if len(call.arguments) == 1:
         (operand,) = call.taking("number")
         return replace(operand, sql=f"({call.name}{operand.sql})", constant=None)
@@ -60,53 +60,53 @@ def _arithmetic(call: Call) -> Value:
 
 
 @translates("/")
-def _quotient(call: Call) -> Value:
+def _quotient(call: Call) -> SqlValue:
     dividend, divisor = call.taking("number", "number")
     divisor = call.values.exact(divisor)
     quotient = f"({dividend.sql} / {call.values.double(divisor)})"
     if divisor.constant and float(divisor.constant):
-        return Value(quotient, "number", undefined=dividend.undefined)
+        return SqlValue(quotient, "number", undefined=dividend.undefined)
     return call.values.guarded(call.key, f"{divisor.sql} = 0", "division by zero", dividend, quotient)
 
 
 @translates("abs", "@")
-def _absolute(call: Call) -> Value:
+def _absolute(call: Call) -> SqlValue:
     (operand,) = call.taking("number")
     return call.values.one_of(f"ABS({operand.sql})", [operand])
 
 
 @translates("floor", "ceil", "ceiling", "sign")
-def _floor_ceil_or_sign(call: Call) -> Value:
+def _floor_ceil_or_sign(call: Call) -> SqlValue:
     (operand,) = call.taking("number")
     keeps_infinity = call.name != "sign" and operand.digits != "rounded"
     operand = operand if keeps_infinity else call.values.exact(operand)
     function = call.name.upper().removesuffix("ING")
     sql = call.values.sql.cast(f"{function}({operand.sql})", "double")
     is_double = operand.digits == "double" and call.name != "sign"
-    return Value(sql, "number", "double" if is_double else "whole", operand.undefined)
+    return SqlValue(sql, "number", "double" if is_double else "whole", operand.undefined)
 
 
 @translates("exp", "sin", "cos")
-def _exp_sin_or_cos(call: Call) -> Value:
+def _exp_sin_or_cos(call: Call) -> SqlValue:
     (operand,) = call.taking("number")
-    return Value(f"{call.name.upper()}({call.values.double(call.values.defined(operand))})", "number")
+    return SqlValue(f"{call.name.upper()}({call.values.double(call.values.defined(operand))})", "number")
 
 
 @translates("pi")
-def _pi(call: Call) -> Value:
+def _pi(call: Call) -> SqlValue:
     call.taking()
     return call.values.literal("NUMERIC", f"{math.pi}e0")
 
 
 @translates("sqrt")
-def _square_root(call: Call) -> Value:
+def _square_root(call: Call) -> SqlValue:
     (operand,) = call.taking("number")
     root = f"SQRT({call.values.double(operand)})"
     return call.values.guarded(call.key, f"{operand.sql} < 0", "no square root", operand, root)
 
 
 @translates("ln", "log", "log10", "log2")
-def _logarithm(call: Call) -> Value:
+def _logarithm(call: Call) -> SqlValue:
     values = call.values
     log10 = values.sql.dialect.log10.format
     if len(call.arguments) == 2 and call.name == "log":
@@ -129,7 +129,7 @@ def _logarithm(call: Call) -> Value:
 
 
 @translates("pow", "power", "**", "^")
-def _power(call: Call) -> Value:
+def _power(call: Call) -> SqlValue:
     values = call.values
     base, exponent = call.taking("number", "number")
     is_positive = bool(exponent.constant) and float(str(exponent.constant)) > 0
@@ -137,14 +137,14 @@ def _power(call: Call) -> Value:
     exponent = values.defined(exponent)
     result = f"POWER({values.double(base)}, {values.double(exponent)})"
     if is_positive and exponent.digits == "whole":
-        return Value(result, "number", undefined=base.undefined)
+        return SqlValue(result, "number", undefined=base.undefined)
     is_complex = f"{base.sql} < 0 AND {exponent.sql} <> FLOOR({exponent.sql})"
     outside = f"({is_complex}) OR ({base.sql} = 0 AND {exponent.sql} < 0)"
     return values.guarded(call.key, outside, "no such power", base, result)
 
 
 @translates("greatest", "least")
-def _greatest_or_least(call: Call) -> Value:
+def _greatest_or_least(call: Call) -> SqlValue:
     """Translate GREATEST or LEAST so that it skips NULLs, as it does in DuckDB.
 
     Most engines would return NULL, so each operand that is NULL is replaced by one of the others.
@@ -161,7 +161,7 @@ def _greatest_or_least(call: Call) -> Value:
 
 
 @translates("nullif")
-def _null_if(call: Call) -> Value:
+def _null_if(call: Call) -> SqlValue:
     value, blank = (call.values.exact(each) for each in call.values.alike(call.arguments))
     if value.kind != call.arguments[0].kind:
         raise NotPortableError
@@ -169,7 +169,7 @@ def _null_if(call: Call) -> Value:
 
 
 @translates("if")
-def _if(call: Call) -> Value:
+def _if(call: Call) -> SqlValue:
     condition = call.values.converted(call.arguments[0], "truth")
     then, otherwise = call.values.alike(call.arguments[1:])
     sql = f"CASE WHEN {condition.sql} THEN {then.sql} ELSE {otherwise.sql} END"
@@ -177,7 +177,7 @@ def _if(call: Call) -> Value:
 
 
 @translates("lower", "lcase", "upper", "ucase")
-def _lower_or_upper(call: Call) -> Value:
+def _lower_or_upper(call: Call) -> SqlValue:
     """Translate LOWER or UPPER, with an error for letters that the engine would convert differently."""
     (text,) = call.taking("text")
     sql = call.values.sql
@@ -190,41 +190,41 @@ def _lower_or_upper(call: Call) -> Value:
     if sql.dialect.name == "postgres":
         differs += f" OR (LOWER('É') <> 'é' AND {sql.matches(text.sql, accented)})"
     refusal = sql.failure(f"{name}() would differ from training", text.sql, "text")
-    return Value(f"CASE WHEN {differs} THEN {refusal} ELSE {name.upper()}({text.sql}) END", "text")
+    return SqlValue(f"CASE WHEN {differs} THEN {refusal} ELSE {name.upper()}({text.sql}) END", "text")
 
 
 @translates("trim", "ltrim", "rtrim")
-def _trimmed(call: Call) -> Value:
+def _trimmed(call: Call) -> SqlValue:
     if len(call.arguments) == 1:
         (text,) = call.taking("text")
-        return Value(f"{call.name.upper()}({text.sql})", "text")
+        return SqlValue(f"{call.name.upper()}({text.sql})", "text")
     text, signs = call.taking("text", "text")
     if call.values.sql.dialect.name == "spark":
         end = {"trim": "BOTH", "ltrim": "LEADING", "rtrim": "TRAILING"}[call.name]
-        return Value(f"TRIM({end} {signs.sql} FROM {text.sql})", "text")
-    return Value(f"{call.name.upper()}({text.sql}, {signs.sql})", "text")
+        return SqlValue(f"TRIM({end} {signs.sql} FROM {text.sql})", "text")
+    return SqlValue(f"{call.name.upper()}({text.sql}, {signs.sql})", "text")
 
 
 @translates("length", "len", "char_length", "character_length")
-def _length(call: Call) -> Value:
+def _length(call: Call) -> SqlValue:
     (text,) = call.taking("text")
-    return Value(call.values.sql.cast(f"LENGTH({text.sql})", "double"), "number", "whole")
+    return SqlValue(call.values.sql.cast(f"LENGTH({text.sql})", "double"), "number", "whole")
 
 
 @translates("replace")
-def _replaced(call: Call) -> Value:
+def _replaced(call: Call) -> SqlValue:
     operands = call.taking("text", "text", "text")
-    return Value(f"REPLACE({', '.join(each.sql for each in operands)})", "text")
+    return SqlValue(f"REPLACE({', '.join(each.sql for each in operands)})", "text")
 
 
 @translates("||")
-def _concatenation(call: Call) -> Value:
+def _concatenation(call: Call) -> SqlValue:
     left, right = call.taking("text", "text")
-    return Value(f"({left.sql} || {right.sql})", "text")
+    return SqlValue(f"({left.sql} || {right.sql})", "text")
 
 
 @translates("substring", "substr")
-def _substring(call: Call) -> Value:
+def _substring(call: Call) -> SqlValue:
     """Translate SUBSTRING to a call with a position from 1 and a length from 0, on which engines agree.
 
     In DuckDB, position 0 lies before the text, a negative one counts from the end, and a negative length
@@ -234,7 +234,7 @@ def _substring(call: Call) -> Value:
     text, start, *lengths = call.taking(*kinds[: max(2, len(call.arguments))])
     numbers = [call.values.defined(each) for each in (start, *lengths)]
     if all((each.constant or "").isdecimal() for each in numbers) and start.constant != "0":
-        return Value(f"SUBSTR({text.sql}, {', '.join(each.sql for each in numbers)})", "text")
+        return SqlValue(f"SUBSTR({text.sql}, {', '.join(each.sql for each in numbers)})", "text")
     call.values.needs_integers |= not all(each.constant for each in numbers)
     first = f"CASE WHEN {start.sql} < 0 THEN LENGTH({text.sql}) + {start.sql} + 1 ELSE {start.sql} END"
     bounds = [_at_least(first, "1")]
@@ -244,7 +244,7 @@ def _substring(call: Call) -> Value:
         end = f"{first} + {_at_least(length, '0')}"
         bounds = [begin, _at_least(f"{end} - {begin}", "0")]
     integer_type = "INT64" if call.values.sql.dialect.name == "bigquery" else "INTEGER"
-    return Value(
+    return SqlValue(
         f"SUBSTR({text.sql}, {', '.join(f'CAST({each} AS {integer_type})' for each in bounds)})", "text"
     )
 
@@ -255,7 +255,7 @@ def _at_least(sql: str, limit: str) -> str:
 
 
 @translates("year", "month", "day", "dayofmonth", "hour", "dayofweek", "weekday")
-def _part_of_date(call: Call) -> Value:
+def _part_of_date(call: Call) -> SqlValue:
     (moment,) = call.taking("date")
     sql = call.values.sql
     part = call.name.replace("dayofmonth", "day")
@@ -267,11 +267,11 @@ def _part_of_date(call: Call) -> Value:
         text = f"{part.upper()}(CAST({moment.sql} AS DATE))"
     else:
         text = sql.dialect.date_part.format(moment.sql, part.upper())
-    return Value(sql.cast(text, "double"), "number", "whole")
+    return SqlValue(sql.cast(text, "double"), "number", "whole")
 
 
 @translates("date_part", "datepart")
-def _named_part_of_date(call: Call) -> Value:
+def _named_part_of_date(call: Call) -> SqlValue:
     part = (call.arguments[0].constant or "").lower().replace("dow", "dayofweek")
     if FUNCTIONS.get(part) is not _part_of_date:
         raise NotPortableError
@@ -279,9 +279,9 @@ def _named_part_of_date(call: Call) -> Value:
 
 
 @translates("date_diff", "datediff")
-def _days_between(call: Call) -> Value:
+def _days_between(call: Call) -> SqlValue:
     unit, start, end = call.taking("text", "date", "date")
     if (unit.constant or "").lower() not in ("day", "days"):
         raise NotPortableError
     first, last = (cells.as_days(call.values.sql, each.sql) for each in (start, end))
-    return Value(call.values.sql.cast(f"FLOOR({last}) - FLOOR({first})", "double"), "number", "whole")
+    return SqlValue(call.values.sql.cast(f"FLOOR({last}) - FLOOR({first})", "double"), "number", "whole")

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from foldwise.core.table import Column
 from foldwise.export.sql import cells
 from foldwise.export.sql.query_functions import FUNCTIONS, Call
-from foldwise.export.sql.query_values import NotPortableError, Value, Values
+from foldwise.export.sql.query_values import NotPortableError, SqlValue, SqlValues
 from foldwise.export.sql.query_windows import aggregate, window
 from foldwise.export.sql.writer import Writer, indented
 from foldwise.reading.sql.queries import Node, aggregate_functions, mentions
@@ -42,41 +42,41 @@ CLAUSES = {"qualify": "QUALIFY", "sample": "USING SAMPLE"}
 JOINS = {("REGULAR", "INNER"): "JOIN", ("REGULAR", "LEFT"): "LEFT JOIN", ("CROSS", "INNER"): "CROSS JOIN"}
 
 
-class Field(NamedTuple):
+class SqlColumn(NamedTuple):
     """A column's name in lower case, with its translated value."""
 
     name: str
-    value: Value
+    value: SqlValue
 
 
-class Table(NamedTuple):
+class SqlTable(NamedTuple):
     """A table or subquery that can follow FROM, with its columns. Each column's SQL is its bare name."""
 
     sql: str
-    fields: Sequence[Field]
+    fields: Sequence[SqlColumn]
 
 
 class FromClause(NamedTuple):
     """One table or several joined, with their columns. The SQL of each is qualified by its table."""
 
     sql: str
-    columns: Sequence[Field]  # As a star lists them.
-    tables: Mapping[str, Sequence[Field]]  # By the names that the query gives them.
+    columns: Sequence[SqlColumn]  # As a star lists them.
+    tables: Mapping[str, Sequence[SqlColumn]]  # By the names that the query gives them.
 
 
 @dataclass(frozen=True)
-class Scope:
+class TranslationScope:
     """The names that an expression can use."""
 
-    ctes: Mapping[str, tuple[Node, "Scope"]] = field(default_factory=dict)
-    tables: Mapping[str, Sequence[Field]] = field(default_factory=dict)
-    columns: Sequence[Field] = ()
-    items: Sequence[Field] = ()  # The earlier items of the select list.
+    ctes: Mapping[str, tuple[Node, "TranslationScope"]] = field(default_factory=dict)
+    tables: Mapping[str, Sequence[SqlColumn]] = field(default_factory=dict)
+    columns: Sequence[SqlColumn] = ()
+    items: Sequence[SqlColumn] = ()  # The earlier items of the select list.
     # In a select that groups, the columns that can stand outside an aggregate. Otherwise None.
     keys: frozenset[str] | None = None
-    outer: "Scope | None" = None
+    outer: "TranslationScope | None" = None
 
-    def find(self, path: Sequence[str]) -> Value:
+    def find(self, path: Sequence[str]) -> SqlValue:
         """Return the value of a column reference such as ["t", "x"], from this scope or an outer one."""
         *qualifier, name = (each.lower() for each in path)
         candidates = self.tables.get(".".join(qualifier), [])
@@ -94,36 +94,36 @@ class Scope:
 class Translator:
     """A translator of one query, from DuckDB's syntax tree to another engine's SQL."""
 
-    def __init__(self, sql: Writer, sources: Mapping[str, Table]) -> None:
+    def __init__(self, sql: Writer, sources: Mapping[str, SqlTable]) -> None:
         """Take the tables that the query can name as `sources`, by their names in lower case."""
         self._sql = sql
         self._sources = sources
         self._tables = count(1)
-        self.values = Values(sql)
+        self.values = SqlValues(sql)
 
-    def translate(self, root: Node) -> Table:
+    def translate(self, root: Node) -> SqlTable:
         """Return the query as a subquery in brackets."""
-        # The first pass finds the operations that must raise an error: see `Values`.
-        self._select(root, Scope())
+        # The first pass finds the operations that must raise an error: see `SqlValues`.
+        self._select(root, TranslationScope())
         self._tables = count(1)
-        return self._select(root, Scope())
+        return self._select(root, TranslationScope())
 
-    def _select(self, select: Node, outer: Scope) -> Table:
+    def _select(self, select: Node, outer: TranslationScope) -> SqlTable:
         _require_portable_clauses(select)
         ctes = dict(outer.ctes)
         for entry in select["cte_map"]["map"]:
             ctes[entry["key"].lower()] = (entry["value"], replace(outer, ctes=dict(ctes)))
         clause = self._from(select["from_table"], replace(outer, ctes=ctes))
-        scope = Scope(ctes, clause.tables, clause.columns, outer=outer)
+        scope = TranslationScope(ctes, clause.tables, clause.columns, outer=outer)
 
         keys = _group_keys(select)
         group_scope = replace(scope, keys=frozenset(mentions(keys)) if groups_rows(select) else None)
-        items: list[Field] = []
+        items: list[SqlColumn] = []
         for item in select["select_list"]:
             items += self._items(item, replace(group_scope, items=tuple(items)))
         is_distinct = any(modifier["type"] == "DISTINCT_MODIFIER" for modifier in select["modifiers"])
         if is_distinct:
-            items = [Field(name, self.values.exact(value)) for name, value in items]
+            items = [SqlColumn(name, self.values.exact(value)) for name, value in items]
         names = _unique([self._sql.alias("q", name) for name, _ in items])
         listed = ",\n".join(f"{value.sql} AS {name}" for name, (_, value) in zip(names, items, strict=True))
         lines = [f"SELECT{' DISTINCT' * is_distinct}", indented(listed)]
@@ -136,20 +136,22 @@ class Translator:
         if select["having"]:
             lines.append(f"HAVING {self._condition(select['having'], replace(group_scope, items=items))}")
         fields = [
-            Field(name, replace(value, sql=own, constant=None))
+            SqlColumn(name, replace(value, sql=own, constant=None))
             for own, (name, value) in zip(names, items, strict=True)
         ]
-        return Table("(\n" + indented("\n".join(lines)) + "\n)", fields)
+        return SqlTable("(\n" + indented("\n".join(lines)) + "\n)", fields)
 
-    def _from(self, node: Node, scope: Scope) -> FromClause:
+    def _from(self, node: Node, scope: TranslationScope) -> FromClause:
         if node["type"] == "JOIN":
             return self._join(node, scope)
         table = self._table(node, scope)
         alias = f"t{next(self._tables)}"
-        columns = [Field(name, replace(value, sql=f"{alias}.{value.sql}")) for name, value in table.fields]
+        columns = [
+            SqlColumn(name, replace(value, sql=f"{alias}.{value.sql}")) for name, value in table.fields
+        ]
         return FromClause(table.sql and f"{table.sql} AS {alias}", columns, {table_alias(node): columns})
 
-    def _join(self, join: Node, scope: Scope) -> FromClause:
+    def _join(self, join: Node, scope: TranslationScope) -> FromClause:
         words = JOINS.get((join["ref_type"], join["join_type"]))
         if words is None:
             kind = join["join_type"] if join["ref_type"] == "REGULAR" else join["ref_type"]
@@ -164,23 +166,23 @@ class Translator:
 
         conditions = []
         for name in shared:
-            first, second = (Scope(columns=side.columns).find([name]) for side in (left, right))
+            first, second = (TranslationScope(columns=side.columns).find([name]) for side in (left, right))
             try:
                 conditions.append(self._comparison("COMPARE_EQUAL", first, second).sql)
             except NotPortableError:
                 raise NotPortableError(f"USING ({name})") from None
         if join["condition"]:
-            joined = Scope(scope.ctes, tables, columns, outer=scope)
+            joined = TranslationScope(scope.ctes, tables, columns, outer=scope)
             conditions.append(self._condition(join["condition"], joined))
         on = f" ON {' AND '.join(conditions)}" if conditions else ""
         return FromClause(f"{left.sql}\n{words} {right.sql}{on}", columns, tables)
 
-    def _table(self, table: Node, scope: Scope) -> Table:
+    def _table(self, table: Node, scope: TranslationScope) -> SqlTable:
         name = table.get("table_name", "").lower()
         if table["sample"]:
             raise NotPortableError("TABLESAMPLE")
         if table["type"] == "EMPTY":
-            return Table("", [])
+            return SqlTable("", [])
         if table["type"] == "SUBQUERY":
             found = self._select(table["subquery"]["node"], scope)
         elif name in scope.ctes:
@@ -192,10 +194,10 @@ class Translator:
             raise NotPortableError(table["type"].replace("EXPRESSION_LIST", "VALUES").replace("_", " "))
         return _renamed(found, table["column_name_alias"])
 
-    def _items(self, item: Node, scope: Scope) -> Iterator[Field]:
+    def _items(self, item: Node, scope: TranslationScope) -> Iterator[SqlColumn]:
         """Yield the columns that one item of a select list gives. A star is expanded."""
         if item["class"] != "STAR":
-            yield Field(item_name(item), self._value(item, scope))
+            yield SqlColumn(item_name(item), self._value(item, scope))
             return
         if item["columns"] or item["expr"]:
             raise NotPortableError(expression_text(item))
@@ -211,25 +213,25 @@ class Translator:
         for name, value in scope.tables.get(item["relation_name"].lower(), scope.columns):
             if name not in excluded and value not in excluded_values:
                 value = self._value(replaced[name], scope) if name in replaced else value
-                yield Field(renamed.get(name, name), value)
+                yield SqlColumn(renamed.get(name, name), value)
 
-    def _grouping(self, keys: list[Node], scope: Scope) -> str:
+    def _grouping(self, keys: list[Node], scope: TranslationScope) -> str:
         """Return the keys of GROUP BY, by number where they are items, which every engine understands."""
         listed = [value.sql for _, value in scope.items]
         texts = [self.values.defined(self._value(key, scope)).sql for key in keys]
         return ", ".join(str(listed.index(text) + 1) if text in listed else text for text in texts)
 
-    def _condition(self, node: Node, scope: Scope) -> str:
+    def _condition(self, node: Node, scope: TranslationScope) -> str:
         return self.values.converted(self._value(node, scope), "truth").sql
 
-    def _value(self, node: Node, scope: Scope) -> Value:
+    def _value(self, node: Node, scope: TranslationScope) -> SqlValue:
         """Return an expression's translation, or raise with the smallest part of it that has none."""
         try:
             return self._translated(node, scope)
         except NotPortableError as error:
             raise (error if error.args else NotPortableError(expression_text(node))) from None
 
-    def _translated(self, node: Node, scope: Scope) -> Value:
+    def _translated(self, node: Node, scope: TranslationScope) -> SqlValue:
         translate = partial(self._value, scope=scope)
         match node["class"]:
             case "COLUMN_REF":
@@ -250,11 +252,13 @@ class Translator:
                 value, lower, upper = self._compared(
                     [translate(node[key]) for key in ("input", "lower", "upper")]
                 )
-                return Value(f"({self.values.sortable(value)} BETWEEN {lower.sql} AND {upper.sql})", "truth")
+                return SqlValue(
+                    f"({self.values.sortable(value)} BETWEEN {lower.sql} AND {upper.sql})", "truth"
+                )
             case "CONJUNCTION":
                 word = node["type"].removeprefix("CONJUNCTION_")
                 terms = [self._condition(child, scope) for child in node["children"]]
-                return Value(f"({f' {word} '.join(terms)})", "truth")
+                return SqlValue(f"({f' {word} '.join(terms)})", "truth")
             case "OPERATOR":
                 return self._operator(node, scope)
             case "CASE":
@@ -265,24 +269,24 @@ class Translator:
                 return self._subquery(node, scope)
         raise NotPortableError
 
-    def _compared(self, operands: Sequence[Value]) -> list[Value]:
+    def _compared(self, operands: Sequence[SqlValue]) -> list[SqlValue]:
         """Return the operands as one kind, and rounded where their last digit could upset a comparison."""
         return [self.values.exact(each) for each in self.values.alike(operands)]
 
-    def _comparison(self, kind: str, left: Value, right: Value) -> Value:
+    def _comparison(self, kind: str, left: SqlValue, right: SqlValue) -> SqlValue:
         left, right = self._compared([left, right])
         if kind in COMPARISONS:
             is_ordered = COMPARISONS[kind] not in ("=", "<>")
             first = self.values.sortable(left) if is_ordered else left.sql
-            return Value(f"({first} {COMPARISONS[kind]} {right.sql})", "truth")
+            return SqlValue(f"({first} {COMPARISONS[kind]} {right.sql})", "truth")
         # DuckDB parses IS TRUE as IS NOT DISTINCT FROM TRUE. Some engines lack the one or the other.
         same = f"COALESCE({left.sql} = {right.sql}, {left.sql} IS NULL AND {right.sql} IS NULL)"
-        return Value(same if kind == "COMPARE_NOT_DISTINCT_FROM" else f"(NOT {same})", "truth")
+        return SqlValue(same if kind == "COMPARE_NOT_DISTINCT_FROM" else f"(NOT {same})", "truth")
 
-    def _operator(self, node: Node, scope: Scope) -> Value:
+    def _operator(self, node: Node, scope: TranslationScope) -> SqlValue:
         kind = node["type"]
         if kind == "OPERATOR_NOT":
-            return Value(f"(NOT {self._condition(node['children'][0], scope)})", "truth")
+            return SqlValue(f"(NOT {self._condition(node['children'][0], scope)})", "truth")
         if kind not in (
             "OPERATOR_IS_NULL",
             "OPERATOR_IS_NOT_NULL",
@@ -294,15 +298,15 @@ class Translator:
         operands = [self.values.defined(self._value(child, scope)) for child in node["children"]]
         words = kind.partition("_")[2].replace("_", " ")
         if words.startswith("IS"):
-            return Value(f"({operands[0].sql} {words})", "truth")
+            return SqlValue(f"({operands[0].sql} {words})", "truth")
         if words == "COALESCE":
             operands = self.values.alike(operands)
             texts = [each.sql for each in operands]
             return self.values.one_of(f"COALESCE({', '.join(texts)})" if texts[1:] else texts[0], operands)
         value, *choices = self._compared(operands)
-        return Value(f"({value.sql} {words} ({', '.join(each.sql for each in choices)}))", "truth")
+        return SqlValue(f"({value.sql} {words} ({', '.join(each.sql for each in choices)}))", "truth")
 
-    def _case(self, node: Node, scope: Scope) -> Value:
+    def _case(self, node: Node, scope: TranslationScope) -> SqlValue:
         checks = node["case_checks"]
         conditions = [self._condition(check["when_expr"], scope) for check in checks]
         choices = [*(check["then_expr"] for check in checks), node["else_expr"]]
@@ -313,7 +317,7 @@ class Translator:
         ]
         return self.values.one_of(f"CASE {' '.join(branches)} ELSE {results[-1].sql} END", results)
 
-    def _cast(self, value: Value, sql_type: str) -> Value:
+    def _cast(self, value: SqlValue, sql_type: str) -> SqlValue:
         """Translate a CAST. One to an integer or to text is refused, since engines round differently."""
         if sql_type in ("BOOLEAN", "BOOL"):
             return self.values.converted(value, "truth")
@@ -322,22 +326,22 @@ class Translator:
         if sql_type not in ("DOUBLE", "FLOAT8"):
             raise NotPortableError
         if value.kind == "text":
-            return Value(cells.as_number(self._sql, value.sql, Column("", "numeric", 0, 0), ()), "number")
+            return SqlValue(cells.as_number(self._sql, value.sql, Column("", "numeric", 0, 0), ()), "number")
         number = self.values.converted(value, "number")
         number = self.values.exact(number) if number.digits == "rounded" else number
-        return Value(self.values.double(number), "number", undefined=number.undefined)
+        return SqlValue(self.values.double(number), "number", undefined=number.undefined)
 
-    def _subquery(self, node: Node, scope: Scope) -> Value:
+    def _subquery(self, node: Node, scope: TranslationScope) -> SqlValue:
         table = self._select(node["subquery"]["node"], scope)
         if node["subquery_type"] == "EXISTS":
-            return Value(f"(EXISTS {table.sql})", "truth")
+            return SqlValue(f"(EXISTS {table.sql})", "truth")
         result = table.fields[0].value
         if node["subquery_type"] == "SCALAR":
             return replace(result, sql=table.sql)
         if node["comparison_type"] != "COMPARE_EQUAL" or len(table.fields) > 1 or result.digits == "rounded":
             raise NotPortableError
         value = self.values.converted(self._value(node["child"], scope), self.values.defined(result).kind)
-        return Value(f"({self.values.exact(value).sql} IN {table.sql})", "truth")
+        return SqlValue(f"({self.values.exact(value).sql} IN {table.sql})", "truth")
 
 
 def _require_portable_clauses(select: Node) -> None:
@@ -375,10 +379,10 @@ def _group_keys(select: Node) -> list[Node]:
     return plain_items
 
 
-def _renamed(table: Table, names: Sequence[str]) -> Table:
+def _renamed(table: SqlTable, names: Sequence[str]) -> SqlTable:
     """Return the table with its first columns renamed, as in `AS t(a, b)`."""
-    given = [Field(name.lower(), value) for name, (_, value) in zip(names, table.fields, strict=False)]
-    return Table(table.sql, [*given, *table.fields[len(given) :]])
+    given = [SqlColumn(name.lower(), value) for name, (_, value) in zip(names, table.fields, strict=False)]
+    return SqlTable(table.sql, [*given, *table.fields[len(given) :]])
 
 
 def _unique(names: Sequence[str]) -> list[str]:

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from foldwise.export.sql.query_values import NotPortableError, Value, Values
+from foldwise.export.sql.query_values import NotPortableError, SqlValue, SqlValues
 from foldwise.reading.sql.queries import Node
 
 AGGREGATES = {"sum": "SUM", "avg": "AVG", "mean": "AVG", "min": "MIN", "max": "MAX"}
 AGGREGATES |= {"count": "COUNT", "count_star": "COUNT"}
 RANKS = ("row_number", "rank", "dense_rank")
 
-Translate = Callable[[Node], Value]
+Translate = Callable[[Node], SqlValue]
 
 
-def aggregate(values: Values, call: Node, translate: Translate, over: str = "") -> Value:
+def aggregate(values: SqlValues, call: Node, translate: Translate, over: str = "") -> SqlValue:
     """Return an aggregate of a group or, with `over`, of a window."""
     name = call["function_name"]
     arguments = [values.defined(translate(each["expression"])) for each in call["arguments"]]
@@ -31,17 +31,19 @@ def aggregate(values: Values, call: Node, translate: Translate, over: str = "") 
         sql = f"CASE WHEN {values.converted(translate(condition), 'truth').sql} THEN {sql} END"
     sql = f"{function}({'DISTINCT ' * call['distinct']}{sql}){over}"
     if function == "COUNT":
-        return Value(values.sql.cast(sql, "double"), "number", "whole")
+        return SqlValue(values.sql.cast(sql, "double"), "number", "whole")
     if function == "AVG":
-        return Value(sql, "number")
+        return SqlValue(sql, "number")
     if function == "SUM":
-        return Value(sql, "number", "rounded" if operand.digits == "decimal" else operand.digits)
+        return SqlValue(sql, "number", "rounded" if operand.digits == "decimal" else operand.digits)
     return (
-        Value(f"({sql} = 1)", "truth") if given.kind == "truth" else replace(operand, sql=sql, constant=None)
+        SqlValue(f"({sql} = 1)", "truth")
+        if given.kind == "truth"
+        else replace(operand, sql=sql, constant=None)
     )
 
 
-def window(values: Values, call: Node, translate: Translate) -> Value:
+def window(values: SqlValues, call: Node, translate: Translate) -> SqlValue:
     """Return a window function. One that counts rows needs an ORDER BY, since a table has no order."""
     name = call["function_name"]
     counts_rows = name in ("lag", "lead", "row_number")
@@ -61,7 +63,7 @@ def window(values: Values, call: Node, translate: Translate) -> Value:
     if call["arg_orders"] or not call["orders"]:
         raise NotPortableError
     if name in RANKS:
-        return Value(values.sql.cast(f"{name.upper()}() {over}", "double"), "number", "whole")
+        return SqlValue(values.sql.cast(f"{name.upper()}() {over}", "double"), "number", "whole")
     if name not in ("lag", "lead"):
         raise NotPortableError
     operand, *rest = (translate(each["expression"]) for each in call["arguments"])
@@ -76,7 +78,7 @@ def window(values: Values, call: Node, translate: Translate) -> Value:
     return values.one_of(f"{name.upper()}({', '.join([first, str(steps), *default])}) {over}", choices)
 
 
-def _partition_key(values: Values, key: Value) -> str:
+def _partition_key(values: SqlValues, key: SqlValue) -> str:
     key = values.exact(key)
     if key.kind == "number" and values.sql.dialect.name == "bigquery":
         # BigQuery cannot partition by a FLOAT64. Seventeen digits tell any two doubles apart, and adding 0
@@ -85,7 +87,7 @@ def _partition_key(values: Values, key: Value) -> str:
     return key.sql
 
 
-def _order_key(values: Values, order: Node, key: Value) -> str:
+def _order_key(values: SqlValues, order: Node, key: SqlValue) -> str:
     """Return an ORDER BY key that says where NULLs go. DuckDB's default is last, in either direction."""
     is_descending = order["type"] == "DESCENDING"
     blanks_first = order["null_order"] == "NULLS FIRST"
@@ -96,7 +98,7 @@ def _order_key(values: Values, order: Node, key: Value) -> str:
     return sql if blanks_first != is_descending else f"{key.sql} IS NULL{' DESC' * blanks_first}, {sql}"
 
 
-def _frame(values: Values, call: Node, translate: Translate) -> str:
+def _frame(values: SqlValues, call: Node, translate: Translate) -> str:
     """Return the frame of a window, or nothing if it is the whole partition."""
     ends = [call["start"], call["end"]]
     is_whole = ends == ["UNBOUNDED_PRECEDING", "UNBOUNDED_FOLLOWING"]

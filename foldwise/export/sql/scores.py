@@ -13,7 +13,7 @@ from foldwise.core.models.predictors import Additive, Boosted, Predictor, Tree
 from foldwise.core.preprocessing.expressions import Lookup
 from foldwise.core.preprocessing.terms import Term
 from foldwise.export.sql.terms import TermWriter
-from foldwise.export.sql.writer import case, less, number, product, total
+from foldwise.export.sql.writer import case, minus, number, product, total
 
 MOST_LEAVES = 20_000
 MOST_CELLS_IN_A_CASE = 150  # A pair with more is looked up by a join.
@@ -107,7 +107,7 @@ def _trend(terms: TermWriter, effect: Effect, score: int) -> str:
     value = terms.value(axis.term)
     end = axis.knots[-1]
     branches = [(f"{terms.value(axis.blank)} > 0", "0")] if axis.blank else []
-    branches.append((f"{value} > {number(end)}", product(effect.trend[score], [less(value, end)])))
+    branches.append((f"{value} > {number(end)}", product(effect.trend[score], [minus(value, end)])))
     return case(branches, "0")
 
 
@@ -125,7 +125,7 @@ def _nested_cases(terms: TermWriter, axes: Sequence[TermAxis], parts: dict[Facto
     for condition, node, is_sloped in _pieces(terms, axis):
         piece = {factors: values[node] for factors, values in parts.items()}
         if is_sloped:
-            past_knot = less(terms.value(axis.term), axis.knots[node])
+            past_knot = minus(terms.value(axis.term), axis.knots[node])
             width = axis.knots[node + 1] - axis.knots[node]
             for factors, values in parts.items():
                 piece[*factors, past_knot] = (values[node + 1] - values[node]) / width
@@ -211,5 +211,5 @@ def _refuse_too_many_leaves(forest: Forest) -> None:
     if leaves > MOST_LEAVES:
         raise InputError(
             f"The model has {leaves:,} leaves, and SQL is written for at most {MOST_LEAVES:,}, since engines "
-            "limit a statement's size. Train a smaller one, or `--model additive`."
+            "limit a statement's size. Train a smaller model, or use `--model additive`."
         )

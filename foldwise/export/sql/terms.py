@@ -20,11 +20,11 @@ from foldwise.core.preprocessing.expressions import (
 )
 from foldwise.core.preprocessing.terms import Term
 from foldwise.export.sql import cells, dates
-from foldwise.export.sql.codes import Code
+from foldwise.export.sql.codes import JoinedCategory
 from foldwise.export.sql.grids import Grids
 from foldwise.export.sql.joins import Stage
-from foldwise.export.sql.words import Text
-from foldwise.export.sql.writer import Writer, case, less, number
+from foldwise.export.sql.words import JoinedText
+from foldwise.export.sql.writer import Writer, case, minus, number
 
 # Each transform's function, and the values for which it is defined.
 TRANSFORMS = {
@@ -56,14 +56,14 @@ class TermWriter:
         levels = model.features.levels
         blanks = model.experiment.read.blanks
         self._codes = {
-            name: Code(sql, self._columns[name], levels[name], blanks)
+            name: JoinedCategory(sql, self._columns[name], levels[name], blanks)
             for name, told_apart in self._levels.items()
             if len(told_apart) > MOST_LEVELS
         }
         self._texts = {}
         for name in dict.fromkeys(part.column for part in parts if isinstance(part, WordSum)):
             blank_words = cells.blank_words(self._columns[name], levels.get(name, ()), blanks)
-            self._texts[name] = Text(sql, self._columns[name], model.features.words[name], blank_words)
+            self._texts[name] = JoinedText(sql, self._columns[name], model.features.words[name], blank_words)
         self.grids = Grids(sql)
         # The cache is keyed by name: trees ask for a term thousands of times, and a look-up is slow to hash.
         self._written: dict[str, str] = {}
@@ -127,7 +127,7 @@ class TermWriter:
 
     def centred(self, term: Term) -> str:
         """Return SQL for the term minus its centre, which keeps the precision of a number far from zero."""
-        return less(self.value(term), term.centre)
+        return minus(self.value(term), term.centre)
 
     def value(self, term: Term) -> str:
         """Return the term in its own units."""
@@ -201,7 +201,7 @@ class TermWriter:
 
     @_expression.register
     def _scaled(self, expression: Scaled) -> str:
-        centred = less(self._expression(expression.operand), expression.centre)
+        centred = minus(self._expression(expression.operand), expression.centre)
         if expression.scale == 1:
             return centred
         # Some engines divide whole numbers, such as a flag and 2, without a remainder.

@@ -22,7 +22,7 @@ BYTE_ORDER_MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 KANA_MARKS = "\u3099\u309a"  # Composed, they leave a text with one word fewer.
 
 
-class Text:
+class JoinedText:
     """A text column. All weighted sums over its words are written as the columns of one join."""
 
     def __init__(self, sql: Writer, column: Column, words: Sequence[str], blank_words: Sequence[str]) -> None:

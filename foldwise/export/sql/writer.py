@@ -48,7 +48,8 @@ class Writer:
             alias = stem
             copy = 1
             while alias in taken:
-                alias = f"{stem}_{(copy := copy + 1)}"
+                copy += 1
+                alias = f"{stem}_{copy}"
             self._aliases[prefix, column] = alias
         return self._aliases[prefix, column]
 
@@ -113,7 +114,7 @@ def number(value: float) -> str:
     return text.removesuffix(".0") if is_short_integer else text + "e0" * ("e" not in text)
 
 
-def less(sql: str, value: float) -> str:
+def minus(sql: str, value: float) -> str:
     """Return SQL for the expression minus `value`."""
     return f"({sql} {'+' if value < 0 else '-'} {number(abs(value))})" if value else sql
 

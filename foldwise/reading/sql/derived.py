@@ -10,10 +10,10 @@ from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.execution import run_query
-from foldwise.reading.sql.filters import Role
+from foldwise.reading.sql.filters import FilterRole
 from foldwise.reading.sql.join_keys import matched_to_source
 from foldwise.reading.sql.lineage import matches
-from foldwise.reading.sql.needs import Extent
+from foldwise.reading.sql.needs import ColumnUse
 from foldwise.reading.sql.passed_clocks import with_passed_clocks
 from foldwise.reading.sql.queries import Query, QueryError, nodes
 from foldwise.reading.sql.row_order import order_as_source
@@ -80,9 +80,9 @@ class Derivation:
         """
         return any(column.made_from for column in (*self.trained, *self.optional))
 
-    def plan(self, present: Collection[str], final_filters: Role = Role.CHOOSES) -> ScoringQuery:
+    def plan(self, present: Collection[str], final_filters: FilterRole = FilterRole.CHOOSES) -> ScoringQuery:
         """Return the scoring query for a table with these columns."""
-        final_filters = Role.SHAPES if self.filtered else final_filters
+        final_filters = FilterRole.SHAPES if self.filtered else final_filters
         lost = self._lost(present)
         wanted = [column.name for column in self.trained]
         optional = [column.name for column in self.optional if column.name.lower() not in lost]
@@ -144,7 +144,7 @@ class Derivation:
         )
         shared = numbered & further_columns(self.joinable)
         names += [name for name in self.joinable.get(SOURCE, ()) if name.lower() in shared]
-        if plan.extent != Extent.NAMED:
+        if plan.column_use != ColumnUse.NAMED:
             patterns = [star["expr"] for star in columns_by_pattern(plan.query.tree)] or [None]
             spare = self.outcome if self.needs_target is False else ()
             names += [
@@ -173,7 +173,7 @@ class Derivation:
                     "be computed as in training. Apply that condition last, in an outer SELECT, and train "
                     "again."
                 )
-        is_compared = plan.extent == Extent.COMPARED and self.needs_target is not False
+        is_compared = plan.column_use == ColumnUse.COMPARED and self.needs_target is not False
         if is_compared or plan.keyed_by & self.outcome:
             raise InputError(
                 f"{origin}: the query's DISTINCT or GROUP BY tells rows apart by the target, and the table "
@@ -195,7 +195,7 @@ class Derivation:
             return self._run(plan, source, wanted, spool, tables)
         except QueryError as error:
             # A filter may be there to guard an expression, as `WHERE area > 0` guards `ln(area)`.
-            guarded = self.plan([column.name for column in source.profile.columns], Role.SHAPES)
+            guarded = self.plan([column.name for column in source.profile.columns], FilterRole.SHAPES)
             if guarded.kept == plan.kept:
                 raise
             try:
@@ -226,7 +226,9 @@ class Derivation:
         if (mixes_rows or joins) and order_as_source(query.root):
             query = Query(as_text(query.tree), query.tree)
         remedy = (
-            f"Its {plan.kept_in_words} must apply as in training." if plan.kept else "It joins none of them."
+            f"Its {plan.kept_in_words} must apply as in training."
+            if plan.kept
+            else "Its join matches none of them."
         )
         table = run_query(query, source, spool, wanted, tables=tables, scoring=True, if_empty=remedy)
         table = with_passed_clocks(table, query, source, spool, tables)

@@ -100,7 +100,7 @@ def _failing_rows(database: duckdb.DuckDBPyConnection, query: Query, where: str)
         tested = database.sql(query.sql)
         kind = str(tested.types[1])
         if kind != "BOOLEAN":
-            raise InputError(f"{where} gives {kind}, and not true or false. {HOW}")
+            raise InputError(f"{where} gives {kind} values, not true or false. {HOW}")
         return tested.filter("NOT met").aggregate(f"count(*), min(place, {MOST_ROWS_NAMED})").fetchall()[0]
     except duckdb.Error as error:
         cause = " ".join(str(error).partition("\n\nLINE")[0].split())

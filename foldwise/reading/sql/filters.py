@@ -22,7 +22,7 @@ from foldwise.reading.sql.syntax import (
 LONGEST_QUOTATION = 80
 
 
-class Role(IntEnum):
+class FilterRole(IntEnum):
     """What a filter does at some place in a query."""
 
     # It chooses among the final rows, and goes.
@@ -35,33 +35,33 @@ class Role(IntEnum):
 
 
 @dataclass(frozen=True)
-class Place:
+class FilterContext:
     """What becomes of the rows at some place in a query."""
 
-    role: Role = Role.CHOOSES
+    role: FilterRole = FilterRole.CHOOSES
     consumer: str = ""  # What takes the rows next, in words.
     # A filter on these columns alone removes whole partitions of the windows that it feeds.
     partition: frozenset[str] = frozenset()
 
-    def feeding(self, consumer: str) -> "Place":
+    def feeding(self, consumer: str) -> "FilterContext":
         """Return a place whose rows feed `consumer`, so that its filters must stay."""
-        return Place(Role.FEEDS, consumer)
+        return FilterContext(FilterRole.FEEDS, consumer)
 
-    def shaping(self, consumer: str) -> "Place":
+    def shaping(self, consumer: str) -> "FilterContext":
         """Return the place of rows that `consumer` groups or extends. Its role is at least SHAPES."""
         return (
-            Place(Role.SHAPES, consumer)
-            if self.role == Role.CHOOSES
+            FilterContext(FilterRole.SHAPES, consumer)
+            if self.role == FilterRole.CHOOSES
             else replace(self, partition=frozenset())
         )
 
-    def before(self, windows: list[Node]) -> "Place":
+    def before(self, windows: list[Node]) -> "FilterContext":
         """Return the place of the rows that these windows read."""
         place = self
         for window in windows:
             keys = frozenset(mentions([key for key in window["partitions"] if key["class"] == "COLUMN_REF"]))
-            partition = keys if place.role == Role.CHOOSES else keys & place.partition
-            place = Place(Role.FEEDS, f"{window['function_name']}() over a window", partition)
+            partition = keys if place.role == FilterRole.CHOOSES else keys & place.partition
+            place = FilterContext(FilterRole.FEEDS, f"{window['function_name']}() over a window", partition)
         return place
 
 
@@ -86,7 +86,7 @@ class Filters:
     kept: list[KeptFilter] = field(default_factory=list)
     skipped_blank_target: bool = False
 
-    def condition(self, keyword: str, terms: list[tuple[Node, Place]]) -> Node | None:
+    def condition(self, keyword: str, terms: list[tuple[Node, FilterContext]]) -> Node | None:
         """Return what stays of a WHERE, HAVING or QUALIFY, given each of its terms with its place."""
         staying = [(term, place) for term, place in terms if self._stays(term, place)]
         for term, place in staying:
@@ -99,27 +99,27 @@ class Filters:
             self.kept.append(KeptFilter(quotation, place.consumer, columns, is_random, not is_random))
         return conjunction([term for term, _ in staying])
 
-    def clause(self, keyword: str, condition: Node | None, place: Place) -> Node | None:
+    def clause(self, keyword: str, condition: Node | None, place: FilterContext) -> Node | None:
         """Return what stays of a condition whose terms all have one place."""
         return self.condition(keyword, [(term, place) for term in conjuncts(condition)])
 
-    def sample(self, owner: Node, place: Place) -> None:
+    def sample(self, owner: Node, place: FilterContext) -> None:
         """Remove the sample of a select or a table, unless it feeds something."""
         if not owner.get("sample"):
             return
-        if place.role == Role.FEEDS:
+        if place.role == FilterRole.FEEDS:
             seeded = owner["sample"]["repeatable"]
             self.kept.append(KeptFilter("sample", place.consumer, arbitrary=True, seeded=seeded))
         else:
             owner["sample"] = None
 
-    def modifiers(self, query: Node, place: Place) -> Place:
+    def modifiers(self, query: Node, place: FilterContext) -> FilterContext:
         """Remove the LIMIT, ORDER BY and DISTINCT that go, and return the place of the rows before them."""
         if groups_rows(query):
             place = place.shaping("")
-        if place.role == Role.CHOOSES:
+        if place.role == FilterRole.CHOOSES:
             query["modifiers"] = []
-        if place.role == Role.SHAPES:
+        if place.role == FilterRole.SHAPES:
             query["modifiers"] = self._shaping_modifiers(query)
         is_ordered = any(modifier["type"] == "ORDER_MODIFIER" for modifier in query["modifiers"])
         for modifier in reversed(query["modifiers"]):
@@ -144,12 +144,12 @@ class Filters:
             return [modifier for modifier in query["modifiers"] if modifier.get("distinct_on_targets") == []]
         return [each for each in query["modifiers"] if is_ordered or each["type"] != "LIMIT_MODIFIER"]
 
-    def _stays(self, term: Node, place: Place) -> bool:
+    def _stays(self, term: Node, place: FilterContext) -> bool:
         """Return whether this term of a condition must stay in the scoring query."""
         columns = mentions(term)
-        if place.role == Role.CHOOSES:
+        if place.role == FilterRole.CHOOSES:
             return False
-        if place.role == Role.SHAPES:
+        if place.role == FilterRole.SHAPES:
             return not columns & self.unknown
         if term["type"] == "OPERATOR_IS_NOT_NULL" and columns and columns <= self.blank_target:
             self.skipped_blank_target = True
@@ -166,4 +166,5 @@ def sorted_places(query: Node) -> set[int]:
         keys += modifier.get("distinct_on_targets", ())
     if any(key["class"] == "STAR" for key in keys):
         return set(range(len(query.get("select_list", ()))))
-    return {place for key in keys if (place := place_of(key)) is not None}
+    places = map(place_of, keys)
+    return {place for place in places if place is not None}

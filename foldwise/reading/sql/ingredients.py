@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from foldwise.core.table import Profile
-from foldwise.reading.sql.lineage import Lineage, TooIntricateError, Value
+from foldwise.reading.sql.lineage import Lineage, TooIntricateError, TracedValue
 from foldwise.reading.sql.queries import Query
 from foldwise.reading.sql.row_order import ROW_NUMBER
 from foldwise.reading.sql.scans import Joinable, further
@@ -32,7 +32,7 @@ def ingredients(
     }
 
 
-def _ingredients_by_lineage(lineage: Lineage, outputs: dict[str, Value]) -> dict[str, tuple[str, ...]]:
+def _ingredients_by_lineage(lineage: Lineage, outputs: dict[str, TracedValue]) -> dict[str, tuple[str, ...]]:
     """Return, for each output, the other columns that go into it, including the keys of its joins."""
     names_by_key = defaultdict(set, {key: {name} for key, name in lineage.names.items()})
     for name, value in outputs.items():
@@ -57,6 +57,6 @@ def _join_keys(lineage: Lineage) -> dict[str, set[int]]:
     return join_keys
 
 
-def _tables_of(value: Value, lineage: Lineage) -> set[str]:
+def _tables_of(value: TracedValue, lineage: Lineage) -> set[str]:
     """Return the further tables whose columns go into the value."""
     return {lineage.further_tables[key] for key in lineage.columns(value) if key in lineage.further_tables}

@@ -24,7 +24,7 @@ MOST_EXAMPLES = 3
 
 
 @dataclass(frozen=True)
-class Join:
+class ObservedJoin:
     """One join of a query, seen from the side whose rows it extends."""
 
     node: Node
@@ -57,7 +57,7 @@ def join_notes(query: Query, tables: Collection[str], database: duckdb.DuckDBPyC
     for join in _joins(query.root, query, tables, ()):
         # A join that reads a row of an outer query, or a recursive one, cannot be run alone.
         with suppress(duckdb.BinderException, duckdb.CatalogException, duckdb.DataError):
-            counter = _Counter(join, database)
+            counter = _MatchCounter(join, database)
             notes += _unmatched_notes(join, counter)
             n_repeated, n_added = counter.repeats()
             if n_added:
@@ -66,7 +66,7 @@ def join_notes(query: Query, tables: Collection[str], database: duckdb.DuckDBPyC
     return list(dict.fromkeys(notes))
 
 
-def _joins(part: Node, query: Query, tables: Collection[str], ctes: Sequence[Node]) -> Iterator[Join]:
+def _joins(part: Node, query: Query, tables: Collection[str], ctes: Sequence[Node]) -> Iterator[ObservedJoin]:
     """Yield the joins to further tables within a part of the query, in the order in which they apply."""
     for entry in part["cte_map"]["map"]:
         yield from _joins(entry["value"]["query_node"], query, tables, ctes)
@@ -86,13 +86,13 @@ def _joins(part: Node, query: Query, tables: Collection[str], ctes: Sequence[Nod
         leader, other = ("right", "left") if right_leads and node["ref_type"] != "ASOF" else ("left", "right")
         partners = [name for name in tables if name.lower() in tables_read(node[other], query)]
         if partners:
-            yield Join(node, leader, listing(partners), part, ctes)
+            yield ObservedJoin(node, leader, listing(partners), part, ctes)
 
 
-class _Counter:
+class _MatchCounter:
     """A counter of a join's matches, which runs the join alone with its leading side's rows numbered."""
 
-    def __init__(self, join: Join, database: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, join: ObservedJoin, database: duckdb.DuckDBPyConnection) -> None:
         self._join = join
         self._database = database
         leader = join.node[join.leader]
@@ -147,7 +147,7 @@ class _Counter:
 _EXAMPLES = f"SELECT DISTINCT example FROM ({{}}) ORDER BY example LIMIT {MOST_EXAMPLES}"
 
 
-def _unmatched_notes(join: Join, counter: _Counter) -> Iterator[Note]:
+def _unmatched_notes(join: ObservedJoin, counter: _MatchCounter) -> Iterator[Note]:
     """Yield a note on the rows for which the join finds no match, if there are any."""
     n_unmatched = counter.unmatched() if join.has_keys else 0
     if not n_unmatched:
@@ -160,14 +160,14 @@ def _unmatched_notes(join: Join, counter: _Counter) -> Iterator[Note]:
         yield Note(f"{found} They are left out. To keep them, write LEFT JOIN.", warning=True)
     elif n_unmatched == counter.n_rows:
         yield Note(
-            f"{found} All that it adds is blank. Check that both sides hold the same keys.", warning=True
+            f"{found} Every joined column is blank. Check that both sides hold the same keys.", warning=True
         )
     else:
-        yield Note(f"{found} What it adds is blank for them.")
+        yield Note(f"{found} The joined columns are blank in those rows.")
 
 
 def _repeated_notes(
-    join: Join, counter: _Counter, n_repeated: int, n_added: int, follows_another: bool
+    join: ObservedJoin, counter: _MatchCounter, n_repeated: int, n_added: int, follows_another: bool
 ) -> Iterator[Note]:
     """Yield a warning on the rows for which the join finds several matches, unless that is intended.
 
@@ -185,7 +185,7 @@ def _repeated_notes(
     )
     if is_grouped:
         yield Note(
-            f"{found} An earlier join does so too, so sums and counts take a row several times. Group each "
+            f"{found} An earlier join also repeats rows, so sums and counts are inflated. Group each "
             "table before it is joined.",
             warning=True,
         )

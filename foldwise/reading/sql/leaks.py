@@ -11,7 +11,14 @@ from dataclasses import replace
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.table import Note, Profile
 from foldwise.reading.engine import sql_names
-from foldwise.reading.sql.lineage import MOST_SCANS, ROWS, Condition, Lineage, TooIntricateError, Value
+from foldwise.reading.sql.lineage import (
+    MOST_SCANS,
+    ROWS,
+    Lineage,
+    TooIntricateError,
+    TracedCondition,
+    TracedValue,
+)
 from foldwise.reading.sql.queries import Query
 from foldwise.reading.sql.ranges import range_of
 from foldwise.reading.sql.windows import Reach
@@ -40,14 +47,16 @@ def with_leaks(
     time: str | None = None,
 ) -> Profile:
     """Return the profile of the query's result, with a `leak` on each column that has one."""
-    names, inputs = ([column.name for column in each.columns] for each in (result, source))
+    names = [column.name for column in result.columns]
+    inputs = [column.name for column in source.columns]
     joined = {name: sql_names(list(table.by_name)) for name, table in tables.items()}
     try:
         lineage = Lineage(query.tree, sql_names(inputs), joined)
     except (TooIntricateError, RecursionError):
         message = (
-            f"The query is nested too deeply, or reads the source over {MOST_SCANS} times, so it was not "
-            "searched for columns that are computed from the target."
+            f"The query is nested too deeply, or reads the source over {MOST_SCANS} times. So it was not "
+            "searched for leakage: columns that are computed from the target. Check that yourself, or "
+            "simplify the query."
         )
         return replace(result, notes=(*result.notes, Note(message, warning=True)))
     values = {each.name: each.value for each in reversed(lineage.outputs)}
@@ -66,27 +75,27 @@ def with_leaks(
         for key, each in zip(lineage.names, input_columns, strict=True)
         if each.kind == "date" or fitting_names(time or "", [each.name])
     }
-    outcome = _Outcome(lineage, targets[0], values.pop(targets[0]), numeric_keys, time_keys)
+    outcome = _LeakFinder(lineage, targets[0], values.pop(targets[0]), numeric_keys, time_keys)
     columns = (
         replace(c, leak=outcome.leak(values[c.name])) if c.name in values else c for c in result.columns
     )
     return replace(result, columns=tuple(columns))
 
 
-class _Outcome:
-    """The target, and the expressions that give it away."""
+class _LeakFinder:
+    """Finds whether a feature is computed from the target, or from an expression that determines it."""
 
     def __init__(
-        self, lineage: Lineage, name: str, target: Value, numeric: set[int], times: set[int]
+        self, lineage: Lineage, name: str, target: TracedValue, numeric: set[int], times: set[int]
     ) -> None:
         self._times = times
         self._lineage = lineage
         self._name = name
         self._target = target
-        self._filters: dict[int, dict[int, Condition]] = defaultdict(dict)
+        self._filters: dict[int, dict[int, TracedCondition]] = defaultdict(dict)
         self._links: dict[tuple[int, int], list[int | None]] = defaultdict(list)
         for condition in lineage.conditions:
-            self._file(condition)
+            self._record(condition)
         places = {scan: self._places(scan) for scan in target.scans}
         # Of a change between two rows, the later row is the one that is not yet known.
         past = {b for a, b in self._links if a in places and places[a].get(b) not in (SAME, LATER)}
@@ -96,11 +105,11 @@ class _Outcome:
         # A target of price / area is not given away by area alone, nor one field of a text by another field.
         self._keys = {target.key} | (self._sources if columns <= numeric else set())
 
-    def leak(self, feature: Value) -> str | None:
+    def leak(self, feature: TracedValue) -> str | None:
         """Return how the feature leaks the target, as a clause to follow its name, or None if it does not."""
         for home, places in self._homes.items():
             known_from = {
-                key: reach.news for (key, scan), reach in self._target.parts.items() if scan == home
+                key: reach.first_unknown for (key, scan), reach in self._target.parts.items() if scan == home
             }
             keys = self._keys | ({feature.key} & self._sources)
             for key, scan, reach in self._readings(feature, home):
@@ -108,7 +117,7 @@ class _Outcome:
                 if key not in keys or key not in known_from or place in (None, EARLIER):
                     continue
                 if reach.last + (place or 0) >= known_from[key]:
-                    later = reach.news + (place or 0) > 0
+                    later = reach.first_unknown + (place or 0) > 0
                     return self._clause(feature, key, later, reach.by or "a join" * (scan not in self._homes))
         return None
 
@@ -120,7 +129,7 @@ class _Outcome:
         is_of_another_branch = any((home, scan) in self._links for home in self._homes)
         return places.get(scan, None if is_of_another_branch else SAME)
 
-    def _readings(self, feature: Value, home: int) -> Iterator[tuple[int, int, Reach]]:
+    def _readings(self, feature: TracedValue, home: int) -> Iterator[tuple[int, int, Reach]]:
         """Yield (expression key, scan, reach) for all that the feature reads, also through its filters."""
         for (key, scan), reach in feature.parts.items():
             yield key, scan, reach
@@ -132,7 +141,7 @@ class _Outcome:
                     for (part, _), inner in condition.whole.parts.items():
                         yield part, scan, inner.then(reach)
 
-    def _clause(self, feature: Value, key: int, later: bool, by: str) -> str:
+    def _clause(self, feature: TracedValue, key: int, later: bool, by: str) -> str:
         """Return the words that say how the feature is computed from the target."""
         if feature.key == key and not later and not by:
             same = key == self._target.key
@@ -142,7 +151,7 @@ class _Outcome:
         clause += f", by {by}" * bool(by)
         return clause + f", and {what} makes the target" * (what != self._name)
 
-    def _file(self, condition: Condition) -> None:
+    def _record(self, condition: TracedCondition) -> None:
         """Record the condition as a filter on one scan, or as a link between each pair of its scans."""
         scans = condition.whole.scans
         if len(scans) == 1:
@@ -158,7 +167,8 @@ class _Outcome:
         A scan has None if the query does not show its order.
         """
         places: dict[int, int | None] = {home: SAME}
-        for scan in (reached := [home]):
+        reached = [home]
+        for scan in reached:
             for (first, second), orders in self._links.items():
                 if first == scan and second not in places:
                     places[second] = _combined_order([places[scan], *orders])
@@ -201,7 +211,7 @@ def _combined_order(orders: list[int | None]) -> int | None:
     return EARLIER if EARLIER in orders else None if None in orders else LATER if LATER in orders else SAME
 
 
-def _order_of_scans(condition: Condition, first: int, second: int) -> int | None:
+def _order_of_scans(condition: TracedCondition, first: int, second: int) -> int | None:
     """Return whether the condition makes the second scan's rows EARLIER, the SAME or LATER than the first's.
 
     Return None if it says nothing about their order.

@@ -27,7 +27,7 @@ class TooIntricateError(Exception):
 
 
 @dataclass(frozen=True)
-class Value:
+class TracedValue:
     """An expression of the query, with the expressions and the rows that go into it.
 
     A scan is one reading of a table: a query that joins the source to itself has two.
@@ -45,33 +45,33 @@ class Value:
         return {scan for _, scan in self.parts}
 
 
-class Field(NamedTuple):
+class TracedColumn(NamedTuple):
     """A column that a table or a subquery offers to the query around it."""
 
     table: str
     name: str
-    value: Value
+    value: TracedValue
     hidden: bool = False  # The second copy of a column in USING, which `*` leaves out.
 
 
-class Condition(NamedTuple):
+class TracedCondition(NamedTuple):
     """One term of a WHERE or an ON."""
 
     kind: str  # DuckDB's name for it, such as COMPARE_LESSTHAN.
-    sides: tuple[Value, ...]  # The two sides of a comparison. Other conditions have none.
-    whole: Value
+    sides: tuple[TracedValue, ...]  # The two sides of a comparison. Other conditions have none.
+    whole: TracedValue
 
 
 @dataclass(frozen=True)
-class Scope:
+class LineageScope:
     """The columns and CTEs that an expression can name."""
 
-    fields: Sequence[Field] = ()
+    fields: Sequence[TracedColumn] = ()
     tables: Mapping[str, Any] = field(default_factory=dict)  # Each CTE, with the scope that it was made in.
-    outer: "Scope | None" = None
-    starred: Sequence[Value] = ()  # What a COLUMNS(...) within the expression stands for.
+    outer: "LineageScope | None" = None
+    starred: Sequence[TracedValue] = ()  # What a COLUMNS(...) within the expression stands for.
 
-    def find(self, names: Sequence[str]) -> Value | None:
+    def find(self, names: Sequence[str]) -> TracedValue | None:
         *path, name = (each.lower() for each in names)
         for each in self.fields:
             if each.name.lower() == name and path[-1:] in ([], [each.table]):
@@ -99,14 +99,14 @@ class Lineage:
         self.further_tables = {key: table for table in tables for key in self._tables[table.lower()]}
         # The source's columns in each expression that holds no window.
         self.plain: dict[int, frozenset[int]] = {key: frozenset([key]) for key in self.names}
-        self.conditions: list[Condition] = []
-        self.outputs = self._query(tree["statements"][0]["node"], Scope())
+        self.conditions: list[TracedCondition] = []
+        self.outputs = self._query(tree["statements"][0]["node"], LineageScope())
 
-    def columns(self, value: Value) -> frozenset[int]:
+    def columns(self, value: TracedValue) -> frozenset[int]:
         """Return the keys of the tables' columns that go into the value."""
         return frozenset(key for key, _ in value.parts if key in self.names)
 
-    def _query(self, node: Node, outer: Scope) -> list[Field]:
+    def _query(self, node: Node, outer: LineageScope) -> list[TracedColumn]:
         for cte in node["cte_map"]["map"]:
             outer = replace(outer, tables={**outer.tables, cte["key"].lower(): (cte["value"], outer)})
         if node["type"] == "SET_OPERATION_NODE":
@@ -116,27 +116,27 @@ class Lineage:
         if node["type"] != "SELECT_NODE":
             return []
         inputs = self._table(node["from_table"], outer)
-        outputs: list[Field] = []
+        outputs: list[TracedColumn] = []
         for item in node["select_list"]:
             # An item may name an earlier one, though a column of that name comes first.
-            outputs += self._item(item, inputs, Scope([*inputs, *outputs], outer.tables, outer))
-        self._note(node["where_clause"], Scope([*inputs, *outputs], outer.tables, outer))
+            outputs += self._item(item, inputs, LineageScope([*inputs, *outputs], outer.tables, outer))
+        self._note(node["where_clause"], LineageScope([*inputs, *outputs], outer.tables, outer))
         rows = _rows_of(each.value for each in inputs)
         return [
             each if each.value.parts else each._replace(value=replace(each.value, parts=rows.parts))
             for each in outputs
         ]
 
-    def _recursive(self, node: Node, outer: Scope) -> list[Field]:
+    def _recursive(self, node: Node, outer: LineageScope) -> list[TracedColumn]:
         """Return the columns of a recursive CTE, as its first rows and one step from them give them."""
         first_rows = {"query_node": node["left"], "aliases": node["aliases"]}
         inner = replace(outer, tables={**outer.tables, node["cte_name"].lower(): (first_rows, outer)})
         return self._stacked("UNION", [self._query(node["left"], outer), self._query(node["right"], inner)])
 
-    def _pivoted(self, node: Node, scope: Scope) -> list[Field]:
+    def _pivoted(self, node: Node, scope: LineageScope) -> list[TracedColumn]:
         """Return the columns of a PIVOT: its groups, and then each aggregate for each listed value."""
         inputs = self._table(node["source"], scope)
-        within = Scope(inputs, scope.tables, scope)
+        within = LineageScope(inputs, scope.tables, scope)
         keys = [self._value(key, within) for pivot in node["pivots"] for key in pivot["pivot_expressions"]]
         consumed = mentions([node["aggregates"], [pivot["pivot_expressions"] for pivot in node["pivots"]]])
         groups = [name.lower() for name in node["groups"]]
@@ -150,25 +150,30 @@ class Lineage:
                 name = f"{heading}_{aggregate['alias']}" if aggregate["alias"] else heading
                 # Each column reads only the rows with its value, as an aggregate with a FILTER does.
                 own_rows = aggregate | {"pivoted": heading}
-                fields.append(Field("", name, self._made("pivot", [self._value(own_rows, within), *keys])))
+                fields.append(
+                    TracedColumn("", name, self._made("pivot", [self._value(own_rows, within), *keys]))
+                )
         return fields
 
-    def _unpivoted(self, node: Node, scope: Scope) -> list[Field]:
+    def _unpivoted(self, node: Node, scope: LineageScope) -> list[TracedColumn]:
         """Return the columns of an UNPIVOT: those that stay, the stacked ones' names, and their values."""
         inputs = self._table(node["source"], scope)
-        within = Scope(inputs, scope.tables, scope)
+        within = LineageScope(inputs, scope.tables, scope)
         [pivot] = node["pivots"]
         entries = [entry["star_expr"] for entry in pivot["entries"]]
         stacked = [each for entry in entries for each in self._item(entry, inputs, within)]
         consumed = {each.name.lower() for each in stacked} | mentions(entries)
         values = [each.value for each in stacked]
         fields = [each for each in inputs if each.name.lower() not in consumed]
-        fields += [Field("", name, Value(self._keys["heading", name])) for name in pivot["unpivot_names"]]
-        return fields + [Field("", name, self._made(name, values)) for name in node["unpivot_names"]]
+        fields += [
+            TracedColumn("", name, TracedValue(self._keys["heading", name]))
+            for name in pivot["unpivot_names"]
+        ]
+        return fields + [TracedColumn("", name, self._made(name, values)) for name in node["unpivot_names"]]
 
-    def _stacked(self, operation: str, tables: Sequence[Sequence[Field]]) -> list[Field]:
+    def _stacked(self, operation: str, tables: Sequence[Sequence[TracedColumn]]) -> list[TracedColumn]:
         """Return the columns of a set operation, such as UNION, given the columns of its branches."""
-        columns: dict[object, list[Field]] = defaultdict(list)
+        columns: dict[object, list[TracedColumn]] = defaultdict(list)
         for table in tables if operation.startswith("UNION") else tables[:1]:
             for place, each in enumerate(table):
                 columns[each.name.lower() if "NAME" in operation else place].append(each)
@@ -176,11 +181,13 @@ class Lineage:
         for alike in columns.values():
             values = [each.value for each in alike]
             same = len({value.key for value in values}) == 1
-            value = Value(values[0].key, _merged_parts(values)) if same else self._made(operation, values)
-            stacked.append(Field("", alike[0].name, value))
+            value = (
+                TracedValue(values[0].key, _merged_parts(values)) if same else self._made(operation, values)
+            )
+            stacked.append(TracedColumn("", alike[0].name, value))
         return stacked
 
-    def _table(self, node: Node, scope: Scope) -> list[Field]:
+    def _table(self, node: Node, scope: LineageScope) -> list[TracedColumn]:
         if node["type"] == "JOIN":
             return self._joined(node, scope)
         name = node.get("table_name", "").lower()
@@ -191,7 +198,8 @@ class Lineage:
             fields = self._unpivoted(node, scope) if node["unpivot_names"] else self._pivoted(node, scope)
         elif node["type"] == "EXPRESSION_LIST":
             fields = [
-                Field("", f"col{k}", self._value(item, scope)) for k, item in enumerate(node["values"][0])
+                TracedColumn("", f"col{k}", self._value(item, scope))
+                for k, item in enumerate(node["values"][0])
             ]
         elif name in scope.tables:
             cte, where = scope.tables[name]
@@ -201,20 +209,23 @@ class Lineage:
             if scan == MOST_SCANS:
                 raise TooIntricateError
             columns = self._tables[name].items()
-            fields = [Field("", each, Value(key, {(key, scan): Reach()})) for key, each in columns]
+            fields = [
+                TracedColumn("", each, TracedValue(key, {(key, scan): Reach()})) for key, each in columns
+            ]
         table = (node["alias"] or name).lower()
         return [each._replace(table=table) for each in _renamed(fields, node.get("column_name_alias", ()))]
 
-    def _joined(self, node: Node, scope: Scope) -> list[Field]:
+    def _joined(self, node: Node, scope: LineageScope) -> list[TracedColumn]:
         left = self._table(node["left"], scope)
-        right = self._table(node["right"], Scope(left, scope.tables, scope))
+        right = self._table(node["right"], LineageScope(left, scope.tables, scope))
         shared = [name.lower() for name in node["using_columns"]]
         if node["ref_type"] == "NATURAL":
-            shared = [each.name.lower() for each in left if Scope(right).find([each.name])]
+            shared = [each.name.lower() for each in left if LineageScope(right).find([each.name])]
         start = len(self.conditions)
-        self._note(node["condition"], Scope([*left, *right], scope.tables, scope))
+        self._note(node["condition"], LineageScope([*left, *right], scope.tables, scope))
         for name in shared:
-            sides = [found for side in (left, right) if (found := Scope(side).find([name]))]
+            found = (LineageScope(side).find([name]) for side in (left, right))
+            sides = [value for value in found if value]
             if len(sides) == 2:
                 self._compare("COMPARE_EQUAL", sides)
         if node["join_type"] in ("SEMI", "ANTI"):
@@ -227,7 +238,7 @@ class Lineage:
             for each in (*left, *right)
         ]
 
-    def _note(self, node: Node | None, scope: Scope) -> None:
+    def _note(self, node: Node | None, scope: LineageScope) -> None:
         """Add each term of a WHERE or an ON to `conditions`."""
         if node is None:
             return
@@ -242,12 +253,12 @@ class Lineage:
                 self._compare(f"COMPARE_{kind}THANOREQUALTO", sides)
         else:
             whole = self._value(node, scope)
-            self.conditions.append(Condition(node["type"], (), whole))
+            self.conditions.append(TracedCondition(node["type"], (), whole))
 
-    def _compare(self, kind: str, sides: Sequence[Value]) -> None:
-        self.conditions.append(Condition(kind, tuple(sides), self._made(kind, sides)))
+    def _compare(self, kind: str, sides: Sequence[TracedValue]) -> None:
+        self.conditions.append(TracedCondition(kind, tuple(sides), self._made(kind, sides)))
 
-    def _item(self, item: Node, inputs: Sequence[Field], scope: Scope) -> list[Field]:
+    def _item(self, item: Node, inputs: Sequence[TracedColumn], scope: LineageScope) -> list[TracedColumn]:
         if item["class"] == "STAR":
             return list(self._star(item, inputs, scope))
         own = list(_outside_subqueries(item))
@@ -258,9 +269,11 @@ class Lineage:
                 one._replace(value=self._value(item, replace(scope, starred=[one.value]))) for one in chosen
             ]
         value = self._value(item, replace(scope, starred=[one.value for one in chosen]))
-        return [Field("", item["alias"] or item.get("column_names", [""])[-1], value)]
+        return [TracedColumn("", item["alias"] or item.get("column_names", [""])[-1], value)]
 
-    def _star(self, star: Node, inputs: Sequence[Field], scope: Scope) -> Iterator[Field]:
+    def _star(
+        self, star: Node, inputs: Sequence[TracedColumn], scope: LineageScope
+    ) -> Iterator[TracedColumn]:
         table = star["relation_name"].lower()
         gone = {("", name.lower()) for name in star["exclude_list"]}
         gone |= {(each["table"].lower(), each["column"].lower()) for each in star["qualified_exclude_list"]}
@@ -271,23 +284,26 @@ class Lineage:
             wanted = each.table == table if table else not each.hidden
             if wanted and not {("", name), (each.table, name)} & gone and matches(each.name, star["expr"]):
                 value = self._value(replaced[name], scope) if name in replaced else each.value
-                yield Field("", renamed.get(name, each.name), value)
+                yield TracedColumn("", renamed.get(name, each.name), value)
 
-    def _value(self, node: Node, scope: Scope) -> Value:
+    def _value(self, node: Node, scope: LineageScope) -> TracedValue:
         if node["class"] == "COLUMN_REF":
             names = node["column_names"]
-            return scope.find(names) or scope.find(names[:1]) or Value(self._keys["unknown", *names])
+            return scope.find(names) or scope.find(names[:1]) or TracedValue(self._keys["unknown", *names])
         if node["class"] == "POSITIONAL_REFERENCE" and node["index"] <= len(scope.fields):
             return scope.fields[node["index"] - 1].value
         if node["class"] == "STAR":
             return scope.starred[0] if len(scope.starred) == 1 else self._made("*", scope.starred)
         if node.get("syntax_type") == "LAMBDA_KEYWORD":
-            parameters = [Field("", name, Value(self._keys["parameter"])) for name in mentions(node["lhs"])]
+            parameters = [
+                TracedColumn("", name, TracedValue(self._keys["parameter"])) for name in mentions(node["lhs"])
+            ]
             scope = replace(scope, fields=parameters, outer=scope)
-        operands: dict[int, Value] = {}
+        operands: dict[int, TracedValue] = {}
         # y.abs() is parsed as the function abs of a schema called y.
         path = node.get("qualified_name", {}).get("path", ())[:-1]
-        if path and (receiver := scope.find(path)):
+        receiver = scope.find(path) if path else None
+        if receiver:
             operands[id(node)] = receiver
 
         def shape(part: Any) -> Any:
@@ -308,7 +324,9 @@ class Lineage:
 
         return self._computed(node, json.dumps(shape(node)), operands, scope)
 
-    def _computed(self, node: Node, shape: str, operands: dict[int, Value], scope: Scope) -> Value:
+    def _computed(
+        self, node: Node, shape: str, operands: dict[int, TracedValue], scope: LineageScope
+    ) -> TracedValue:
         """Return the value of an expression from those of its operands, which are keyed by node id."""
         function = node.get("function_name", "")
         arguments = [each["expression"] for each in node.get("arguments", ())]
@@ -334,11 +352,13 @@ class Lineage:
             return value
         if function == "-" and given[0].running_sum_of == given[1].key:
             return self._made(shape, [_with_changed_reach(given[0], Reach.then, Reach(-1, -1))], plain=False)
-        if given[0].moved is None and not given[1].parts and (step := constant(arguments[1])) is not None:
+        is_simple_shift = given[0].moved is None and not given[1].parts
+        step = constant(arguments[1]) if is_simple_shift else None
+        if step is not None:
             return replace(value, moved=(given[0].key, step if function == "+" else -step))
         return value
 
-    def _window(self, node: Node, shape: str, operands: Mapping[int, Value]) -> Value:
+    def _window(self, node: Node, shape: str, operands: Mapping[int, TracedValue]) -> TracedValue:
         """Return the value of a window function, whose arguments reach the rows of its frame."""
         frame = frame_of(node)
         arguments = [each["expression"] for each in node["arguments"]]
@@ -354,17 +374,17 @@ class Lineage:
         summed = operands[id(arguments[0])].key if is_running_sum else None
         return replace(self._made(shape, values, plain=False), running_sum_of=summed)
 
-    def _made(self, shape: str, operands: Sequence[Value], plain: bool = True) -> Value:
+    def _made(self, shape: str, operands: Sequence[TracedValue], plain: bool = True) -> TracedValue:
         """Return a value computed from the operands. The same shape and operands give the same key."""
         key = self._keys[shape, *(each.key for each in operands)]
         parts = _merged_parts(operands)
-        value = Value(key, parts | {(key, scan): Reach() for _, scan in parts})
+        value = TracedValue(key, parts | {(key, scan): Reach() for _, scan in parts})
         if plain and all(each.key in self.plain or not self.columns(each) for each in operands):
             self.plain[key] = self.columns(value)
         return value
 
 
-def _merged_parts(values: Iterable[Value]) -> dict[tuple[int, int], Reach]:
+def _merged_parts(values: Iterable[TracedValue]) -> dict[tuple[int, int], Reach]:
     """Return the parts of all the values, with the reaches of any shared part combined."""
     parts: dict[tuple[int, int], Reach] = {}
     for value in values:
@@ -372,17 +392,17 @@ def _merged_parts(values: Iterable[Value]) -> dict[tuple[int, int], Reach]:
     return parts
 
 
-def _with_changed_reach(value: Value, step: Any, argument: Any) -> Value:
+def _with_changed_reach(value: TracedValue, step: Any, argument: Any) -> TracedValue:
     """Return the value with `step(reach, argument)` in place of each part's reach."""
-    return Value(value.key, {part: step(reach, argument) for part, reach in value.parts.items()})
+    return TracedValue(value.key, {part: step(reach, argument) for part, reach in value.parts.items()})
 
 
-def _rows_of(values: Iterable[Value]) -> Value:
+def _rows_of(values: Iterable[TracedValue]) -> TracedValue:
     """Return a value that stands for the rows of these values' scans, and for none of their columns."""
-    return Value(ROWS, {(ROWS, scan): Reach() for value in values for scan in value.scans})
+    return TracedValue(ROWS, {(ROWS, scan): Reach() for value in values for scan in value.scans})
 
 
-def _renamed(fields: Sequence[Field], names: Sequence[str]) -> list[Field]:
+def _renamed(fields: Sequence[TracedColumn], names: Sequence[str]) -> list[TracedColumn]:
     return [
         *(each._replace(name=name) for each, name in zip(fields, names, strict=False)),
         *fields[len(names) :],

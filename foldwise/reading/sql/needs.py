@@ -24,7 +24,7 @@ from foldwise.reading.sql.syntax import (
 UNNESTING = ("unnest", "unlist", "generate_subscripts", "regexp_split_to_table")
 
 
-class Extent(IntEnum):
+class ColumnUse(IntEnum):
     """How much of a table matters, beyond the columns that are asked for."""
 
     NAMED = 0
@@ -33,17 +33,19 @@ class Extent(IntEnum):
 
 
 @dataclass(frozen=True)
-class Needs:
+class NeededColumns:
     """The columns that are needed of a table, by name and by place from 0."""
 
     names: frozenset[str] = frozenset()
     places: frozenset[int] = frozenset()
-    extent: Extent = Extent.NAMED
+    column_use: ColumnUse = ColumnUse.NAMED
 
-    def __or__(self, other: "Needs") -> "Needs":
-        return Needs(self.names | other.names, self.places | other.places, max(self.extent, other.extent))
+    def __or__(self, other: "NeededColumns") -> "NeededColumns":
+        return NeededColumns(
+            self.names | other.names, self.places | other.places, max(self.column_use, other.column_use)
+        )
 
-    def by_place(self, names: Sequence[str], query: Node) -> "Needs":
+    def by_place(self, names: Sequence[str], query: Node) -> "NeededColumns":
         """Return what is needed of a query whose first columns are known outside it by these names."""
         places = frozenset(place for place, name in enumerate(names) if name.lower() in self.names)
         if column_names(query) is None:
@@ -51,13 +53,13 @@ class Needs:
         return replace(self, places=self.places | places)
 
 
-EVERY_COLUMN = Needs(extent=Extent.ALL)
+EVERY_COLUMN = NeededColumns(column_use=ColumnUse.ALL)
 
 
-def needed_places(select: Node, needs: Needs, clauses: Any) -> set[int]:
+def needed_places(select: Node, needs: NeededColumns, clauses: Any) -> set[int]:
     """Return the places of the select list's items that the needs, or the select's own clauses, read."""
     items = select["select_list"]
-    if needs.extent == Extent.ALL:
+    if needs.column_use == ColumnUse.ALL:
         return set(range(len(items)))
     places = {*needs.places, *(place for place, item in enumerate(items) if _matters_unnamed(item, needs))}
     places &= set(range(len(items)))
@@ -71,13 +73,13 @@ def needed_places(select: Node, needs: Needs, clauses: Any) -> set[int]:
     return places
 
 
-def _matters_unnamed(item: Node, needs: Needs) -> bool:
+def _matters_unnamed(item: Node, needs: NeededColumns) -> bool:
     """Return whether the item may be needed under a name that it does not show, or makes more rows."""
     if any(node.get("class") == "STAR" or node.get("function_name") in UNNESTING for node in own_nodes(item)):
         return True
     if item_name(item):
         return False
-    if needs.extent == Extent.COMPARED:
+    if needs.column_use == ColumnUse.COMPARED:
         return True
     # DuckDB names such an item by its text, which holds the name of each column in it.
     columns = mentions(item)
@@ -85,21 +87,21 @@ def _matters_unnamed(item: Node, needs: Needs) -> bool:
     return not columns or any(all(column in text for column in columns) for text in texts)
 
 
-def needs_of_tables(select: Node, needs: Needs, clauses: Any) -> Needs:
+def needs_of_tables(select: Node, needs: NeededColumns, clauses: Any) -> NeededColumns:
     """Return what a select needs of its FROM clause, once its unneeded items are blank."""
     expressions = [select["select_list"], clauses]
     names = names_read(expressions)
-    extent = Extent.NAMED
+    column_use = ColumnUse.NAMED
     for item in select["select_list"]:
         if item["class"] == "STAR":
             replaced = lowered(entry["key"] for entry in item["replace_list"])
             names |= needs.names - replaced - lowered(item["exclude_list"])
             names |= lowered(entry["key"]["column"] for entry in item["rename_list"])
-            extent = Extent.ALL if needs.places else needs.extent
+            column_use = ColumnUse.ALL if needs.places else needs.column_use
     tables = {table_alias(table) for table in joined_tables(select["from_table"])}
     if any(_reads_unnamed_columns(node, tables) for node in own_nodes(expressions) if not is_query(node)):
-        extent = Extent.ALL
-    return Needs(names, extent=extent)
+        column_use = ColumnUse.ALL
+    return NeededColumns(names, column_use=column_use)
 
 
 def _reads_unnamed_columns(node: Node, tables: set[str]) -> bool:

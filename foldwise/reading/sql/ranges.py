@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from foldwise.core.span import parse_moment
-from foldwise.reading.sql.lineage import Condition
+from foldwise.reading.sql.lineage import TracedCondition
 
 SECONDS_PER_DAY = 86_400
 
@@ -22,7 +22,7 @@ class Range(NamedTuple):
         return max(self.low, other.low) <= min(self.high, other.high)
 
 
-def range_of(conditions: Iterable[Condition]) -> Range | None:
+def range_of(conditions: Iterable[TracedCondition]) -> Range | None:
     """Return the range that the conditions leave together.
 
     Return None unless each of them compares one and the same expression with a number or a date.
@@ -34,7 +34,7 @@ def range_of(conditions: Iterable[Condition]) -> Range | None:
     return Range(known[0].key, max(each.low for each in known), min(each.high for each in known))
 
 
-def _range(condition: Condition) -> Range | None:
+def _range(condition: TracedCondition) -> Range | None:
     """Return the range that one comparison with a constant leaves, or None for any other condition."""
     if not condition.sides:
         return None

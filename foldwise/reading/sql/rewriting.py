@@ -13,9 +13,9 @@ from operator import or_
 from typing import Any
 
 from foldwise.core.wording import quoted
-from foldwise.reading.sql.filters import Filters, Place, Role, sorted_places
+from foldwise.reading.sql.filters import FilterContext, FilterRole, Filters, sorted_places
 from foldwise.reading.sql.joins import Definition, chooses_partners, leading_side, partner_columns
-from foldwise.reading.sql.needs import EVERY_COLUMN, Extent, Needs, needed_places, needs_of_tables
+from foldwise.reading.sql.needs import EVERY_COLUMN, ColumnUse, NeededColumns, needed_places, needs_of_tables
 from foldwise.reading.sql.queries import Node, Query, mentions
 from foldwise.reading.sql.scans import Joinable, further
 from foldwise.reading.sql.syntax import (
@@ -45,15 +45,15 @@ class Cte:
     """A common table expression, with each table that has named it so far."""
 
     entry: Node
-    uses: list[tuple[Node, Needs, Place]] = field(default_factory=list)
+    uses: list[tuple[Node, NeededColumns, FilterContext]] = field(default_factory=list)
 
 
-Scope = ChainMap[str, Cte]
+LineageScope = ChainMap[str, Cte]
 
 
-def outermost_scope(joinable: Joinable) -> Scope:
+def outermost_scope(joinable: Joinable) -> LineageScope:
     """Return each further table as a CTE of constants, since scoring takes it whole, as training did."""
-    scope: Scope = ChainMap()
+    scope: LineageScope = ChainMap()
     for name, columns in further(joinable).items():
         select = Query.parse(f"SELECT {', '.join(f'NULL AS {quoted(column)}' for column in columns)}")
         scope[name.lower()] = Cte({"key": name, "value": {"query_node": select.root}})
@@ -83,18 +83,18 @@ class Rewriter:
         self._joined_target = joined_target
         self._blank = expression("NULL")
         self._count = expression("count(*)")
-        self.of_source = Needs()  # All that is needed of the source.
+        self.of_source = NeededColumns()  # All that is needed of the source.
         self.compared: set[str] = set()  # The names in the items of each DISTINCT.
         self.grouped_by: set[str] = set()
         self.skipped_key = False  # Whether a GROUP BY or a DISTINCT has lost the target.
 
-    def query(self, query: Node, needs: Needs, place: Place, outer: Scope) -> None:
+    def query(self, query: Node, needs: NeededColumns, place: FilterContext, outer: LineageScope) -> None:
         """Rewrite a query, and then its CTEs, whose uses are known by then."""
         scopes = [outer]
         for entry in query["cte_map"]["map"]:
             scopes.append(scopes[-1].new_child({entry["key"].lower(): Cte(entry)}))
         place = self.filters.modifiers(query, place)
-        needs |= Needs(self._always, frozenset(sorted_places(query)))
+        needs |= NeededColumns(self._always, frozenset(sorted_places(query)))
         if query["type"] == "SELECT_NODE":
             self._select(query, needs, place, scopes[-1])
         elif query["type"] == "SET_OPERATION_NODE":
@@ -108,13 +108,13 @@ class Rewriter:
             entries = [*self._cte(cte, visible), *entries]
         query["cte_map"]["map"] = entries
 
-    def _cte(self, cte: Cte, scope: Scope) -> list[Node]:
+    def _cte(self, cte: Cte, scope: LineageScope) -> list[Node]:
         """Rewrite the CTE, and return its entries: none if it is unused, and otherwise usually one.
 
         If it both feeds other values and gives the final rows, the final rows get a copy of their own.
         """
-        feeding = [use for use in cte.uses if use[2].role == Role.FEEDS and not use[2].partition]
-        final = [use for use in cte.uses if use[2].role != Role.FEEDS or use[2].partition]
+        feeding = [use for use in cte.uses if use[2].role == FilterRole.FEEDS and not use[2].partition]
+        final = [use for use in cte.uses if use[2].role != FilterRole.FEEDS or use[2].partition]
         versions = [(cte.entry, cte.uses)] if cte.uses else []
         if feeding and final and cte.entry["value"]["query_node"]["type"] != "RECURSIVE_CTE_NODE":
             final_copy = copy.deepcopy(cte.entry) | {"key": f"{cte.entry['key']} (all rows)"}
@@ -131,13 +131,15 @@ class Rewriter:
             self.query(body, needs, uses[0][2], scope)
         return [entry for entry, _ in versions]
 
-    def _set_operation(self, query: Node, needs: Needs, place: Place, scope: Scope) -> None:
+    def _set_operation(
+        self, query: Node, needs: NeededColumns, place: FilterContext, scope: LineageScope
+    ) -> None:
         branches = query["children"]
         operation = query["setop_type"].removesuffix("_BY_NAME")
-        needs |= Needs(names_read(query["modifiers"]))
-        is_counted = place.role == Role.FEEDS and not query["setop_all"]
+        needs |= NeededColumns(names_read(query["modifiers"]))
+        is_counted = place.role == FilterRole.FEEDS and not query["setop_all"]
         if operation != "UNION" or is_counted or self._is_distinct(query, place):
-            needs |= Needs(extent=Extent.COMPARED)
+            needs |= NeededColumns(column_use=ColumnUse.COMPARED)
         if operation == query["setop_type"] and not _have_the_same_columns(branches):
             names = column_names(query)
             known = names is not None and all(column_names(branch) is not None for branch in branches)
@@ -146,16 +148,16 @@ class Rewriter:
         for branch in branches:
             self.query(branch, needs, place.feeding(operation), scope)
 
-    def _select(self, select: Node, needs: Needs, place: Place, scope: Scope) -> None:
+    def _select(self, select: Node, needs: NeededColumns, place: FilterContext, scope: LineageScope) -> None:
         """Rewrite a SELECT, taking its clauses from the last that is applied to the first."""
         items = select["select_list"]
         is_grouped = groups_rows(select)
         has_star = column_names(select) is None
         if self._is_distinct(select, place):
-            needs |= Needs(extent=Extent.COMPARED)
+            needs |= NeededColumns(column_use=ColumnUse.COMPARED)
         if has_star and (needs.places or groups_by_all(select)):
             needs = EVERY_COLUMN
-        if needs.extent == Extent.COMPARED:
+        if needs.column_use == ColumnUse.COMPARED:
             needs |= self._compared(items)
 
         select["qualify"] = self.filters.clause("QUALIFY", select["qualify"], place)
@@ -175,7 +177,7 @@ class Rewriter:
             )
 
         definition = partial(_definition, scope)
-        if self._joined_target is not None and place.role == Role.CHOOSES:
+        if self._joined_target is not None and place.role == FilterRole.CHOOSES:
             self._drop_unused_joins(select, needs, late_clauses, definition)
         terms = [
             (term, place.feeding(JOIN) if self._chooses_partners(term, select, definition) else place)
@@ -189,7 +191,9 @@ class Rewriter:
         self._subqueries([select["select_list"], clauses], scope)
         self._table(select["from_table"], needs_of_tables(select, needs, clauses), place, scope)
 
-    def _drop_unused_joins(self, select: Node, needs: Needs, clauses: Any, definition: Definition) -> None:
+    def _drop_unused_joins(
+        self, select: Node, needs: NeededColumns, clauses: Any, definition: Definition
+    ) -> None:
         """Remove the select's joins to further tables that give nothing that is needed.
 
         A trial on a copy comes first, because a WHERE term that picks the partners of a remaining join may
@@ -211,21 +215,21 @@ class Rewriter:
             return False
         return chooses_partners(term, select, definition)
 
-    def _is_distinct(self, query: Node, place: Place) -> bool:
+    def _is_distinct(self, query: Node, place: FilterContext) -> bool:
         """Return whether the query compares whole rows, and the number of rows that are left matters."""
         compares = any(modifier.get("distinct_on_targets") == [] for modifier in query["modifiers"])
-        return compares and place.role == Role.FEEDS
+        return compares and place.role == FilterRole.FEEDS
 
-    def _compared(self, items: list[Node]) -> Needs:
+    def _compared(self, items: list[Node]) -> NeededColumns:
         """Return the items that a comparison of whole rows needs, without any target that can be skipped."""
         places = {place for place, item in enumerate(items) if not _reads_only(item, self._uncompared)}
         self.skipped_key |= len(places) < len(items)
         self.compared |= mentions([items[place] for place in places])
         if any(item["class"] == "STAR" for item in items):
-            return Needs(frozenset(item_name(items[place]) for place in places))
-        return Needs(places=frozenset(places))
+            return NeededColumns(frozenset(item_name(items[place]) for place in places))
+        return NeededColumns(places=frozenset(places))
 
-    def _group_keys(self, select: Node, needs: Needs, clauses: Any) -> Needs:
+    def _group_keys(self, select: Node, needs: NeededColumns, clauses: Any) -> NeededColumns:
         """Take the target out of GROUP BY where it is only carried along, and return the keys that stay."""
         items = select["select_list"]
         read = mentions([clauses, [items[place] for place in needed_places(select, needs, clauses)]])
@@ -236,7 +240,7 @@ class Rewriter:
             ]
             staying = [place for place in keys if not _reads_only(items[place], spare)] or keys
             self.skipped_key |= len(staying) < len(keys)
-            return Needs(places=frozenset(staying))
+            return NeededColumns(places=frozenset(staying))
         keys = select["group_expressions"]
         if len(select["group_sets"]) == 1 and column_names(select) is not None:
             meanings = [key if place_of(key) is None else items[place_of(key) or 0] for key in keys]
@@ -248,7 +252,7 @@ class Rewriter:
                 select["group_expressions"] = remaining
                 select["group_sets"] = [list(range(len(remaining)))]
         places = frozenset(place for place in map(place_of, select["group_expressions"]) if place is not None)
-        return EVERY_COLUMN if places and column_names(select) is None else Needs(places=places)
+        return EVERY_COLUMN if places and column_names(select) is None else NeededColumns(places=places)
 
     def _blank_items(self, select: Node, needed: set[int]) -> None:
         """Blank the items that are not `needed`. Each keeps its place, for GROUP BY 2 or a UNION."""
@@ -261,9 +265,9 @@ class Rewriter:
                     "alias": item["alias"] or item.get("column_names", [f"unused_{place}"])[-1]
                 }
 
-    def _blank_replacements(self, select: Node, needs: Needs, clauses: Any) -> None:
+    def _blank_replacements(self, select: Node, needs: NeededColumns, clauses: Any) -> None:
         """Blank the unneeded values in `* REPLACE (...)`."""
-        if needs.extent != Extent.NAMED:
+        if needs.column_use != ColumnUse.NAMED:
             return
         stars = [item for item in select["select_list"] if item["class"] == "STAR" and not item["columns"]]
         others = [item for item in select["select_list"] if item["class"] != "STAR"]
@@ -273,13 +277,13 @@ class Rewriter:
             if entry["key"].lower() not in read:
                 entry["value"] = self._blank
 
-    def _subqueries(self, expressions: Any, scope: Scope) -> None:
+    def _subqueries(self, expressions: Any, scope: LineageScope) -> None:
         for node in own_nodes(expressions):
             if node.get("class") == "SUBQUERY":
-                needs = Needs() if node["subquery_type"] == "EXISTS" else EVERY_COLUMN
-                self.query(node["subquery"]["node"], needs, Place().feeding(SUBQUERY), scope)
+                needs = NeededColumns() if node["subquery_type"] == "EXISTS" else EVERY_COLUMN
+                self.query(node["subquery"]["node"], needs, FilterContext().feeding(SUBQUERY), scope)
 
-    def _table(self, table: Node, needs: Needs, place: Place, scope: Scope) -> None:
+    def _table(self, table: Node, needs: NeededColumns, place: FilterContext, scope: LineageScope) -> None:
         self.filters.sample(table, place)
         aliases = table.get("column_name_alias")
         if aliases:
@@ -298,10 +302,10 @@ class Rewriter:
         elif table["table_name"].lower() == "source":
             self.of_source |= needs
 
-    def _join(self, join: Node, needs: Needs, place: Place, scope: Scope) -> None:
+    def _join(self, join: Node, needs: NeededColumns, place: FilterContext, scope: LineageScope) -> None:
         leader = leading_side(join, partial(_definition, scope))
         self._subqueries(join["condition"], scope)
-        needs |= Needs(
+        needs |= NeededColumns(
             lowered(join["using_columns"]) | names_read([join["condition"], join.get("ranking_expression")])
         )
         if join["ref_type"] == "NATURAL":
@@ -311,25 +315,25 @@ class Rewriter:
                 join[side], needs, place.shaping(JOIN) if side == leader else place.feeding(JOIN), scope
             )
             # A subquery on the right may read the columns on its left.
-            needs |= Needs(names_read(join[side]))
+            needs |= NeededColumns(names_read(join[side]))
 
-    def _pivot(self, pivot: Node, needs: Needs, place: Place, scope: Scope) -> None:
-        needs |= Needs(names_read([pivot["aggregates"], pivot["pivots"]]) | lowered(pivot["groups"]))
+    def _pivot(self, pivot: Node, needs: NeededColumns, place: FilterContext, scope: LineageScope) -> None:
+        needs |= NeededColumns(names_read([pivot["aggregates"], pivot["pivots"]]) | lowered(pivot["groups"]))
         if not pivot["unpivot_names"]:
             # PIVOT groups by every column that it does not name.
-            needs |= Needs(extent=Extent.NAMED if pivot["groups"] else Extent.COMPARED)
+            needs |= NeededColumns(column_use=ColumnUse.NAMED if pivot["groups"] else ColumnUse.COMPARED)
             place = place.feeding("PIVOT")
         elif any(node.get("class") == "STAR" for node in own_nodes(pivot["pivots"])):
             needs = EVERY_COLUMN
         self._table(pivot["source"], needs, replace(place, partition=frozenset()), scope)
 
 
-def _named_cte(scope: Scope, table: Node) -> Cte | None:
+def _named_cte(scope: LineageScope, table: Node) -> Cte | None:
     is_bare_name = table["type"] == "BASE_TABLE" and not table["schema_name"]
     return scope.get(table["table_name"].lower()) if is_bare_name else None
 
 
-def _definition(scope: Scope, table: Node) -> Node | None:
+def _definition(scope: LineageScope, table: Node) -> Node | None:
     """Return the query behind a subquery or a CTE's name, and None for any other table."""
     if table["type"] == "SUBQUERY":
         return table["subquery"]["node"]
@@ -337,12 +341,13 @@ def _definition(scope: Scope, table: Node) -> Node | None:
     return cte.entry["value"]["query_node"] if cte else None
 
 
-def _shared_columns(join: Node, scope: Scope) -> Needs:
+def _shared_columns(join: Node, scope: LineageScope) -> NeededColumns:
     """Return at least the columns that a NATURAL JOIN compares."""
     for side in "right", "left":
         body = _definition(scope, join[side])
-        if body and (names := column_names(body)):
-            return Needs(frozenset(names))
+        names = column_names(body) if body else None
+        if body and names:
+            return NeededColumns(frozenset(names))
     return EVERY_COLUMN
 
 

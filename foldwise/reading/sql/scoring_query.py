@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from foldwise.core.wording import listing
 from foldwise.reading.engine import sql_names
-from foldwise.reading.sql.filters import Filters, KeptFilter, Place, Role
-from foldwise.reading.sql.needs import Extent, Needs
+from foldwise.reading.sql.filters import FilterContext, FilterRole, Filters, KeptFilter
+from foldwise.reading.sql.needs import ColumnUse, NeededColumns
 from foldwise.reading.sql.queries import Node, Query, mentions, nodes
 from foldwise.reading.sql.rewriting import Rewriter, outermost_scope
 from foldwise.reading.sql.scans import further, further_columns, reads_source
@@ -25,7 +25,7 @@ class ScoringQuery:
     kept: tuple[KeptFilter, ...]
     # The names that it asks the source for. In a join, some of them belong to the other table.
     reads: frozenset[str]
-    extent: Extent  # How much it reads of the source's other columns.
+    column_use: ColumnUse  # How much it reads of the source's other columns.
     keyed_by: frozenset[str]  # The names that a DISTINCT or a GROUP BY cannot do without.
     # Whether it has left the target out of a filter, a GROUP BY or a DISTINCT that feeds other values.
     skips_target: bool
@@ -43,7 +43,7 @@ def for_scoring(
     present: Collection[str],
     target: str | None = None,
     needs_target: bool | None = None,
-    final_filters: Role = Role.CHOOSES,
+    final_filters: FilterRole = FilterRole.CHOOSES,
     joinable: Mapping[str, Sequence[str]] = {},
 ) -> ScoringQuery:
     """Return the query that makes the `wanted` columns from a source that has the `present` ones.
@@ -63,14 +63,19 @@ def for_scoring(
     rewriter = Rewriter(filters, always, ungrouped, skipped, joined_target if joinable else None)
 
     rewritten = Query.parse(query.sql)
-    rewriter.query(rewritten.root, Needs(lowered(wanted)), Place(final_filters), outermost_scope(joinable))
+    rewriter.query(
+        rewritten.root,
+        NeededColumns(lowered(wanted)),
+        FilterContext(final_filters),
+        outermost_scope(joinable),
+    )
     tables = rewritten.among(further(joinable))
     _drop_absent_from_stars(rewritten.root, present_names | further_columns(tables) | given_names(query))
     return ScoringQuery(
         query=Query(as_text(rewritten.tree), rewritten.tree),
         kept=tuple(reversed(filters.kept)),
         reads=rewriter.of_source.names,
-        extent=rewriter.of_source.extent,
+        column_use=rewriter.of_source.column_use,
         keyed_by=frozenset(rewriter.compared | (rewriter.grouped_by if needs_target else set())),
         skips_target=filters.skipped_blank_target or rewriter.skipped_key,
         tables=tuple(tables),
@@ -131,7 +136,8 @@ def _numbered_by_duckdb(query: Query, wanted: Collection[str], present: Collecti
     """Return the columns that are asked for under a numbered name, as a second `x` is under `x_1`."""
     own = lowered(present).union(dict(query.definitions))
     asked = (lowered(wanted) | query.mentioned) - own
-    stems = {numbered[1] for name in asked if (numbered := re.fullmatch(r"(.+)[_:]\d+", name))}
+    numbered = (re.fullmatch(r"(.+)[_:]\d+", name) for name in asked)
+    stems = {match[1] for match in numbered if match}
     return lowered([*stems, *set(sql_names(list(present))).difference(present)])
 
 

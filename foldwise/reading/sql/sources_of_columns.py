@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from foldwise.core.table import Column
 from foldwise.reading.sql.derived import Derivation
-from foldwise.reading.sql.needs import Extent
+from foldwise.reading.sql.needs import ColumnUse
 from foldwise.reading.sql.queries import Query, aggregate_functions, mentions, nodes
 from foldwise.reading.sql.row_order import order_as_source
 from foldwise.reading.sql.scoring_query import depends_on_other_rows
@@ -28,7 +28,7 @@ def sources_of_columns(
 def _sources(derivation: Derivation, present: Sequence[str]) -> list[str] | None:
     """Return the source's columns that the derivation reads, or None if one row of them is not enough."""
     plan = derivation.plan(present)
-    if plan.tables or depends_on_other_rows(plan.query) or plan.extent == Extent.COMPARED:
+    if plan.tables or depends_on_other_rows(plan.query) or plan.column_use == ColumnUse.COMPARED:
         return None
     joins = any(node.get("type") == "JOIN" for node in nodes(plan.query.tree))
     if joins and not order_as_source(plan.query.root):

@@ -7,7 +7,7 @@ no outcome yet.
 from collections.abc import Callable
 from typing import Any
 
-from foldwise.reading.sql.needs import Extent, Needs, needed_places
+from foldwise.reading.sql.needs import ColumnUse, NeededColumns, needed_places
 from foldwise.reading.sql.queries import Node, nodes
 from foldwise.reading.sql.syntax import conjuncts, expression, item_name, joined_tables, lowered, table_alias
 
@@ -15,12 +15,14 @@ from foldwise.reading.sql.syntax import conjuncts, expression, item_name, joined
 PartnerColumns = Callable[[Node], frozenset[str] | None]
 
 
-def drop_unused_joins(select: Node, needs: Needs, clauses: Any, partner_columns: PartnerColumns) -> None:
+def drop_unused_joins(
+    select: Node, needs: NeededColumns, clauses: Any, partner_columns: PartnerColumns
+) -> None:
     """Remove, in place, the select's joins to further tables whose columns are not read.
 
     The select's filters must only choose final rows. `clauses` are its other clauses that stay.
     """
-    if needs.extent != Extent.NAMED or needs.places:
+    if needs.column_use != ColumnUse.NAMED or needs.places:
         return
     for join in _joins(select["from_table"]):
         for side in ("left", "right") if join["join_type"] == "INNER" else ():
@@ -57,7 +59,7 @@ def _take_keys_from(other: Node, partner: Node, join: Node, select: Node) -> Non
 
 
 def _unused_side(
-    select: Node, needs: Needs, clauses: Any, partner_columns: PartnerColumns
+    select: Node, needs: NeededColumns, clauses: Any, partner_columns: PartnerColumns
 ) -> tuple[Node, str] | None:
     """Return a join and its side, "left" or "right", that can be removed, or None if there is none."""
     joins = _joins(select["from_table"])
@@ -94,7 +96,7 @@ def _is_read(
     columns: frozenset[str],
     keys: frozenset[str],
     select: Node,
-    needs: Needs,
+    needs: NeededColumns,
     clauses: Any,
     joins: list[Node],
 ) -> bool:

@@ -12,23 +12,29 @@ class Reach(NamedTuple):
 
     # The first of them that is not yet known once the row before has passed: 1 for a sum of the next
     # seven rows, 0 for a mean of all rows, and -1 for a mean of earlier ones.
-    news: float = 0
+    first_unknown: float = 0
     last: float = 0  # The latest of them.
     by: str = ""  # The step that brings in other rows, in words.
 
     def then(self, step: "Reach") -> "Reach":
         """Return the reach after a further step, such as a window over this value."""
-        return Reach(self.news + step.news, self.last + step.last, self.by if self.last > 0 else step.by)
+        return Reach(
+            self.first_unknown + step.first_unknown,
+            self.last + step.last,
+            self.by if self.last > 0 else step.by,
+        )
 
     def pooled(self, aggregate: str) -> "Reach":
         """Return the reach after an aggregate over a group, whose rows include each other's neighbours."""
         return Reach(
-            max(self.news, 0), max(self.last, 0), f"{aggregate.removesuffix('_star')}() over a group"
+            max(self.first_unknown, 0), max(self.last, 0), f"{aggregate.removesuffix('_star')}() over a group"
         )
 
     def beside(self, other: "Reach") -> "Reach":
         """Return the reach of a value that is computed from both this and the other."""
-        return max(self, other, key=lambda reach: reach.last)._replace(news=max(self.news, other.news))
+        return max(self, other, key=lambda reach: reach.last)._replace(
+            first_unknown=max(self.first_unknown, other.first_unknown)
+        )
 
 
 def frame_of(window: Node) -> Reach:
@@ -46,7 +52,8 @@ def frame_of(window: Node) -> Reach:
         )
         by = f"{function}() over a window"
     if orders and all(order["type"] == "DESCENDING" for order in orders):
-        first, last, by = -last, -first, f"{by} in descending order"
+        first, last = -last, -first
+        by = f"{by} in descending order"
     if window["exclude_clause"] in ("CURRENT_ROW", "GROUP") and first <= 0 <= last:
         return Reach(1, last, by) if last else Reach(-1, -1, by)
     return Reach(last if last < 0 else max(first, 0), last, by)

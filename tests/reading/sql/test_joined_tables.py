@@ -160,7 +160,9 @@ def test_a_join_that_is_grouped_is_pointed_out_only_where_a_second_one_inflates_
     query = "SELECT k, sum(a.v) AS total FROM source JOIN a USING (k) {} GROUP BY k"
 
     assert joined(source, query.format(""), a=many)[2] == ""
-    assert "take a row several times" in joined(source, query.format("JOIN b USING (k)"), a=many, b=many)[2]
+    assert (
+        "sums and counts are inflated" in joined(source, query.format("JOIN b USING (k)"), a=many, b=many)[2]
+    )
 
 
 def test_a_join_that_cannot_be_counted_alone_still_runs():
@@ -175,7 +177,7 @@ def test_a_join_that_cannot_be_counted_alone_still_runs():
 def test_keys_that_match_nothing_are_named():
     source, other = pd.DataFrame({"k": ["x1", "x2"]}), pd.DataFrame({"k": ["y1", "y2"], "v": [1, 2]})
 
-    assert "All that it adds is blank" in joined(source, "FROM source LEFT JOIN o USING (k)", o=other)[2]
+    assert "Every joined column is blank" in joined(source, "FROM source LEFT JOIN o USING (k)", o=other)[2]
     with pytest.raises(foldwise.InputError, match="no match for 2 of 2 rows, with keys such as 'x1'"):
         joined(source, "FROM source JOIN o USING (k)", o=other)
 

@@ -15,7 +15,7 @@ from foldwise.reading.engine import as_source, sql_names
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.sql.detail_columns import detail_columns
 from foldwise.reading.sql.execution import joinable_columns
-from foldwise.reading.sql.needs import Extent
+from foldwise.reading.sql.needs import ColumnUse
 from foldwise.reading.sql.queries import Query
 from foldwise.reading.sql.scoring_query import for_scoring, made_of, target_columns
 from foldwise.reading.sql.syntax import as_text
@@ -47,7 +47,7 @@ def with_scoring_needs(
 
     plan = for_scoring(query, [column.name for column in others], inputs, target, joinable=joinable)
     # The order of columns also decides which of x and X the query knows as X_2.
-    is_named = plan.extent == Extent.NAMED and sql_names(inputs) == list(inputs)
+    is_named = plan.column_use == ColumnUse.NAMED and sql_names(inputs) == list(inputs)
     whole_row = () if is_named else inputs
     details = detail_columns(query, source, result)
     columns = (
@@ -75,7 +75,7 @@ def _needs_target(
     plan = for_scoring(
         query, wanted, [column.name for column in inputs], target, needs_target=False, joinable=joinable
     )
-    if not plan.skips_target and plan.extent == Extent.NAMED:
+    if not plan.skips_target and plan.column_use == ColumnUse.NAMED:
         return None
     spare = target_columns(query, target) - plan.reads
     present = [column.name for column in inputs if column.name.lower() not in spare]
