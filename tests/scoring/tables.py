@@ -4,16 +4,19 @@ import zlib
 
 import numpy as np
 import pandas as pd
+import pytest
 
-import foldwise
-from foldwise.api.inputs import experiment_of
+from foldwise.api import _parse_arguments, _unstored_result
 from foldwise.core.evaluation import cross_validate
 from foldwise.core.models.catalogue import MODELS
+from foldwise.core.result import Result
 from foldwise.core.training.study import prepare
 from foldwise.core.wording import quoted
 from foldwise.reading.sources import open_table
+from foldwise.results.given_tables import path_or_frame
 from tests.tables import houses
 
+SLOW = pytest.mark.slow
 AWKWARD = [
     "area (m²)",
     'say "when"',
@@ -142,10 +145,18 @@ DERIVING = (
 
 def fitted(source, **keys):
     """A result without its checks, which would take most of the time and change no score."""
-    frame = source if isinstance(source, pd.DataFrame) else None
-    experiment = experiment_of(source, keys)
-    with open_table(experiment, frame) as typed:
-        return foldwise.Result(cross_validate(prepare(typed, experiment)), {})
+    experiment, frame, frames = _parse_arguments(path_or_frame(source), keys)
+    with open_table(experiment, frame, frames) as typed:
+        unchecked = Result(cross_validate(prepare(typed, experiment)), {})
+    return _unstored_result(unchecked, experiment, frame, frames)
+
+
+def quick_at(places, cases):
+    """Return the cases of a sweep. Those at these places run by default, and the others are slow."""
+    return [
+        case if place in places else pytest.param(*(case if isinstance(case, tuple) else [case]), marks=SLOW)
+        for place, case in enumerate(cases)
+    ]
 
 
 def trained(case, folder, with_query=False):

@@ -10,7 +10,6 @@ import pytest
 import sqlglot
 
 import foldwise
-from foldwise.export.sql.dialects import DIALECTS
 from tests.scoring.engines import ENGINES, assert_same_scores, exported
 from tests.scoring.tables import PORTABLE_QUERIES, fitted, listings, trained
 
@@ -63,7 +62,8 @@ EXPRESSIONS = {
 }
 
 
-def visits():
+@cache
+def _visits():
     """Rows with blanks, words in both cases, large codes, and times across a change of the clocks."""
     random = np.random.default_rng(0)
     moments = pd.date_range("2024-02-25", periods=N_ROWS, freq="157min", tz="America/New_York")
@@ -81,6 +81,10 @@ def visits():
             "y": random.normal(size=N_ROWS),
         }
     )
+
+
+def visits():
+    return _visits().copy()
 
 
 def model(frame, **keys):
@@ -223,7 +227,8 @@ def test_any_other_function_is_refused_by_name(expression, tmp_path):
 
 @pytest.mark.parametrize("group", EXPRESSIONS)
 def test_bigquery_and_snowflake_get_only_what_their_manuals_allow(group, tmp_path):
-    statements = {name: exported(model_of(*EXPRESSIONS[group]), tmp_path, name) for name in DIALECTS}
+    result = model_of(*EXPRESSIONS[group])
+    statements = {name: exported(result, tmp_path, name) for name in ("bigquery", "snowflake")}
 
     for name in "bigquery", "snowflake":
         assert isinstance(sqlglot.parse_one(statements[name], name), sqlglot.exp.Select)

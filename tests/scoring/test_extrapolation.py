@@ -1,21 +1,23 @@
 """`predict` names the rows beyond a curve that was still moving, and no others."""
 
 import warnings
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 
-import foldwise
+from tests.scoring.tables import fitted
 
 
+@cache
 def trained(model, **keys):
     random = np.random.default_rng(0)
     day = np.arange(1_200) * 1.25
     area = random.uniform(40, 200, len(day))
     y = 100 + 30 * day / 365 + 0.5 * np.minimum(area, 120) + random.normal(0, 3, len(day))
     frame = pd.DataFrame({"day": day, "area": area, "noise": random.normal(size=len(day)), "y": y})
-    return foldwise.evaluate(frame, target="y", model=model, folds=2, **keys)
+    return fitted(frame, target="y", model=model, folds=2, **keys)
 
 
 def said(result, **cells):
@@ -61,7 +63,7 @@ def test_rows_further_along_a_trend_than_training_spanned_are_named():
 def test_a_date_is_named_in_days():
     days = pd.date_range("2020-01-01", periods=500)
     frame = pd.DataFrame({"day": days, "y": np.arange(500.0) + np.random.default_rng(0).normal(size=500)})
-    result = foldwise.evaluate(frame, target="y", model="additive", params={"shape": "steps"}, folds=2)
+    result = fitted(frame, target="y", model="additive", params={"shape": "steps"}, folds=2)
     [warning] = said(result, day=["2021-05-18", "2023-01-01"])
     assert "after its training range in 1 row, as far as 2023-01-01: row 2." in warning
     assert "2021-05-14" in warning

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import foldwise
 from foldwise import InputError
 from tests.scoring.engines import ENGINES, exported
 from tests.scoring.tables import fitted
@@ -77,7 +76,7 @@ def test_keys_that_one_table_holds_as_numbers_still_find_their_rows(tmp_path):
     customers = pd.DataFrame({"id": [f"{each:05}" for each in ids], "y": ids % 7 + 1})
     orders = customers.loc[customers.index.repeat(customers.y), ["id"]]
     tables = {"orders": {"source": orders, "key": "id"}}
-    result = foldwise.evaluate(customers, id="id", tables=tables, **EXACT)
+    result = fitted(customers, id="id", tables=tables, **EXACT)
     loaded = {"source": customers, "orders": orders.astype(int)}
 
     found = ENGINES["duckdb"](exported(result, tmp_path), loaded).sort_values("id")

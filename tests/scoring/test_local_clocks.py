@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import foldwise
 from foldwise.core.checks.searches.sample_table import SampleTable
 from foldwise.core.data.clocks import offset_column
 from foldwise.core.data.features import local_days
@@ -17,6 +16,7 @@ from foldwise.core.experiment import Experiment
 from foldwise.reading.snapshots import open_snapshot, write_snapshot
 from foldwise.reading.sources import open_table
 from foldwise.saved_model import pipeline_of
+from tests.scoring.tables import fitted
 
 NEW_YORK = "America/New_York"
 # The first three are one instant, so only the row can tell their clocks apart.
@@ -107,7 +107,7 @@ def rush_hours(zones, n=600):
 
 
 def trained_in(*zones, **keys):
-    return foldwise.evaluate(rush_hours(zones), target="y", model="additive", folds=2, **keys)
+    return fitted(rush_hours(zones), target="y", model="additive", folds=2, **keys)
 
 
 def scored(result, cells):
@@ -172,7 +172,7 @@ def test_a_model_of_several_zones_learns_their_clocks_and_refuses_utc():
 def test_rows_like_trainings_show_no_drift_in_their_hours():
     frame = rush_hours([NEW_YORK], n=1_500)
     frame = frame[frame["at"].str[11:13].between("06", "12")]
-    result = foldwise.evaluate(frame, target="y", model="additive", folds=2)
+    result = fitted(frame, target="y", model="additive", folds=2)
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         result.predict(frame)

@@ -14,6 +14,7 @@ from foldwise.core.preprocessing.steps import STEPS
 from foldwise.core.preprocessing.steps.step import Step
 from foldwise.saved_model import save_model
 from tests.scoring.engines import ENGINES, assert_same_scores, exported
+from tests.scoring.tables import fitted, quick_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -39,18 +40,18 @@ def waves(seed, n=400):
     return pd.DataFrame({"phase": phase, "height": height, "shore": shore, "level": level})
 
 
-def trained_with(step, **keys):
+def trained_with(step, train=fitted, **keys):
     """The step is gone again by the time that the result is used."""
     STEPS.append(step)
     try:
-        return foldwise.evaluate(waves(0), target="level", folds=2, **keys)
+        return train(waves(0), target="level", folds=2, **keys)
     finally:
         STEPS.remove(step)
 
 
-@pytest.mark.parametrize("model", ["ridge", "additive", "boosting"])
+@pytest.mark.parametrize("model", quick_at({0}, ["ridge", "additive", "boosting"]))
 def test_every_route_scores_and_explains_it(model, tmp_path):
-    result = trained_with(Swell(), model=model)
+    result = trained_with(Swell(), foldwise.evaluate, model=model)
     new = waves(1, 100).assign(shore=lambda rows: rows.shore.mask(rows.index % 9 == 0, "east"))
 
     scores = result.predict(new, explain=True)

@@ -11,18 +11,17 @@ import pytest
 import sqlglot
 from mlflow.pyfunc.scoring_server import infer_and_parse_data
 
-import foldwise
 from foldwise.export.sql.dialects import DIALECTS
 from foldwise.saved_model import save_model
 from tests.scoring.engines import ENGINES, assert_same_scores, exported
-from tests.scoring.tables import CASES, keys_of, trained, untidy
+from tests.scoring.tables import CASES, fitted, keys_of, trained, untidy
 from tests.tables import houses, keys_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 # These few run with the quick tests.
-QUICK = {("powers", True), ("curves of two classes", True), ("steps", False), ("tree of classes", False)}
+QUICK = {("curves of two classes", True), ("exposure", False)}
 ROUTES = [
     pytest.param(case, with_query, marks=() if (case, with_query) in QUICK else pytest.mark.slow)
     for case in CASES
@@ -37,11 +36,12 @@ def test_every_route_gives_the_same_score(case, with_query, tmp_path):
     save_model(result.evidence, tmp_path / "model")
     served = mlflow.pyfunc.load_model(str(tmp_path / "model"))
     request = infer_and_parse_data({"dataframe_records": json.loads(parsed.to_json(orient="records"))})
+    statements = {dialect: exported(result, tmp_path, dialect) for dialect in ENGINES}
 
     for frame in (cells, parsed):
         assert_same_scores(result.predict(frame), expected)
         for dialect, run in ENGINES.items():
-            assert_same_scores(run(exported(result, tmp_path, dialect), frame), expected)
+            assert_same_scores(run(statements[dialect], frame), expected)
     outputs = expected.filter(regex=r"^(prediction|pc\d+)$")
     for frame in (cells, parsed, request):
         assert_same_scores(pd.DataFrame(served.predict(frame), columns=outputs.columns), outputs)
@@ -59,11 +59,15 @@ def test_every_route_gives_the_same_score(case, with_query, tmp_path):
     assert len(set(encoded.get_feature_names_out())) == encoded.transform(parsed).shape[1]
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
-def test_every_dialect_parses_as_one_select_and_passes_through_dbts_templates(dialect, tmp_path):
+@pytest.fixture(scope="module")
+def awkward():
     table, _, names = untidy(0, 100)
-    result = foldwise.evaluate(table, **keys_of("logistic", names, target="band"))
-    sql = exported(result, tmp_path, dialect, table="{{ ref('houses') }}")
+    return fitted(table, **keys_of("logistic", names, target="band"))
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_every_dialect_parses_as_one_select_and_passes_through_dbts_templates(awkward, dialect, tmp_path):
+    sql = exported(awkward, tmp_path, dialect, table="{{ ref('houses') }}")
 
     (statement,) = sqlglot.parse(jinja2.Template(sql).render(ref="shop.{}".format), dialect)
 
@@ -76,9 +80,7 @@ def test_every_dialect_parses_as_one_select_and_passes_through_dbts_templates(di
 def dated():
     frame = houses().assign(listed=pd.date_range("2020-01-01", periods=240).strftime("%d/%m/%Y"))
     features = ["area", "age", "listed"]
-    return frame, foldwise.evaluate(
-        frame, **keys_for("ols", features=features, params={"transform": {"area": "log"}})
-    )
+    return frame, fitted(frame, **keys_for("ols", features=features, params={"transform": {"area": "log"}}))
 
 
 def test_the_pipeline_reads_day_and_month_in_trainings_order(dated):
@@ -122,7 +124,7 @@ def test_sql_refuses_a_cell_that_it_cannot_read(dated, dialect, tmp_path):
 
 def test_levels_that_differ_only_as_numbers_stay_apart(tmp_path):
     frame = houses().assign(town=np.resize(["1", "01", "Ash", "ASH ", "Ash", "2"], 240))
-    result = foldwise.evaluate(frame, **keys_for("ols"))
+    result = fitted(frame, **keys_for("ols"))
     rows = pd.read_csv(io.StringIO(frame.replace("2", "2.0").to_csv()), index_col=0)
     expected = result.predict(frame)
 

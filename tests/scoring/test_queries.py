@@ -8,18 +8,18 @@ import sqlglot
 import foldwise
 from foldwise.export.sql.dialects import DIALECTS
 from tests.scoring.engines import ENGINES, assert_same_scores, exported
-from tests.scoring.tables import PORTABLE_QUERIES, listings
+from tests.scoring.tables import PORTABLE_QUERIES, fitted, listings, quick_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def trained(query):
-    result = foldwise.evaluate(listings(), target="price", id="House No", query=query, folds=2)
+    result = fitted(listings(), target="price", id="House No", query=query, folds=2)
     new = listings().drop(columns="price")
     return result, new, result.predict(new)
 
 
-@pytest.mark.parametrize("query", PORTABLE_QUERIES)
+@pytest.mark.parametrize("query", quick_at({1, 4}, PORTABLE_QUERIES))
 def test_derived_columns_agree_and_every_row_is_scored(query, tmp_path):
     result, new, expected = trained(query)
 
@@ -48,7 +48,7 @@ def test_a_query_that_groups_rows_keeps_its_filter(tmp_path):
     query = (
         "SELECT street, avg(price) price, avg(area) size, count(*) n FROM source WHERE rooms > 1 GROUP BY 1"
     )
-    result = foldwise.evaluate(frame, target="price", id="street", query=query, folds=2)
+    result = fitted(frame, target="price", id="street", query=query, folds=2)
 
     for dialect, run in ENGINES.items():
         found = run(exported(result, tmp_path, dialect), frame.drop(columns="price"))

@@ -12,7 +12,7 @@ from foldwise.reading.sources import open_table
 from tests.evidence import with_data
 from tests.scoring.engines import ENGINES, exported
 from tests.scoring.generated_queries import QueryBuilder, orders
-from tests.scoring.tables import fitted
+from tests.scoring.tables import fitted, quick_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -61,9 +61,7 @@ def as_stored_before(result):
     return foldwise.Result(with_data(replace(evidence, model=model), profile=profile), {})
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 36))]
-)
+@pytest.mark.parametrize("seed", quick_at({0, 1}, range(36)))
 def test_scoring_the_training_table_gives_every_training_row_its_features(seed, tmp_path):
     query = QueryBuilder(seed).query()
     result, expected = trained(query)

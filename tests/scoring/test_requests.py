@@ -230,6 +230,7 @@ def test_the_saved_model_runs_its_own_copy_of_the_code_and_holds_no_row(served):
         assert not [name for name in record.namelist() if name.endswith(".parquet")]
 
 
+@pytest.mark.slow
 def test_models_that_carry_different_code_each_run_their_own(served, tmp_path, monkeypatch):
     result, model, _ = served
     sources = carried_code._sources()

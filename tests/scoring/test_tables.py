@@ -11,6 +11,7 @@ import pytest
 
 import foldwise
 from tests.scoring.deliveries import N_SCORED, deliveries, delivery_model
+from tests.scoring.tables import fitted
 from tests.tables import houses, keys_for, policies
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -40,9 +41,10 @@ def share(entries, cell, suffix):
 
 def added_up(sheet, values, frame):
     totals = np.full(len(frame), values[0])
+    rows = frame.to_dict("records")
     for columns, entries in sheet[1:].groupby([*sheet.filter(like="column")], dropna=False):
-        for place, (_, row) in enumerate(frame.iterrows()):
-            named = [(name, end) for name, end in zip(columns, ("", "_2"), strict=False) if pd.notna(name)]
+        named = [(name, end) for name, end in zip(columns, ("", "_2"), strict=False) if pd.notna(name)]
+        for place, row in enumerate(rows):
             shares = np.prod([share(entries, row[name], end) for name, end in named], axis=0)
             totals[place] += shares @ values[entries.index]
     return totals
@@ -53,7 +55,7 @@ def added_up(sheet, values, frame):
 )
 def test_a_scorecards_points_add_up_to_the_probability(model, params, tmp_path):
     frame = houses(1500).assign(sold=lambda f: f.sold.mask((f.town == "Ash") & (f.age > 50), "yes"))
-    result = foldwise.evaluate(frame, **keys_for(model, params=params) | {"target": "sold", "folds": 2})
+    result = fitted(frame, **keys_for(model, params=params) | {"target": "sold", "folds": 2})
     rows = pd.concat(
         [frame[:12], frame[:3].assign(town=["Elm", None, "Ash"], area=[np.nan, 1, 900], age=np.nan)]
     )
@@ -75,7 +77,7 @@ def test_a_scorecards_points_add_up_to_the_probability(model, params, tmp_path):
 def test_relativities_multiply_to_the_prediction_and_show_each_levels_exposure(model, n, tmp_path):
     frame, params = policies(n), {"family": "poisson"} if model == "additive" else {}
     keys = {"features": ["age", "power", "region"], "reference": {"region": "south"}, "params": params}
-    result = foldwise.evaluate(frame, target="claims", exposure="years", model=model, folds=2, **keys)
+    result = fitted(frame, target="claims", exposure="years", model=model, folds=2, **keys)
 
     result.export(tmp_path / "rates.xlsx")
 
@@ -126,7 +128,7 @@ def test_dates_codes_words_and_surfaces_add_up_to_the_prediction(case, file, tmp
 
 def test_powers_are_applied_to_a_filled_blank(tmp_path):
     frame = houses()
-    result = foldwise.evaluate(frame, target="price", features=["age"], params={"degree": 2})
+    result = fitted(frame, target="price", features=["age"], params={"degree": 2})
     result.export(tmp_path / "model.csv")
 
     base, slope, blank, square = pd.read_csv(tmp_path / "model.csv").itertuples()
@@ -141,7 +143,7 @@ def test_powers_are_applied_to_a_filled_blank(tmp_path):
 @pytest.mark.parametrize("model", ["ols", "tree", "regression_tree", "kmeans", "pca"])
 def test_names_stay_text(model, tmp_path):
     frame = houses().replace("Birch", "=1+1").rename(columns={"area": "=SUM(A1)"})
-    result = foldwise.evaluate(frame, **keys_for(model, features=["=SUM(A1)", "town"], folds=2))
+    result = fitted(frame, **keys_for(model, features=["=SUM(A1)", "town"], folds=2))
 
     result.export(tmp_path / "model.xlsx")
     result.export(tmp_path / "model.csv")
@@ -151,6 +153,13 @@ def test_names_stay_text(model, tmp_path):
     ]
     assert {cell.data_type for cell in cells if str(cell.value).startswith("=")} == {"s"}
     assert not re.search(r'(?m)(^|,)"?=', (tmp_path / "model.csv").read_text(encoding="utf-8"))
+
+
+@pytest.fixture(scope="module")
+def from_a_file(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export")
+    houses(40).to_csv(folder / "houses.csv")
+    return fitted(folder / "houses.csv", **keys_for("ols", folds=2)), folder
 
 
 @pytest.mark.parametrize(
@@ -165,11 +174,10 @@ def test_names_stay_text(model, tmp_path):
         ("model.sql", {"table": "a; DROP TABLE b"}, "not a table's name"),
     ],
 )
-def test_what_cannot_be_exported_is_refused_and_nothing_is_written(file, options, words, tmp_path):
-    houses(40).to_csv(tmp_path / "houses.csv")
-    result = foldwise.evaluate(tmp_path / "houses.csv", **keys_for("ols", folds=2))
+def test_what_cannot_be_exported_is_refused_and_nothing_is_written(file, options, words, from_a_file):
+    result, folder = from_a_file
 
     with pytest.raises(foldwise.InputError, match=words):
-        result.export(tmp_path / file, **options)
+        result.export(folder / file, **options)
 
-    assert [each.name for each in tmp_path.iterdir()] == ["houses.csv"]
+    assert [each.name for each in folder.iterdir()] == ["houses.csv"]

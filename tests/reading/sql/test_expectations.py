@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import foldwise
+from tests.scoring.tables import fitted
 
 RANDOM = np.random.default_rng(0)
 TABLE = pd.DataFrame({"Order id": np.arange(60) * 3, "age": RANDOM.integers(18, 70, 60).astype(float)})
@@ -18,7 +19,7 @@ EXPECT = {
 
 @pytest.fixture(scope="module")
 def result():
-    return foldwise.evaluate(TABLE, target="spend", expect=EXPECT)
+    return fitted(TABLE, target="spend", expect=EXPECT)
 
 
 def test_each_unmet_condition_names_its_rows_and_a_blank_meets_it():

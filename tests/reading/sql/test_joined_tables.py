@@ -11,6 +11,7 @@ from foldwise.api.inputs import split_frames
 from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.reading.further_tables import open_tables
 from foldwise.reading.sources import open_table
+from tests.scoring.tables import fitted
 
 RNG = np.random.default_rng(0)
 REGIONS = pd.DataFrame({"region": list("abcdefgh"), "size": RNG.normal(5, 2, 8).round(2)})
@@ -54,7 +55,7 @@ def scored(result, rows):
 @pytest.fixture(scope="module")
 def by_hand():
     """The same model, of a table that pandas has joined."""
-    return foldwise.evaluate(FLAT.head(100), **KEYS)
+    return fitted(FLAT.head(100), **KEYS)
 
 
 @pytest.mark.parametrize(
@@ -92,9 +93,7 @@ def test_rows_without_an_outcome_are_scored_as_a_table_joined_by_hand_would_be(q
 
 def test_scoring_warns_of_rows_without_a_match_if_training_had_none():
     query = "FROM source LEFT JOIN regions USING (region)"
-    result = foldwise.evaluate(
-        FLAT.drop(columns="size"), query=query, tables=keys_of(regions=REGIONS), **KEYS
-    )
+    result = fitted(FLAT.drop(columns="size"), query=query, tables=keys_of(regions=REGIONS), **KEYS)
 
     assert "no match for 1 of 120 rows" in scored(result, SHOPS.assign(region=["z", *SHOPS.region[1:]]))[1]
 
@@ -115,7 +114,7 @@ def test_scoring_reads_the_table_anew_as_training_did_and_says_what_its_join_doe
     file = tmp_path / "regions.csv"
     REGIONS.to_csv(file, index=False, sep=";", decimal=",")
     query = "FROM source JOIN regions USING (region)"
-    result = foldwise.evaluate(FLAT.drop(columns="size"), query=query, tables=keys_of(regions=file), **KEYS)
+    result = fitted(FLAT.drop(columns="size"), query=query, tables=keys_of(regions=file), **KEYS)
     file.write_text("Region;Size\na;1,500\nb;2,500\nb;2,500\n")
     new = pd.DataFrame({"region": ["A", "b", "c"], "x": 0.0}, index=[7, 8, 9])
 
@@ -133,7 +132,7 @@ def test_scoring_reads_the_table_anew_as_training_did_and_says_what_its_join_doe
 def test_the_saved_model_takes_a_joined_column_ready_made_even_if_the_source_has_its_name(by_hand):
     source = FLAT.head(100).assign(size=1.0)
     query = "SELECT shop_id, x, r.size, y FROM source JOIN regions r USING (region)"
-    result = foldwise.evaluate(source, query=query, tables=keys_of(regions=REGIONS), **KEYS)
+    result = fitted(source, query=query, tables=keys_of(regions=REGIONS), **KEYS)
 
     assert result.evidence.data.profile.by_name["size"].made_from
     assert result.model.predict(FLAT) == pytest.approx(by_hand.model.predict(FLAT))
