@@ -33,7 +33,7 @@ def test_a_credit_scorecard(example):
     assert document["cutoff"] == pytest.approx(1 / 6, abs=0.04)
     (at_a_half,) = [row["cost"] for row in metrics["cutoffs"] if row["cutoff"] == 0.5]
     assert metrics["cv"]["cost"] / at_a_half == pytest.approx(0.6, abs=0.05)
-    assert "Actual and expected by Marital" in found["report"] and "Marital" not in document["importance"]
+    assert "Actual and predicted by Marital" in found["report"] and "Marital" not in document["importance"]
     assert letters.adverse_1_value[letters.prediction == "bad"].notna().all()
 
 
@@ -89,5 +89,5 @@ def test_signing_off_a_mortgage_model(tmp_path, monkeypatch):
     assert [each["selection_rate"] for each in groups] == pytest.approx([0.91, 0.54], abs=0.005)
     assert [each["false_negative_rate"] for each in groups] == pytest.approx([0.05, 0.35], abs=0.005)
     page = unescape(Path("mortgages.html").read_text(encoding="utf-8"))
-    assert "This model adds the feature afam." in page and "a ratio of 0.59" in page
-    assert "Where afam is yes, 36 of 339 changed: all went to approved = no." in page
+    assert "This model adds the feature afam." in page and "a selection ratio of 0.59" in page
+    assert "Where afam is yes, 36 of 339 decisions differ: all changed to approved = no." in page

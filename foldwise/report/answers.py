@@ -18,26 +18,32 @@ LEAST_SHARE = 0.02
 
 
 def classification_in_words(evidence: Evidence) -> Iterator[str]:
-    """Yield sentences on what a classifier misses and, for two classes, its precision and ROC AUC."""
+    """Yield sentences on a classifier's recall and, for two classes, its precision and then its ROC AUC."""
     cv = evidence.metrics.cv
     features = evidence.model.features
     if len(features.classes) > 2:
         counts = evidence.confusion
-        recalls = counts.diagonal() / np.maximum(counts.sum(axis=1), 1)
-        has_no_rows = counts.sum(axis=1) == 0
-        miss_rates = 1 - recalls - has_no_rows
-        if miss_rates.max() > 0:
-            worst = features.classes[miss_rates.argmax()]
-            yield f"It misses {worst} most: {percent(miss_rates.max())} of those rows."
+        sizes = counts.sum(axis=1)
+        recalls = np.where(sizes > 0, counts.diagonal() / np.maximum(sizes, 1), 1)
+        if recalls.min() < 1:
+            worst = f"{features.target} = {features.classes[recalls.argmin()]}"
+            yield f"Recall is lowest for {worst}: the model finds {percent(recalls.min())} of those rows."
     elif features.classes and np.isfinite(cv["recall"]):
-        positive, negative = features.classes[::-1]
-        text = f"It misses {percent(1 - cv['recall'])} of the rows where {features.target} is {positive}"
-        precision_clause = f", and {percent(1 - cv['precision'])} of those that it calls {positive} are not."
-        yield text + (precision_clause if evidence.confusion[:, 1].any() else f": it never calls {positive}.")
+        negative, positive = features.classes
+        recall = percent(cv["recall"])
+        text = (
+            f"Recall is {recall}: of the rows with {features.target} = {positive}, the model finds {recall}."
+        )
+        if evidence.confusion[:, 1].any():
+            precision = percent(cv["precision"])
+            gloss = f"of the rows predicted {positive}, {precision} are {positive}"
+            yield f"{text} Precision is {precision}: {gloss}."
+        else:
+            yield f"{text} It never predicts {positive}."
         if np.isfinite(cv["roc_auc"]):
             yield (
-                f"Given one row of {positive} and one of {negative}, it ranks them rightly "
-                f"{percent(cv['roc_auc'])} of the time: that is the ROC AUC."
+                f"The ROC AUC means that a random {positive} row scores higher than a random {negative} row "
+                f"{percent(cv['roc_auc'])} of the time."
             )
 
 
@@ -67,12 +73,13 @@ def drivers_in_words(result: Result, most: int = MOST_DRIVERS) -> list[str]:
     if found.segments:
         sizes = segment_sizes(evidence)
         return [
-            f"Segment {k}, {percent(sizes[k] / sizes.sum())} of the rows: {found.segments[k].description}."
+            f"Segment {k} ({percent(sizes[k] / sizes.sum())} of the rows): {found.segments[k].description}."
             for k in sorted(np.argsort(-sizes, kind="stable")[:MOST_SEGMENTS])
         ]
     if not evidence.task.has_target:
         return [
-            f"{name}, {share} of the variance: {terms}." for name, share, terms in drivers(result).rows[:most]
+            f"{name} explains {share} of the variance. Its largest loadings are {terms}."
+            for name, share, terms in drivers(result).rows[:most]
         ]
     overlapping_sets = overlapping(result)
     described = set[str]()
@@ -82,42 +89,47 @@ def drivers_in_words(result: Result, most: int = MOST_DRIVERS) -> list[str]:
         if name in described:
             continue
         place = found.map_of(name)
-        if place:
-            described |= {*place.columns}
-            contrast = column_in_words(result, name)
-            sentences.append(f"{listing(place.columns)}{': ' * bool(contrast)}{contrast}.")
-        elif members := next(
-            (sorted(each, key=ranked.index) for each in overlapping_sets if name in each), None
-        ):
-            described |= {*members}
-            together = f"{listing(members, 2)}, which overlap and are read together"
-            sentences.append(f"{together}{_observed_extremes(result, name)}.")
+        related = next((sorted(each, key=ranked.index) for each in overlapping_sets if name in each), [])
+        if related and not place:
+            described |= {*related}
+            opening = f"{listing(related, 2)} are closely related, so their effects cannot be separated."
+            sentences.append(f"{opening} {_observed_extremes(result, name)}".strip())
         else:
-            contrast = column_in_words(result, name)
-            sentences.append(f"{name}: {contrast}." if contrast else f"{name}.")
-    return sentences[:most] or ["No column improves the held-out predictions beyond noise."]
+            described |= {*(place.columns if place else ())}
+            sentences.append(column_in_words(result, name) or f"{name} is among the most important columns.")
+    return sentences[:most] or ["No column improves the held-out predictions significantly."]
 
 
 def _observed_extremes(result: Result, name: str) -> str:
-    """Return a clause on where the target is highest and lowest along a column, or "" if there is none.
+    """Return a sentence on where the target is highest and lowest along a column, or "" if there is none.
 
-    It quotes the rows' own means, which overlap between columns cannot distort.
+    It quotes the rows' own means, which collinearity cannot distort.
     """
     evidence = result.evidence
+    features = evidence.model.features
     extremes = result.interpretation.extremes(name)
-    if not extremes or len(classes := evidence.model.features.classes) > 2:
+    if not extremes or len(features.classes) > 2:
         return ""
-    (high, low), means = extremes, list(extremes.values())
-    most, least = [*map(percent, means)] if classes else apart(means)
-    opening = f"{most} are {classes[1]}" if classes else f"{quantity(evidence)} averages {most}"
-    return f": {opening} where {high}, and {least} where {low}"
+    high, low = extremes
+    means = list(extremes.values())
+    if features.classes:
+        most, least = map(percent, means)
+        opening = f"{most} of rows have {features.target} = {features.classes[1]}"
+    else:
+        most, least = apart(means)
+        opening = f"{quantity(evidence)} averages {most}"
+    return f"In the data, {opening} where {high}, compared with {least} where {low}."
 
 
 def quantity(evidence: Evidence) -> str:
     """Return the name of what a slice's `actual` and `expected` values measure."""
     features = evidence.model.features
     if features.classes:
-        return f"Share of {features.classes[1]}" if len(features.classes) == 2 else "Share of right calls"
+        return (
+            f"Share of {features.classes[1]}"
+            if len(features.classes) == 2
+            else "Share of correct predictions"
+        )
     return f"{features.target} per {features.exposure}" if features.exposure else str(features.target)
 
 
@@ -128,17 +140,22 @@ def ranking_in_words(result: Result) -> Iterator[str]:
         return
     features = result.evidence.model.features
     top = ranking.deciles[0]
-    what = f"the rows of {features.classes[1]}" if features.classes else f"the total of {features.target}"
+    total = f"the total {features.target}"
+    if features.classes:
+        total = f"all rows with {features.target} = {features.classes[1]}"
     yield (
-        f"The tenth{f' of {features.exposure}' * bool(features.exposure)} with the highest predictions holds "
-        f"{percent(top.gain)} of {what}: a lift of {top.lift:.1f} over picking at random."
+        f"The 10% of {features.exposure or 'rows'} with the highest predictions account for "
+        f"{percent(top.gain)} of {total}. That is a lift of {top.lift:.1f} over picking at random."
     )
     yield f"The Gini coefficient is {score(ranking.gini)}, where 0 is a random order and 1 a perfect one."
     if ranking.ks is not None:
-        yield f"KS is {score(ranking.ks)}: the widest gap between the classes' shares that a cutoff flags."
+        yield (
+            f"The Kolmogorov-Smirnov statistic (KS) is {score(ranking.ks)}. It is the largest gap between "
+            "recall and the false positive rate at any cutoff."
+        )
     cheapest = ranking.least_cost
     if cheapest:
         yield (
-            f"In hindsight the cheapest cutoff is {number(cheapest.cutoff, 3)}, which flags "
+            f"On these rows, the cutoff with the lowest cost is {number(cheapest.cutoff, 3)}. It flags "
             f"{percent(cheapest.flagged)} of the rows."
         )

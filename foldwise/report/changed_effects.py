@@ -6,8 +6,8 @@ from foldwise.core.data.features import as_dates
 from foldwise.core.evidence.version_diff import Curve, EffectChange, VersionDiff
 from foldwise.core.interpretation.dependence import LEAST_PROBABILITY
 from foldwise.core.wording import apart, excerpt, listing
-from foldwise.report.curves import LONGEST_LEVEL, cycle_name
-from foldwise.report.formats import number
+from foldwise.report.effect_labels import LONGEST_LEVEL, cycle_name
+from foldwise.report.formats import factor, number
 from foldwise.report.text_table import TextTable
 from foldwise.report.version_names import VersionNames
 
@@ -25,14 +25,15 @@ def table(diff: VersionDiff, versions: VersionNames) -> TextTable:
         rows.append((name, values, _effect_size(change, change.before), _effect_size(change, change.after)))
     what = "the odds" if names_classes else f"the {scale_in_words(diff.effects[0], versions)}"
     note = (
-        f"What each version does to {what} between two values of a column, on average over the other "
-        "columns. The two are those common values between which the versions differ most."
+        f"Each figure is the change in {what} when the column goes from the first value to the second, "
+        "averaged over the other columns. The values shown are the common ones at which the versions differ "
+        "most. Words and locations are not compared."
     )
     paired = [change.name for change in diff.effects if any(c.is_in_a_pair for c in _curves(change))]
     if paired:
-        note += f" Pairs add to the effects of {listing(paired)}, and are not counted here."
+        note += f" The figures for {listing(paired)} leave out their interactions with other columns."
     if any(curve.has_floor for change in diff.effects for curve in _curves(change)):
-        note += f" A probability of 0 has no odds, so one under {LEAST_PROBABILITY:.1%} is counted as that."
+        note += f" Probabilities under {LEAST_PROBABILITY:.1%} are raised to that, so that their odds exist."
     return TextTable(["Column", "Values", *versions.headings], rows, (0, 1), note)
 
 
@@ -43,7 +44,7 @@ def _curves(change: EffectChange) -> list[Curve]:
 def scale_in_words(change: EffectChange, versions: VersionNames) -> str:
     """Return what the effect acts on: the odds of one class against another, or the predicted target."""
     if change.classes:
-        return f"odds of {versions.target} = {change.classes[1]} against {change.classes[0]}"
+        return f"odds of {versions.target} = {change.classes[1]} rather than {change.classes[0]}"
     return f"predicted {versions.target}"
 
 
@@ -67,4 +68,6 @@ def _effect_size(change: EffectChange, curve: Curve | None) -> str:
         return "not used"
     start, end = change.contrast
     rise = curve.values[end] - curve.values[start]
-    return f"\u00d7{number(np.exp(min(rise, 700)), 3)}" if curve.multiplies else number(rise, 3, signed=True)
+    if curve.multiplies:
+        return factor(rise, is_odds_ratio=bool(change.classes))
+    return number(rise, 3, signed=True)

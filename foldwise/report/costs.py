@@ -1,4 +1,4 @@
-"""What a classifier's wrong calls cost, and whether its cutoff suits the costs."""
+"""What a classifier's errors cost, and whether its cutoff suits the costs."""
 
 from collections.abc import Iterator
 
@@ -23,24 +23,24 @@ def costs_in_words(result: Result) -> Iterator[str]:
     if not costs:
         return
     no_row, every_row = constant_costs(evidence)
-    cheapest_constant = (
-        f"{score(min(no_row, every_row))} for flagging {'every' if every_row < no_row else 'no'} row"
+    yield (
+        f"Its errors cost {score(evidence.metrics.cv['cost'])} per row, compared with "
+        f"{score(min(no_row, every_row))} for flagging {'every row' if every_row < no_row else 'no rows'}."
     )
-    yield f"Its wrong calls cost {score(evidence.metrics.cv['cost'])} a row, against {cheapest_constant}."
     if evidence.experiment.cutoff == "auto" or not (ranking and ranking.least_cost):
         return
     cheapest = ranking.least_cost
     in_use = next(each for each in ranking.cutoffs if each.cutoff == evidence.model.cutoff)
     assert in_use.cost is not None and cheapest.cost is not None
     ratio = number(costs.false_negative / costs.false_positive, 3)
-    opening = f"With a miss costing {ratio} times a false alarm"
+    yield f"A false negative costs {ratio} times as much as a false positive."
     current, best = (number(each.cutoff, 3) for each in (in_use, cheapest))
     if current == best or in_use.cost <= NEARLY_LEAST * cheapest.cost:
-        yield f"{opening}, its cutoff of {current} is about the cheapest."
+        yield f"The cutoff of {current} gives about the lowest cost."
     else:
         yield (
-            f"{opening}, a cutoff of {best} in place of {current} would have cost {score(cheapest.cost)}. "
-            "Set cutoff to auto to choose it by the costs."
+            f"A cutoff of {best} instead of {current} would have cost {score(cheapest.cost)} per row. "
+            "Set cutoff to auto to choose the one with the lowest cost."
         )
 
 
@@ -51,7 +51,7 @@ def constant_costs(evidence: Evidence) -> tuple[float, float]:
     assert costs
     if baseline["recall"] in (0, 1):
         positive_share = baseline["accuracy"] if baseline["recall"] else 1 - baseline["accuracy"]
-    else:  # The folds' baselines call different classes, so their accuracy is neither class's share.
+    else:  # The folds' baselines predict different classes, so their accuracy is neither class's share.
         shares_by_fold = [np.asarray(fold.baseline_output)[1] for fold in evidence.folds]
         positive_share = float(np.mean(shares_by_fold))
     return costs.of(0, positive_share), costs.of(1 - positive_share, 0)

@@ -11,48 +11,54 @@ from foldwise.core.interpretation.ranking import Ranking
 from foldwise.core.result import Result
 from foldwise.core.wording import apart, counted, joined, listing
 from foldwise.report.answers import overlapping, quantity
-from foldwise.report.column_effects import column_in_words, pairing_in_words
+from foldwise.report.column_effects import column_in_words, location_in_words, pairing_in_words
 from foldwise.report.drivers import UNSTABLE
-from foldwise.report.formats import UNDEFINED, capitalized, number, percent, score
+from foldwise.report.formats import UNDEFINED, number, percent, score
 from foldwise.report.text_table import TextTable
 
 MOST_LEVELS = 6
-MOST_IDLE = 5
+MOST_UNIMPORTANT = 5
 MOST_ALIKE = 6
+COLLINEAR_NOTE = (
+    f"{UNSTABLE} Closely related to other columns, so its importance is overstated and its effect cannot be "
+    "separated from theirs."
+)
 
 
 def importance(result: Result) -> TextTable:
     """Return the table of each column's importance and effect. Many unimportant columns go in the note."""
     interpretation = result.interpretation
     overlapped = {name for members in overlapping(result) for name in members}
-    rows = []
-    listed: set[str] = set()
-    unclear = {
-        each.column: pairing_in_words(result, each.column)
+    unimportant = [
+        each.column
         for each in interpretation.importance
-        if not each.is_clear
-    }
-    unimportant = [column for column, pairing in unclear.items() if not pairing]
-    unimportant = unimportant if MOST_IDLE < len(unimportant) < len(interpretation.importance) else []
-    for each in (each for each in interpretation.importance if each.column not in unimportant):
-        if each.is_clear:
-            words = column_in_words(result, each.column)
-        else:
-            words = unclear[each.column] or ("nothing beyond noise" if each.is_used else "not used")
+        if not (each.is_clear or pairing_in_words(result, each.column))
+    ]
+    if not MOST_UNIMPORTANT < len(unimportant) < len(interpretation.importance):
+        unimportant = []
+    rows = []
+    described: set[str] = set()
+    for each in interpretation.importance:
+        if each.column in unimportant:
+            continue
         place = interpretation.map_of(each.column)
-        if place and each.is_clear:
-            listed_partners = [name for name in place.columns if name in listed]
-            words = f"one place with {listed_partners[0]}" if listed_partners else words
-        if each.is_clear:
-            listed.add(each.column)
-        rows.append((each.column + f" {UNSTABLE}" * (each.column in overlapped), percent(each.share), words))
-    note = f"{UNSTABLE} Overlaps with other columns: its share is overstated, and it cannot be read alone."
-    rest = f"{len(unimportant):,} more columns add nothing beyond noise: {listing(unimportant, 10)}. " * bool(
-        unimportant
-    )
-    return TextTable(
-        ["Column", "Importance", "Effect"], rows, text_columns=(0, 2), note=rest + note * bool(overlapped)
-    )
+        if not each.is_clear:
+            otherwise = "No significant effect." if each.is_used else "Not used."
+            effect = pairing_in_words(result, each.column) or otherwise
+        elif place and described.intersection(place.columns):
+            effect = location_in_words(place, each.column)
+        else:
+            effect = column_in_words(result, each.column)
+            described.add(each.column)
+        rows.append((each.column + f" {UNSTABLE}" * (each.column in overlapped), percent(each.share), effect))
+    notes = []
+    if unimportant:
+        notes.append(
+            f"{len(unimportant):,} more columns have no significant effect: {listing(unimportant, 10)}."
+        )
+    if overlapped:
+        notes.append(COLLINEAR_NOTE)
+    return TextTable(["Column", "Importance", "Effect"], rows, text_columns=(0, 2), note=" ".join(notes))
 
 
 def kept_in_words(result: Result) -> str:
@@ -73,20 +79,22 @@ def feature_groups(result: Result) -> TextTable:
     ranks = {each.column: place for place, each in enumerate(interpretation.importance)}
     rows = [
         (
-            group.kept or "(like none that was kept)",
+            group.kept or "(not similar to any kept feature)",
             f"{group.folds} of {len(result.evidence.folds)}",
-            joined(group.others, MOST_ALIKE) or "no other",
+            joined(group.others, MOST_ALIKE) or "none",
         )
         for group in sorted(
             interpretation.feature_groups, key=lambda group: ranks.get(group.kept or "", len(ranks))
         )
     ]
     note = (
-        f"{kept_in_words(result)} Each of the others is listed with the kept one that it resembles most, so "
-        "read an effect as that of the whole group. Each fold chose for itself, and the count is of the "
-        "folds that kept a feature of the group."
+        f"{kept_in_words(result)} Each dropped feature is listed beside the kept one that it is most "
+        "correlated with, so read a kept feature's effect as that of its whole group. Each fold selected its "
+        "own features. The Folds column counts those that kept one from the group."
     )
-    return TextTable(["Kept", "Folds", "Stands for"], rows, text_columns=(0, 2), note=note)
+    return TextTable(
+        ["Kept feature", "Folds", "Similar features that were dropped"], rows, text_columns=(0, 2), note=note
+    )
 
 
 def amounts(evidence: Evidence, values: Sequence[float]) -> list[str]:
@@ -100,20 +108,25 @@ def cutoffs(evidence: Evidence, ranking: Ranking) -> TextTable:
     has_costs = bool(evidence.experiment.costs)
     for each in ranking.cutoffs:
         marks = ["in use"] * (each.cutoff == evidence.model.cutoff)
-        marks += ["cheapest"] * (each is ranking.least_cost)
+        marks += ["lowest cost"] * (each is ranking.least_cost)
         label = ", ".join([number(each.cutoff, 3), *marks])
         shares = (each.flagged, each.precision, each.recall, each.false_positive_rate)
         cells = (f"{share:.1%}" if np.isfinite(share) else UNDEFINED for share in shares)
         rows.append((label, *cells, *[score(each.cost)] * has_costs))
     note = (
-        "Precision is the share of the flagged rows that are right, recall the share of the positives "
-        "that are found, and false alarms the share of the negatives that are flagged."
+        "A row is flagged, or predicted positive, if its probability reaches the cutoff. Precision is the "
+        "share of flagged rows that are truly positive. Recall is the share of positive rows that are "
+        "flagged. The false positive rate is the share of negative rows that are flagged."
     )
     if evidence.experiment.cutoff == "auto":
-        note += " The scores at the top differ a little, and are fairer: each fold chose its own cutoff."
+        note += (
+            " The scores at the top of this report differ a little, because each fold tuned its own cutoff. "
+            "They are the better estimate for new rows."
+        )
     if not has_costs:
-        note += " Set the costs key to see what each would cost."
-    headings = ["Cutoff", "Flagged", "Precision", "Recall", "False alarms", *["Cost a row"] * has_costs]
+        note += " To see what each cutoff would cost, set costs in the experiment."
+    headings = ["Cutoff", "Flagged", "Precision", "Recall", "False positive rate"]
+    headings += ["Cost per row"] * has_costs
     return TextTable(headings, rows, note=note)
 
 
@@ -121,7 +134,7 @@ def deciles(evidence: Evidence, ranking: Ranking) -> TextTable:
     """Return the lift table: expected and actual values, lift and gain for each tenth of the rows."""
     rows = [
         (
-            f"{each.tenth}{', the highest' * (each.tenth == 1)}",
+            f"{each.tenth}{' (highest)' * (each.tenth == 1)}",
             f"{each.rows:,.0f}",
             *amounts(evidence, [each.expected, each.actual]),
             f"{each.lift:.2f}",
@@ -129,8 +142,11 @@ def deciles(evidence: Evidence, ranking: Ranking) -> TextTable:
         )
         for each in ranking.deciles
     ]
-    note = f"Actual and expected: {quantity(evidence)}. Gain is the share of the total so far."
-    return TextTable(["Tenth", "Rows", "Expected", "Actual", "Lift", "Gain"], rows, note=note)
+    note = (
+        f"Predicted and actual values: {quantity(evidence)}. Lift is the actual value divided by that of all "
+        "rows. Gain is the share of the total that lies in this decile and those above it."
+    )
+    return TextTable(["Decile", "Rows", "Predicted", "Actual", "Lift", "Gain"], rows, note=note)
 
 
 def profiles(result: Result) -> TextTable | None:
@@ -150,9 +166,11 @@ def profiles(result: Result) -> TextTable | None:
             list(shares)[1:] if len(shares) == 2 else sorted(shares, key=lambda level: -np.ptp(shares[level]))
         )
         columns |= {f"{name} is {level}": [*map(percent, shares[level])] for level in levels[:MOST_LEVELS]}
-    headings = ["Kept out of the fit", *(f"Segment {k}" for k in range(len(segments)))]
+    headings = ["Not used for clustering", *(f"Segment {k}" for k in range(len(segments)))]
     rows = [(label, *cells) for label, cells in columns.items()]
-    return TextTable(headings, rows, note="The mean of a number, and the share of a level.")
+    return TextTable(
+        headings, rows, note="Each cell is the segment's mean or, for a category, its share of rows."
+    )
 
 
 def migration(version: int, found: Migration) -> TextTable:
@@ -173,5 +191,7 @@ def migration(version: int, found: Migration) -> TextTable:
         rows.append(
             (f"Segment {old_segment}", f"{total:,}", f"{stayed:,}{share}", "; ".join(moves) or "none")
         )
-    note = f"The same rows, by their segment then and now. {capitalized(percent(found.moved))} of them move."
-    return TextTable([f"In version {version}", "Rows", "Stay", "Move"], rows, text_columns=(0, 3), note=note)
+    note = f"Both versions segmented the same rows, and {percent(found.moved)} of them changed segment."
+    return TextTable(
+        [f"In version {version}", "Rows", "Stayed", "Moved"], rows, text_columns=(0, 3), note=note
+    )

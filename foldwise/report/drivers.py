@@ -15,7 +15,7 @@ from foldwise.core.models.predictors import Additive, Components, Tree
 from foldwise.core.result import Result
 from foldwise.core.tasks.classification import called
 from foldwise.core.wording import listing
-from foldwise.report.curves import pair_in_words, scale_in_words
+from foldwise.report.effect_labels import pair_in_words, scale_in_words
 from foldwise.report.formats import number, p_value, percent, relativity
 from foldwise.report.text_table import TextTable
 
@@ -34,6 +34,7 @@ class TwoValues(NamedTuple):
 
 
 def is_unstable(row: Coefficient) -> bool:
+    """Return whether the term is so collinear with others that its coefficient is unreliable."""
     return row.vif is not None and row.vif > UNSTABLE_VIF
 
 
@@ -123,7 +124,7 @@ def drivers(result: Result) -> TextTable:
     if segments:
         sizes = segment_sizes(result.evidence)
         rows = [(str(k), f"{sizes[k]:,}", each.description) for k, each in enumerate(segments)]
-        return TextTable(["Segment", "Rows", "Stands out by"], rows, text_columns=(0, 2))
+        return TextTable(["Segment", "Rows", "Main traits"], rows, text_columns=(0, 2))
     return _drivers(result.evidence.model.predictor, result.evidence)
 
 
@@ -141,11 +142,11 @@ def _drivers(predictor: Any, evidence: Evidence) -> TextTable:
         }
     else:
         columns = {
-            "Per SD or level": [number(row.standardized, signed=True) for row in terms],
+            "Coefficient per SD or level": [number(row.standardized, signed=True) for row in terms],
             "Per unit": [number(row.estimate, signed=True) for row in terms],
         }
     if any(row.p_value is not None for row in terms):
-        columns["p"] = [p_value(row.p_value) for row in terms]
+        columns["p-value"] = [p_value(row.p_value) for row in terms]
     return TextTable(
         ["Strongest terms", *columns], list(zip(map(term_label, terms), *columns.values(), strict=True))
     )
@@ -156,7 +157,10 @@ def _of_additive(predictor: Additive, evidence: Evidence) -> TextTable:
     model = evidence.model
     rows = [(" with ".join(each.names), pair_in_words(each, evidence)) for each in pairs_of(model)]
     scale = "Factor on the odds" if len(model.features.classes) > 2 else scale_in_words(model)
-    note = "On top of the two columns' own effects: the lowest and the highest, where many rows lie."
+    note = (
+        "A pair is an interaction: its effect comes on top of its two columns' own effects. Only "
+        "combinations of values that hold many rows are quoted."
+    )
     return TextTable(["Pair", scale], rows, text_columns=(0, 1), note=note)
 
 

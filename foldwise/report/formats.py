@@ -7,6 +7,9 @@ from collections.abc import Collection
 from foldwise.core.wording import could_be_years
 
 UNDEFINED = "n/a"
+# A larger odds ratio means that a class is all but absent on one side. Its size then reflects the penalty
+# more than the data.
+LARGEST_ODDS_RATIO = 1_000
 # Control characters steer a terminal or reorder a line, and XML allows neither them nor lone surrogates.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # A run of Hebrew, Arabic or another script that is written from the right, with the gaps within it.
@@ -74,7 +77,17 @@ def relativity(coefficient: float | None) -> str:
     return number(math.exp(coefficient) if coefficient < 700 else math.inf, digits)
 
 
+def factor(logarithm: float, *, is_odds_ratio: bool) -> str:
+    """Return exp(logarithm) after a multiplication sign. An extreme odds ratio is given only as a bound."""
+    if is_odds_ratio and logarithm > math.log(LARGEST_ODDS_RATIO):
+        return f">\u00d7{LARGEST_ODDS_RATIO:,}"
+    if is_odds_ratio and logarithm < -math.log(LARGEST_ODDS_RATIO):
+        return f"<\u00d7{1 / LARGEST_ODDS_RATIO}"
+    return f"\u00d7{number(math.exp(min(logarithm, 700)), 3)}"
+
+
 def p_value(value: float | None) -> str:
+    """Return a p-value to three decimals, or as `<0.001`."""
     return "<0.001" if value is not None and value < 0.001 else score(value)
 
 

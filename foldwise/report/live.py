@@ -32,16 +32,21 @@ def batches(document: Mapping[str, Any]) -> TextTable:
     metrics = {batch["promised"]["metric"] for batch in document["batches"] if batch["promised"]}
     heading = capitalized(metric_name(*metrics)) if len(metrics) == 1 else "Score"
     when = "As of" if any(batch.get("as_of") for batch in document["batches"]) else "Scored"
-    headings = [when, "Version", "Rows", "Outcomes", heading, "Promised", "Inputs"]
+    headings = [when, "Version", "Rows", "Outcomes", heading, "Expected range", "Input drift"]
     newest_first = document["batches"][::-1]
     rows = [_batch_cells(batch, len(metrics) > 1) for batch in newest_first]
     if any(batch.get("periods") for batch in newest_first):
-        headings += ["Periods", "Backtest at those steps"]
+        headings += ["Periods", "Backtest MAE"]
         rows = [
             (*row, *_period_cells(batch.get("periods")))
             for row, batch in zip(rows, newest_first, strict=True)
         ]
-    return TextTable(headings, rows)
+    note = (
+        "Outcomes is the number of rows whose actual outcome is known. The expected range comes from "
+        "cross-validation: 95% of batches score within it, if their rows are like the training rows. Input "
+        "drift says whether a batch's columns have shifted from the training rows."
+    )
+    return TextTable(headings, rows, note=note)
 
 
 def _period_cells(periods: Mapping[str, Any] | None) -> tuple[str, str]:
@@ -54,15 +59,15 @@ def _period_cells(periods: Mapping[str, Any] | None) -> tuple[str, str]:
 def _batch_cells(batch: Mapping[str, Any], names_metric: bool) -> tuple[str, ...]:
     """Return one batch's cells. `names_metric` puts the metric's name before the score."""
     actual = band = "-"
-    promised = batch["promised"]
-    if promised:
-        metric = promised["metric"]
+    expected_range = batch["promised"]
+    if expected_range:
+        metric = expected_range["metric"]
         name = f"{metric_name(metric)} " * names_metric
-        band = f"{score(promised['low'])} to {score(promised['high'])}"
+        band = f"{score(expected_range['low'])} to {score(expected_range['high'])}"
         if batch["matched"]:
             verdict = " fell" if batch["fell"] else " unsettled" if batch["unsettled"] else ""
             actual = f"{name}{score(batch['metrics'].get(metric))}{verdict}"
         elif batch["expected_from"] == "probabilities":
             actual = f"{name}{score(batch['expected'].get(metric))} estimated"
     counts = (f"{batch[name]:,}" for name in ("version", "rows", "matched"))
-    return batch_date(batch), *counts, actual, band, "shifted" if batch["drift"] else "alike"
+    return batch_date(batch), *counts, actual, band, "yes" if batch["drift"] else "no"

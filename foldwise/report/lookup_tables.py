@@ -13,8 +13,8 @@ from foldwise.core.interpretation.support import node_shares
 from foldwise.core.models.effects import Effect, TermAxis, WordEffect
 from foldwise.core.models.model import Model
 from foldwise.core.preprocessing.expressions import WEEKDAYS, Lookup
-from foldwise.report.curves import cycle_name, multiplies
-from foldwise.report.formats import number, percent
+from foldwise.report.effect_labels import cycle_name, multiplies
+from foldwise.report.formats import factor, number, percent
 from foldwise.report.text_table import TextTable
 
 MOST_ENTRIES = 1_000
@@ -111,7 +111,7 @@ def of_effect(effect: Effect, evidence: Evidence, rounding: Rounding) -> list[Te
         for node in [*(listed[k] for k in chosen), *nodes[len(listed) :]]
     ]
     if note and has_other:
-        note += f" {OTHER} is only for a level that is not among those."
+        note += f" {OTHER} applies only to a level that the full table lacks."
     elif note:
         # Without these a reader would draw a line across an entry that is left out.
         for axis, own in zip(effect.axes, labels, strict=True):
@@ -237,7 +237,7 @@ def _amounts(values: np.ndarray, model: Model, rounding: Rounding) -> list[str]:
     """Return one entry's cells: its amount for each score, and its factor if the model has factors."""
     amounts = [rounding.amount(value) for value in values]
     if _has_factors(model):
-        amounts.append(f"\u00d7{number(np.exp(min(values[0], 700)), 3)}")
+        amounts.append(factor(values[0], is_odds_ratio=bool(model.features.classes)))
     return amounts
 
 
@@ -245,7 +245,7 @@ def _truncation_note(count: int, share: float | None = None) -> str:
     """Return the note for a table that lists only the commonest of `count` entries, or "" if it lists all."""
     if count <= MOST_ENTRIES:
         return ""
-    serve = "" if share is None else f", which serve {percent(min(round(share, 9), 1))} of the rows"
+    serve = "" if share is None else f", which cover {percent(min(round(share, 9), 1))} of the rows"
     return (
         f"These are the {MOST_ENTRIES:,} commonest of {count:,} entries{serve}. "
         "foldwise export writes them all."

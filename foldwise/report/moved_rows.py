@@ -20,7 +20,7 @@ def _rows_in_words(moves: Moves, versions: VersionNames) -> str:
     """Return which rows were compared, to follow "Of"."""
     rows = counted(moves.rows, "row")
     if moves.basis == "table":
-        return f"the {rows} that both predict from the given table"
+        return f"the {rows} of the given table that both versions scored"
     if moves.basis == "forecasts":
         return f"the {counted(moves.rows, 'forecast')} that both made for the same series and period"
     trained = {"after": f"{versions.after} was", "before": f"{versions.before} was", "shared": "both were"}[
@@ -35,17 +35,20 @@ def _rows_in_words(moves: Moves, versions: VersionNames) -> str:
 
 def method_in_words(moves: Moves, versions: VersionNames) -> str:
     """Return sentences on how the compared predictions were obtained."""
-    in_sample = "These are the final models' predictions for training rows, and not held-out ones."
+    in_sample = (
+        "These predictions are for training rows, so they show which rows are affected, not which version "
+        "is better."
+    )
     return {
         "after": in_sample,
         "before": f"{versions.headings[0]} could not score the training rows of {versions.after}, so its own "
         f"were used. {in_sample}",
-        "shared": "Neither version could score the other's training rows. So each gives the prediction that "
-        f"it stored for the rows that both tables hold. {in_sample}",
+        "shared": "Neither version could score the other's training rows, so their stored predictions for "
+        f"the rows that both were trained on are compared. {in_sample}",
         "table": "Each version read the table through its own query and settings.",
-        "forecasts": "Each forecast was made in training, from the end of that version's own history. So a "
-        "difference may come from newer data as well as from the model. A version keeps the forecasts of its "
-        "largest series only.",
+        "forecasts": "Each version made its forecast when it was trained, from the history that it had then. "
+        "So a difference may come from newer data as well as from the model. A version stores forecasts only "
+        "for its largest series.",
     }[moves.basis]
 
 
@@ -59,24 +62,24 @@ def headlines(moves: Moves, versions: VersionNames) -> Iterator[str]:
     share = percent(moves.changed / moves.rows)
     flips = moves.flips
     if flips:
-        ways = _flip_directions(flips, versions, flips.to_positive, flips.to_negative)
-        yield f"{opening}, {moves.changed:,} ({share}) got another decision: {ways}."
+        directions = _flip_directions(flips, versions, flips.to_positive, flips.to_negative)
+        yield f"{opening}, {moves.changed:,} ({share}) got a different decision: {directions}."
         yield from (_flips_by_group(name, groups, flips, versions) for name, groups in moves.groups.items())
     elif moves.switches:
         noun = "class" if moves.changed_if_renumbered is None else "segment"
         top = moves.switches[0]
         yield (
-            f"{opening}, {moves.changed:,} ({share}) got another {noun}. The largest move is of "
-            f"{counted(top.rows, 'row')}, from {top.before} to {top.after}."
+            f"{opening}, {moves.changed:,} ({share}) got a different {noun}. The commonest change is from "
+            f"{top.before} to {top.after} ({counted(top.rows, 'row')})."
         )
         if moves.changed_if_renumbered is not None and moves.changed_if_renumbered < moves.changed:
-            yield f"If the segments were renumbered to match, {moves.changed_if_renumbered:,} would move."
+            yield f"If the segments were renumbered to match, {moves.changed_if_renumbered:,} would change."
     else:
         first = moves.movements[0]
         what = "the prediction" if first.column == "prediction" else first.column
         yield (
-            f"{opening}, {moves.changed:,} ({share}) moved. On average {what} moved by "
-            f"{number(first.mean_absolute, 3)}, and at most by {number(first.largest, 3)}."
+            f"{opening}, {moves.changed:,} ({share}) changed. The mean absolute change in {what} is "
+            f"{number(first.mean_absolute, 3)}, and the largest is {number(first.largest, 3)}."
         )
 
 
@@ -84,9 +87,9 @@ def _flip_directions(flips: Flips, versions: VersionNames, to_positive: int, to_
     """Return a clause on how many decisions changed to each of the two classes."""
     if to_positive and to_negative:
         positive = f"{versions.target} = {flips.positive}"
-        return f"{to_positive:,} went to {positive}, and {to_negative:,} to {flips.negative}"
+        return f"{to_positive:,} changed to {positive}, and {to_negative:,} to {flips.negative}"
     label = flips.positive if to_positive else flips.negative
-    return f"{'it' if to_positive + to_negative == 1 else 'all'} went to {versions.target} = {label}"
+    return f"{'it' if to_positive + to_negative == 1 else 'all'} changed to {versions.target} = {label}"
 
 
 def _flips_by_group(name: str, groups: tuple[GroupMoves, ...], flips: Flips, versions: VersionNames) -> str:
@@ -94,18 +97,23 @@ def _flips_by_group(name: str, groups: tuple[GroupMoves, ...], flips: Flips, ver
     moved = [group for group in groups if group.changed]
     moved.sort(key=lambda group: -abs((group.after or 0) - (group.before or 0)))
     return " ".join(
-        f"Where {name} is {group.group}, {group.changed:,} of {group.rows:,} changed: "
+        f"Where {name} is {group.group}, {group.changed:,} of {group.rows:,} decisions differ: "
         f"{_flip_directions(flips, versions, group.to_positive or 0, group.to_negative or 0)}."
         for group in moved[:MOST_GROUPS_NAMED]
     )
 
 
-def tables(moves: Moves, versions: VersionNames) -> list[TextTable]:
-    """Return the tables of the changes: by group, between classes or segments, and in each numeric output."""
+def tables(moves: Moves, versions: VersionNames, *, with_switches: bool) -> list[TextTable]:
+    """Return the tables of the changes: by group, between classes or segments, and in each numeric output.
+
+    Without `with_switches`, the table of the changes between classes or segments is left out.
+    """
     found = [_group_table(name, groups, moves, versions) for name, groups in moves.groups.items()]
-    if moves.switches and not moves.flips:
+    if with_switches and moves.switches and not moves.flips:
         rows = [(each.before, each.after, f"{each.rows:,}") for each in moves.switches[:MOST_SWITCHES]]
-        note = f"The largest of {len(moves.switches):,} moves." * (len(moves.switches) > MOST_SWITCHES)
+        note = f"These are the commonest of {len(moves.switches):,} kinds of change." * (
+            len(moves.switches) > MOST_SWITCHES
+        )
         found.append(TextTable([*versions.headings, "Rows"], rows, (0, 1), note))
     if moves.movements:
         found.append(_movement_table(moves, versions))
@@ -123,7 +131,7 @@ def _group_table(
         headings += [f"To {excerpt(label, LONGEST_HEADING)}" for label in (flips.positive, flips.negative)]
         headings += versions.headings
         positive = f"{versions.target} = {flips.positive}"
-        note = f"The decisions that changed, and the share that each version calls {positive}."
+        note = f"The counts are decisions that changed. The percentages are the rows predicted {positive}."
         for row, group in zip(rows, groups, strict=True):
             row += [
                 f"{group.to_positive:,}",
@@ -133,12 +141,12 @@ def _group_table(
             ]
     elif groups[0].before is not None:
         headings += versions.headings
-        note = "Each version's mean prediction."
+        note = "The last two columns give each version's mean prediction."
         for row, group in zip(rows, groups, strict=True):
             row += [number(group.before), number(group.after)]
     else:
         headings += ["Changed", "Share"]
-        note = "The rows with another prediction."
+        note = "A row has changed if the two versions predict it differently."
         for row, group in zip(rows, groups, strict=True):
             row += [f"{group.changed:,}", percent(group.changed / group.rows)]
     return TextTable(headings, rows, note=note)
@@ -154,8 +162,8 @@ def _movement_table(moves: Moves, versions: VersionNames) -> TextTable:
         )
         for each in moves.movements
     ]
-    headings = ["Output", *versions.headings, "Mean move", "Largest", "Correlation"]
-    return TextTable(headings, rows, note="Each version's mean, and how far a row moved in either direction.")
+    headings = ["Output", *versions.headings, "Mean change", "Largest change", "Correlation"]
+    return TextTable(headings, rows, note="Under each version is its mean. Changes are absolute values.")
 
 
 def _amount(value: float) -> str:
@@ -177,9 +185,9 @@ def furthest(moves: Moves, versions: VersionNames, *, with_ids: bool) -> TextTab
         for each in moves.furthest[:MOST_ROWS]
     ]
     headings = [*([] if is_forecast else ["Row"]), *names, *versions.headings]
-    notes = [f"In brackets is the probability of {moves.flips.positive}."] if moves.flips else []
+    notes = [f"The probability of {moves.flips.positive} is in brackets."] if moves.flips else []
     if len(rows) < moves.changed:
-        notes.append(f"In all, {moves.changed:,} changed.")
+        notes.append(f"In all, {counted(moves.changed, 'row')} changed.")
     return TextTable(headings, rows, tuple(range(len(headings) - 2)), " ".join(notes))
 
 

@@ -17,7 +17,7 @@ RegistryStatus = Mapping[str, Any]
 
 # The last of these that the task has is shown beside the judged metric.
 COMPANIONS = ("roc_auc", "rmse", "pinball", "deviance")
-WAIVER_HINT = "To accept a failure that you understand is your choice, and mends nothing: see {}."
+WAIVER_HINT = "If you understand a failure and accept it, you can waive it with {}. That does not fix it."
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,9 @@ def verdict_in_words(result: Result, registry: RegistryStatus | None = None) -> 
     if not result.headlines:
         return "This model can be used: it passes every check that applies."
     text = "This model can be used" + f", with the failure of {listing(waived)} waived" * bool(waived) + "."
-    return text + f" {counted(causes, 'thing')} {'is' if causes == 1 else 'are'} worth a look." * bool(causes)
+    if causes:
+        text += f" {counted(causes, 'finding')} {'needs' if causes == 1 else 'need'} attention."
+    return text
 
 
 def scores(evidence: Evidence) -> list[HeadlineScore]:
@@ -81,13 +83,13 @@ def baseline_in_words(evidence: Evidence) -> str:
     """Return what the baseline predicts, such as a class or "the mean"."""
     classes = evidence.model.features.classes
     if classes:
-        # It is read from what the baseline did, since weights can make the rarer class the one that it calls.
+        # It is read from what the baseline did, since weights can make the rarer class the predicted one.
         if len(classes) == 2:
             return {0.0: classes[0], 1.0: classes[1]}.get(
                 evidence.metrics.baseline["recall"], "the commonest class"
             )
-        calls = {int(np.asarray(fold.baseline_output).argmax()) for fold in evidence.folds}
-        return classes[calls.pop()] if len(calls) == 1 else "the commonest class"
+        predicted = {int(np.asarray(fold.baseline_output).argmax()) for fold in evidence.folds}
+        return classes[predicted.pop()] if len(predicted) == 1 else "the commonest class"
     if evidence.experiment.exposure:
         return "the overall rate"
     quantile = evidence.model.family.quantile
@@ -113,7 +115,9 @@ def tuning_in_words(evidence: Evidence) -> str | None:
         sentences.append(selection_in_words(evidence))
         others = sum(fold.model.spec.name != selection.chosen for fold in evidence.folds)
         if others:
-            sentences.append(f"The score includes {counted(others, 'fold')} that chose another.")
+            sentences.append(
+                f"The score includes {counted(others, 'fold')} in which it chose a different model."
+            )
     if settings:
         sentences.append(f"Tuning chose {listing(settings)}.")
     return " ".join(sentences) or None

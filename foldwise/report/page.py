@@ -231,7 +231,7 @@ def _next_steps(
         yield NextStep("Train it again.")
     elif registry and registry.get("waiting"):
         command = f"foldwise promote {registry['name']} {registry['version']}"
-        yield NextStep("Approve it, to put it in use:", Instruction("", (command,)))
+        yield NextStep("Approve it to put it in use:", Instruction("", (command,)))
     elif registry:
         command = presentation.command_for(result.evidence.experiment, registry["name"])
         if not registry.get("champion"):
@@ -239,7 +239,9 @@ def _next_steps(
         yield NextStep(presentation.command_label, Instruction("", (command,)))
     elif commands.has_file(experiment := result.evidence.experiment):
         command = invocation.register or commands.command_for(experiment)
-        yield NextStep("Register it, to score rows and retrain it:", Instruction("", (command,)))
+        yield NextStep(
+            "Register it, so that it can score rows and be retrained:", Instruction("", (command,))
+        )
     elif experiment.tables:  # The pipeline cannot read those.
         call = "result.predict()" if experiment.label else "result.predict(new_rows)"
         yield NextStep(presentation.command_label, Instruction("", (call,)))
@@ -262,4 +264,4 @@ def _step_for(
     otherwise = checks[name].otherwise if name in checks else None
     if otherwise and not words:
         words.append(f"{capitalized(otherwise if isinstance(otherwise, str) else otherwise(evidence))}.")
-    return NextStep(" ".join(words) or "Read what it found, and what is left to do.", check=name)
+    return NextStep(" ".join(words) or "Read this finding below.", check=name)

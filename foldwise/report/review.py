@@ -34,15 +34,15 @@ def _cells(measure: Measure) -> list[str]:
     """Return each group's figure with its interval, such as `39.1% (33.9% to 44.5%)`."""
     is_signed = measure.key in SIGNED
 
-    def spelt(value: float) -> str:
+    def as_text(value: float) -> str:
         if measure.by_group.are_shares or measure.key in CALIBRATION:
             return f"{value:{'+' * is_signed}.1%}"
         return number(value, 3, signed=is_signed)
 
     cells = []
     for mean, low, high in zip(measure.by_group.means, *measure.by_group.intervals(), strict=True):
-        interval = f" ({spelt(low)} to {spelt(high)})" if math.isfinite(low) else ""
-        cells.append(spelt(mean) + interval if math.isfinite(mean) else UNDEFINED)
+        interval = f" ({as_text(low)} to {as_text(high)})" if math.isfinite(low) else ""
+        cells.append(as_text(mean) + interval if math.isfinite(mean) else UNDEFINED)
     return cells
 
 
@@ -58,22 +58,22 @@ def column_in_words(result: Result, column: str) -> Iterator[str]:
                 lowest = f"{column} = {outcomes.groups[rates.argmin()]}"
                 highest = f"{column} = {outcomes.groups[rates.argmax()]}"
                 yield (
-                    f"The share called {label} runs from {rates.min():.1%} ({lowest}) "
-                    f"to {rates.max():.1%} ({highest}), a ratio of "
+                    f"The share of rows predicted {label} ranges from {rates.min():.1%} ({lowest}) "
+                    f"to {rates.max():.1%} ({highest}), a selection ratio of "
                     f"{rates.min() / rates.max():.2f}."
                 )
     features = result.evidence.features_from([column])
     if column in features:
         yield f"The model learns from {column}."
     elif features:
-        yield f"The model learns from {listing(features)}, which the query makes from {column}."
+        yield f"The model learns from {listing(features)}, which the query computes from {column}."
     else:
-        yield f"The model does not read {column}."
+        yield f"The model does not use {column}."
     proxies = result.interpretation.proxies[column]
     if proxies:
         yield proxies_in_words(column, proxies)
     else:
-        yield "No single feature was found to stand in for it, though several together may."
+        yield "No single feature is a proxy for it, though several together might reveal it."
 
 
 def test_in_words(evidence: Evidence) -> str | None:
@@ -87,8 +87,9 @@ def test_in_words(evidence: Evidence) -> str | None:
     has_noise = test.std_error is not None and math.isfinite(test.std_error)
     noise = f" (standard error {score(test.std_error)})" if has_noise else ""
     text = (
-        f"{capitalized(metric_name(metric))} {score(test.metrics.get(metric))}{noise} on the "
-        f"{counted(test.rows, 'test row')}, against {score(evidence.metrics.cv.get(metric))} in the folds."
+        f"{capitalized(metric_name(metric))} is {score(test.metrics.get(metric))}{noise} on the "
+        f"{counted(test.rows, 'test row')}, compared with {score(evidence.metrics.cv.get(metric))} in "
+        "cross-validation."
     )
     return " ".join([text, *test.notes])
 
@@ -100,4 +101,4 @@ def test_table(evidence: Evidence) -> TextTable:
         (capitalized(metric_name(name)), score(value), score(evidence.metrics.cv.get(name)))
         for name, value in evidence.test.metrics.items()
     ]
-    return TextTable(["Metric", "Test rows", "Held out in the folds"], rows)
+    return TextTable(["Metric", "Test rows", "Cross-validation"], rows)

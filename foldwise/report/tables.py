@@ -23,9 +23,9 @@ STATISTIC_NAMES = {
     "noise_variance_ml": "Noise variance (maximum likelihood)",
     "noise_variance_unbiased": "Noise variance (unbiased)",
     "residual_dof": "Residual degrees of freedom",
-    "f_p_value": "p of the F test",
+    "f_p_value": "p-value of the F test",
     "pseudo_r2": "McFadden's pseudo R2",
-    "likelihood_ratio_p_value": "p of the likelihood ratio",
+    "likelihood_ratio_p_value": "p-value of the likelihood-ratio test",
     "std_errors": "Standard errors",
 }
 
@@ -44,10 +44,12 @@ def metrics(evidence: Evidence) -> TextTable:
         (capitalized(metric_name(name)), *(score(values.get(name)) for values in columns.values()))
         for name in found.cv
     ]
-    note = "The last two grow with the rows, so they are smaller for a fold." * ("inertia" in found.cv)
+    note = ""
+    if "inertia" in found.cv:
+        note = "The last two metrics grow with the number of rows, so they are smaller on a held-out fold."
     weight = evidence.experiment.weight
     if weight:
-        note += f" Each row counts by its {weight}."
+        note += f" Rows are weighted by {weight}."
     return TextTable(["Metric", *columns], rows, note=note)
 
 
@@ -56,7 +58,7 @@ def coefficients(evidence: Evidence) -> TextTable:
     terms = [*strongest(evidence), *(row for row in evidence.fit.coefficients if not row.columns)]
     has_classes = evidence.task.has_classes
     columns = {
-        "Odds ratio per SD or level" if has_classes else "Per SD or level": [
+        "Odds ratio per SD or level" if has_classes else "Coefficient per SD or level": [
             number(row.odds_ratio if has_classes else row.standardized) if row.columns else ""
             for row in terms
         ],
@@ -79,28 +81,29 @@ def coefficients(evidence: Evidence) -> TextTable:
             else f"{format_bound(row.ci_low)} to {format_bound(row.ci_high)}"
             for row in terms
         ]
-        columns["p"] = [p_value(row.p_value) for row in terms]
+        columns["p-value"] = [p_value(row.p_value) for row in terms]
     else:
-        columns["SD over folds" + ", of the log" * multiplies] = [number(row.fold_std, 2) for row in terms]
+        columns["SD over folds" + " (log scale)" * multiplies] = [number(row.fold_std, 2) for row in terms]
     if any(row.vif is not None for row in terms):
         columns[vif_name(evidence, terms)] = ["" if row.vif is None else number(row.vif, 3) for row in terms]
     note = (
-        "The first figure is for one standard deviation (SD) of a number, and for a level against its "
-        "column's baseline level. A number of two values counts as a level, as its name shows, though the "
-        "JSON gives it per SD. The columns after it are in the term's own units."
+        "For a number, the first figure is the effect of a rise of one standard deviation (SD). For a level "
+        "of a category, it is the effect compared with the reference level. For a number with only two "
+        "values, it is the effect of going from one to the other, although the JSON gives that per SD. The "
+        "other figures are in the term's own units."
     )
     if "Adjusted VIF" in columns:
         note += (
-            " A number's VIF is adjusted as in the collinearity check: it leaves out the flags of blanks, "
-            "and flags that only repeat others. The JSON's vif counts every term."
+            " The adjusted VIF (variance inflation factor) is that of the collinearity check. It leaves out "
+            "the indicators of blanks, and indicators that duplicate others. The JSON's vif includes them."
         )
     if multiplies:
         per = f" per {evidence.experiment.exposure}" * bool(evidence.experiment.exposure)
         note += f" A relativity multiplies the expected {evidence.experiment.target}{per}."
     if any(map(is_unstable, terms)):
         note += (
-            f" {UNSTABLE} Unstable: other terms nearly repeat this one (VIF above {UNSTABLE_VIF}), so its "
-            "size and even its sign could change with other rows."
+            f" {UNSTABLE} Unstable: this term is collinear with others (VIF above {UNSTABLE_VIF}), so its "
+            "size and even its sign could change with new data."
         )
     return TextTable(
         ["Term", *columns], list(zip(map(term_label, terms), *columns.values(), strict=True)), note=note
@@ -126,7 +129,7 @@ def columns(evidence: Evidence) -> TextTable:
             treatments = list(_special_treatments(evidence, column, uses[column.name]))
             treatment = capitalized("; ".join(["orders the folds"] * (role.name == "time") + treatments))
         elif role.name == "feature" and column.name in model.features.typed:
-            treatment = "Given to the Pipeline as it is"
+            treatment = "Passed to the Pipeline unchanged"
         elif role.name == "time" and column.name in uses:
             treatment = "Orders the folds, and is a feature too"
         elif role.name == "feature" and evidence.experiment.study_kind.fits_source_rows:
@@ -142,7 +145,7 @@ def _role_in_words(evidence: Evidence, role: str) -> str:
     return {
         "target": "The target" + ", fitted as its logarithm" * evidence.model.features.family.log_target,
         "id": "Set aside as an identifier",
-        "group": "Keeps its rows in one fold",
+        "group": "Groups the rows: each group stays in one fold",
         "time": "Orders the folds",
         "series": "Names the series",
         "feature": "Used",
@@ -157,8 +160,8 @@ def _special_treatments(evidence: Evidence, column: Column, uses: Sequence[str])
     features = evidence.model.features
     cycles = [use for use in uses if use in PERIODS]
     if cycles:
-        without_zone = "by each row's own clock" if column.offsets else "as written"
-        clock = f"by the clock of {column.zone}" if column.zone else without_zone
+        without_zone = "in each row's local time" if column.offsets else "as written"
+        clock = f"in the time zone {column.zone}" if column.zone else without_zone
         yield f"{listing(cycles)}, {clock}"
     if "elapsed time" in uses:
         yield "elapsed time"
@@ -173,7 +176,7 @@ def _special_treatments(evidence: Evidence, column: Column, uses: Sequence[str])
     if "place" in uses:
         place_columns = {name for place in features.places if column.name in place for name in place}
         [other] = place_columns - {column.name}
-        yield f"one place with {other}"
+        yield f"forms a location together with {other}"
 
 
 def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> Iterator[str]:
@@ -181,22 +184,22 @@ def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> It
     encoding = evidence.model.encoding
     levels = learned.get("levels")
     if levels:
-        yield counted(len(levels), "level") + ", and one for the rarer" * learned["pooled"]
+        yield counted(len(levels), "level") + ", plus one that pools the rare levels" * learned["pooled"]
         if evidence.data.profile.by_name[name].kind == "numeric":
-            yield "its numbers are taken for codes"
+            yield "its numbers are treated as codes"
         if encoding.basis.drop_first:
-            yield f"the first is {levels[0] or 'blank'}"
+            yield f"the reference level is {levels[0] or 'blank'}"
         return
     transform = encoding.features.transforms.get(name)
     if transform:
-        yield f"{transform} taken"
+        yield f"transformed by {transform}"
     if name in evidence.data.blanks:
-        yield "blanks take the mean"
+        yield "blanks are filled with the mean"
     mean = learned["mean"]
     deviation = learned["deviation"]
     # The values around the mean tell a year from an amount of the same size.
     facts = f"mean {column_numbers([mean, mean - deviation, mean + deviation])[0]}, SD {number(deviation)}"
-    yield f"{'standardized' if encoding.basis.standardize else 'used as it is'} ({facts})"
+    yield f"{'standardized' if encoding.basis.standardize else 'not scaled'} ({facts})"
 
 
 def champion(evidence: Evidence, comparison: ChampionComparison) -> TextTable:
@@ -207,9 +210,11 @@ def champion(evidence: Evidence, comparison: ChampionComparison) -> TextTable:
     ]
     own = evidence.judged_metrics
     if comparison.metric in own:
-        label = f"{capitalized(metric_name(comparison.metric))}, each on its own table"
+        label = f"{capitalized(metric_name(comparison.metric))}, each on its own data"
         rows.append((label, score(comparison.score), score(own[comparison.metric])))
-    note = f"This model lacks the champion's {listing(comparison.dropped, 10)}." * bool(comparison.dropped)
+    note = f"This model does not use the champion's {listing(comparison.dropped, 10)}." * bool(
+        comparison.dropped
+    )
     return TextTable(["Measure", f"Version {comparison.version}", "This model"], rows, note=note)
 
 

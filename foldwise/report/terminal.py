@@ -69,15 +69,18 @@ def ranking(comparison: Comparison) -> RenderableType:
     metric = capitalized(metric_name(comparison.metric))
     rows = [_ranking_row(each, comparison) for each in comparison.candidates]
     table = as_table(
-        TextTable(["Model", metric, "Verdict", "Against the best", "Tuned to"], rows, (0, 2, 3, 4))
+        TextTable(["Model", metric, "Verdict", "Against the best", "Tuned settings"], rows, (0, 2, 3, 4))
     )
     troubles = list(_errors_and_failures(comparison))
     chosen = comparison.recommended
     if chosen is None:
         name, result = next((each.name, each.result) for each in comparison.candidates if each.result)
-        advice = f"No model passes its checks. What most holds back {name}, which scores best:"
+        advice = f"No model passes its checks. {name} scores best, and this is its main problem:"
         return _spaced([table], troubles, [Text(advice, "bold"), *next(_causes(result, Invocation()))])
-    advice = f"Recommended: {chosen.name}, the simplest sound model that is as good as any.\nTrain it:"
+    advice = (
+        f"Recommended: {chosen.name}, the simplest model that fails no check and scores about as well as "
+        "any other.\nTrain it:"
+    )
     line = call_for(chosen.experiment) if is_held(chosen.experiment.model) else command_for(chosen.experiment)
     return _spaced([table], troubles, [Text(advice, "bold"), Command(line)])
 
@@ -92,7 +95,7 @@ def _causes(result: Result, invocation: Invocation) -> Iterator[list[RenderableT
     """Yield a block for each root cause, with its remedy. A remedy that several share is shown once."""
     changes_shown = []
     for headline in result.headlines:
-        consequences = [f"{echo} ({result.findings[echo].status})" for echo in headline.consequences]
+        consequences = [f"{name} ({result.findings[name].status})" for name in headline.consequences]
         parts: list[RenderableType] = [_finding_paragraph(headline.name, headline.finding, consequences)]
         name, finding = actionable_finding(result, headline)
         if name != headline.name:
@@ -115,11 +118,11 @@ def _passed_and_skipped(result: Result) -> Iterator[Paragraph]:
             yield Paragraph(status, ", ".join(names), STYLES[status])
 
 
-def _finding_paragraph(name: str, finding: Finding, echoes: Sequence[str]) -> Paragraph:
-    """Return a finding's paragraph. `echoes` names the other checks in which the same cause shows."""
+def _finding_paragraph(name: str, finding: Finding, consequences: Sequence[str]) -> Paragraph:
+    """Return a finding's paragraph. `consequences` names the other findings with the same cause."""
     text = finding.message
-    if echoes:
-        text += f" The same cause shows in {listing(echoes, most=len(echoes))}."
+    if consequences:
+        text += f" The same cause probably explains {listing(consequences, most=len(consequences))}."
     if finding.waived:
         text += f" Waived: {finding.waived}"
     return Paragraph(finding.status, text, f"bold {STYLES[finding.effective_status]}", f"{name}:")
@@ -149,7 +152,9 @@ def _ranking_row(candidate: Candidate, comparison: Comparison) -> list[str]:
         against = "too few folds to tell"
     else:
         test = p_value(candidate.p_value)
-        against = f"{'worse' if candidate.differs else 'within noise'} (p{'=' * (test[0] != '<')}{test})"
+        against = (
+            f"{'worse' if candidate.differs else 'not significantly worse'} (p{'=' * (test[0] != '<')}{test})"
+        )
     tuning = candidate.result.evidence.fit.tuning
     return [
         candidate.name,

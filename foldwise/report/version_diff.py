@@ -39,7 +39,7 @@ def headlines(diff: VersionDiff, versions: VersionNames) -> list[str]:
     """Return the sentences that a reviewer should read first."""
     sentences = []
     if diff.before.model != diff.after.model:
-        sentences.append(f"The model was {diff.before.model}, and is {diff.after.model}.")
+        sentences.append(f"The model changed from {diff.before.model} to {diff.after.model}.")
     sentences += _columns_in_words(diff, versions)
     sentences += _top_driver_in_words(diff)
     reversals = [change.name for change in diff.effects if change.is_reversed]
@@ -50,7 +50,7 @@ def headlines(diff: VersionDiff, versions: VersionNames) -> list[str]:
         sentences += moved_rows.headlines(diff.moves, versions)
         lacking = [name for name in diff.columns.protected if name not in diff.moves.groups]
         if lacking:
-            sentences.append(f"Those rows lack {listing(lacking)}, so nothing is counted by those groups.")
+            sentences.append(f"Changes are not counted by {listing(lacking)}, which those rows lack.")
     else:
         sentences.append(f"Their predictions were not compared. {diff.no_moves}")
         if not diff.no_effects:
@@ -59,11 +59,17 @@ def headlines(diff: VersionDiff, versions: VersionNames) -> list[str]:
 
 
 def sections(
-    diff: VersionDiff, checks: StatusChanges, versions: VersionNames, *, with_ids: bool
+    diff: VersionDiff,
+    checks: StatusChanges,
+    versions: VersionNames,
+    *,
+    with_ids: bool,
+    with_switches: bool = True,
 ) -> list[DiffSection]:
     """Return the sections that follow the headlines.
 
-    `with_ids` names the rows that moved by their ids, as well as by number.
+    `with_ids` names the rows that moved by their ids, as well as by number. `with_switches` includes the
+    table of the changes between classes or segments.
     """
     found = [DiffSection("The two versions", [], [_overview_table(diff, checks, versions)])]
     if diff.settings:
@@ -75,15 +81,20 @@ def sections(
         )
     else:
         found.append(DiffSection("Settings", ["No setting differs."], []))
-    if diff.moves and (tables := moved_rows.tables(diff.moves, versions)):
-        found.append(DiffSection("What moved", [moved_rows.method_in_words(diff.moves, versions)], tables))
+    tables = moved_rows.tables(diff.moves, versions, with_switches=with_switches) if diff.moves else []
+    if diff.moves and tables:
+        found.append(
+            DiffSection(
+                "Changes in the predictions", [moved_rows.method_in_words(diff.moves, versions)], tables
+            )
+        )
     if diff.importance:
         found.append(DiffSection("Importance", [], [_importance_table(diff, versions)], is_shortened=True))
     if diff.effects:
         found.append(DiffSection("Effects", [], [changed_effects.table(diff, versions)], is_shortened=True))
     if diff.moves and diff.moves.furthest:
         furthest = moved_rows.furthest(diff.moves, versions, with_ids=with_ids)
-        found.append(DiffSection("The rows that moved furthest", [], [furthest]))
+        found.append(DiffSection("The rows that changed most", [], [furthest]))
     return found
 
 
@@ -100,7 +111,7 @@ def for_terminal(diff: VersionDiff, checks: StatusChanges, versions: VersionName
             if k or section.sentences:
                 yield ""
             yield as_table(TextTable(content.headings, rows, content.text_columns))
-            more = f"--json lists {len(content.rows):,}." * (len(rows) < len(content.rows))
+            more = f"--json lists all {len(content.rows):,}." * (len(rows) < len(content.rows))
             note = f"{content.note} {more}".strip()
             if note:
                 yield Paragraph("", note)
@@ -130,7 +141,9 @@ def sections_in_a_report(
 ) -> list[DiffSection]:
     """Return the diff's sections for the report. They name no row by its id, since a report is shared."""
     checks = status_changes(comparison.statuses, result.findings)
-    return sections(diff, checks, names_in_a_report(result, comparison), with_ids=False)
+    versions = names_in_a_report(result, comparison)
+    # The report's table of the segments' migration already shows which rows switched.
+    return sections(diff, checks, versions, with_ids=False, with_switches=comparison.migration is None)
 
 
 def head_to_head_table(comparison: ChampionComparison) -> TextTable | None:
@@ -143,20 +156,21 @@ def head_to_head_table(comparison: ChampionComparison) -> TextTable | None:
         return None
     version = f"Version {comparison.version}"
     rows = counted(head_to_head.rows, "row")
+    held_out_rows = counted(head_to_head.rows, "held-out row")
     models, note = {
         "new rows": (
             (version, "This model"),
-            f"{version} never saw these {rows}. This model's score on them is its held-out one.",
+            f"{version} was not trained on these {rows}. This model is scored on them by cross-validation.",
         ),
         "refit": (
             (f"{version}'s experiment, refitted", "This model"),
             f"{version} itself was not scored here. Its experiment was trained again on this model's folds, "
-            f"and both were scored on the same {rows}, held out.",
+            f"and both were scored on the same {held_out_rows}.",
         ),
         "old table": (
             (version, "This experiment, refitted"),
             f"This table lacks columns that the champion needs. So this experiment was trained again on the "
-            f"champion's table and folds, and both were scored on the same {rows}, held out.",
+            f"champion's table and folds, and both were scored on the same {held_out_rows}.",
         ),
         "own tables": (
             (version, "This model"),
@@ -196,8 +210,8 @@ def _columns_in_words(diff: VersionDiff, versions: VersionNames) -> Iterator[str
         yield "No feature was added or dropped."
     if columns.redefined:
         yield (
-            f"The two make or read {listing(columns.redefined, MOST_NAMED)} in different ways, so the values "
-            "may differ in meaning, and those effects are not compared."
+            f"The versions compute or parse {listing(columns.redefined, MOST_NAMED)} differently. The values "
+            "may not mean the same, so those effects are not compared."
         )
     for verb, pairs in (("adds", columns.pairs_added), ("drops", columns.pairs_removed)):
         if pairs:
@@ -218,7 +232,7 @@ def _top_driver_in_words(diff: VersionDiff) -> Iterator[str]:
     then, now = (max(side, key=lambda each: each.share) for side in (before, after))
     if then.column != now.column:
         yield (
-            f"The top driver was {then.column} ({percent(then.share)}), and is {now.column} "
+            f"The most important column changed from {then.column} ({percent(then.share)}) to {now.column} "
             f"({percent(now.share)})."
         )
 
@@ -230,10 +244,10 @@ def _overview_table(diff: VersionDiff, checks: StatusChanges, versions: VersionN
     rows = [
         ("Model", before.model, after.model),
         ("Training rows", f"{before.rows_used:,}", f"{after.rows_used:,}"),
-        ("Data", before.fingerprint[:8], after.fingerprint[:8]),
+        ("Data fingerprint", before.fingerprint[:8], after.fingerprint[:8]),
     ]
     for metric in dict.fromkeys([after.metric, before.metric]):
-        label = f"{capitalized(metric_name(metric))}, each on its own table"
+        label = f"{capitalized(metric_name(metric))}, each on its own data"
         rows.append((label, score(before.scores.get(metric)), score(after.scores.get(metric))))
     for name in after.selection_ratios | before.selection_ratios:
         then, now = (score(side.selection_ratios.get(name)) for side in (before, after))
@@ -267,5 +281,7 @@ def _importance_table(diff: VersionDiff, versions: VersionNames) -> TextTable:
         for each in diff.importance
     ]
     return TextTable(
-        ["Column", *versions.headings], rows, note="Each column's share of the version's importance."
+        ["Column", *versions.headings],
+        rows,
+        note="Each figure is the column's share of that version's total importance.",
     )

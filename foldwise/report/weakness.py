@@ -27,9 +27,11 @@ def weakness_in_words(result: Result) -> Iterator[str]:
     interpretation = result.interpretation
     if interpretation.segments:
         sizes = segment_sizes(evidence)
-        yield f"The smallest segment, {sizes.argmin()}, has {counted(int(sizes.min()), 'row')}."
-        if evidence.champion_comparison and (migration := evidence.champion_comparison.migration):
-            yield f"{capitalized(percent(migration.moved))} of the rows change their segment."
+        yield f"Segment {sizes.argmin()} is the smallest, with {counted(int(sizes.min()), 'row')}."
+        comparison = evidence.champion_comparison
+        if comparison and comparison.migration:
+            moved = percent(comparison.migration.moved)
+            yield f"Compared with version {comparison.version}, {moved} of the rows changed segment."
     if not evidence.task.has_target:
         stability = result.findings.get("stability")
         if stability and stability.status != "SKIP":
@@ -37,7 +39,7 @@ def weakness_in_words(result: Result) -> Iterator[str]:
             yield f"The {parts} {'change' if stability.fired else 'stay much the same'} from fold to fold."
         if not interpretation.segments:
             lost = max(1 - evidence.metrics.train["explained_variance"], 0)
-            yield f"It leaves out {percent(lost)} of the variance."
+            yield f"The components leave {percent(lost)} of the variance unexplained."
         return
     spots = interpretation.blind_spot_search.found if interpretation.blind_spot_search else ()
     if spots:
@@ -46,7 +48,10 @@ def weakness_in_words(result: Result) -> Iterator[str]:
     if search and search.weak:
         yield _weak_slice(evidence, search.weak)
     elif search and search.searched and not spots:
-        yield f"Of {search.searched:,} slices searched, no large one is worse beyond chance."
+        yield (
+            f"The model is not significantly worse in any large slice (subgroup) of the rows. "
+            f"The search covered {counted(search.searched, 'slice')}."
+        )
     elif not spots:
         yield "There are too few held-out rows to search for a weak slice."
     yield from _named_slices(
@@ -60,20 +65,24 @@ def _blind_spot(evidence: Evidence, spot: BlindSpot) -> str:
     own = spot.recall
     share = percent(own.share) + " by weight" * bool(evidence.experiment.weight)
     return (
-        f"Where {spot.rule}, it catches {own.caught:,} of the {own.positives:,} rows of {spot.label}: "
-        f"{share}, against {percent(spot.rest.share)} elsewhere."
+        f"Where {spot.rule}, the model finds {own.caught:,} of the {own.positives:,} rows with "
+        f"{evidence.experiment.target} = {spot.label}. Recall there is {share}, compared with "
+        f"{percent(spot.rest.share)} elsewhere."
     )
 
 
 def cause_of_misses(evidence: Evidence, spot: BlindSpot) -> str:
-    """Return sentences that set the class's share of the slice beside what the model expects there."""
+    """Return sentences that compare the class's share of the slice with its mean predicted probability."""
     actual, expected = (number(100 * share, 2) for share in (spot.actual, spot.expected))
-    text = f"Where {spot.rule}, {actual}% of the rows are {spot.label}, and it expects {expected}%."
+    text = (
+        f"Where {spot.rule}, {actual}% of the rows are {spot.label}, and the mean predicted probability is "
+        f"{expected}%."
+    )
     if len(evidence.model.features.classes) > 2:
-        return f"{text} It calls {spot.label} only where that is the likeliest class."
+        return f"{text} The model predicts {spot.label} only where that is the likeliest class."
     return (
-        f"{text} It calls {spot.label} from a probability of {number(evidence.model.cutoff, 3)}: "
-        "a lower cutoff would catch more of them, with more false alarms."
+        f"{text} The model predicts {spot.label} only at a probability of {number(evidence.model.cutoff, 3)} "
+        "or more. A lower cutoff would find more of these rows, but would also give more false positives."
     )
 
 
@@ -81,48 +90,54 @@ def _weak_slice(evidence: Evidence, weak: WeakSlice) -> str:
     """Return the sentence on how the model does worse in the slice: by its bias, or by its errors."""
     own = weak.slice
     rest = weak.rest
-    where = f"Where {own.level} ({counted(own.rows, 'row')}, {percent(own.share)})"
+    where = f"Where {own.level} ({counted(own.rows, 'row')}, {percent(own.share)} of all)"
     if weak.fault == "bias":
         return f"{where}, {_actual_against_expected(evidence, own)}."
+    measure, inside, outside = _error_measure(evidence, own, rest)
+    return f"{where}, {measure} is {inside}, compared with {outside} elsewhere."
+
+
+def _error_measure(evidence: Evidence, own: Slice, rest: Slice) -> tuple[str, str, str]:
+    """Return the plainest measure on which a slice is worse: its name, and its value there and elsewhere."""
+    model = evidence.model
+    both = (own, rest)
     if evidence.task.has_classes:
-        if (
-            len(evidence.model.features.classes) == 2
-            and own.metrics["roc_auc"] < rest.metrics["roc_auc"] - 0.02
-        ):
-            ours, theirs = (percent(each.metrics["roc_auc"]) for each in (own, rest))
-            return f"{where}, it ranks rows rightly {ours} of the time, against {theirs} elsewhere."
-        wrong = [percent(1 - each.metrics["accuracy"]) for each in (own, rest)]
-        if own.metrics["accuracy"] < rest.metrics["accuracy"] and wrong[0] != wrong[1]:
-            return f"{where}, {wrong[0]} of its calls are wrong, against {wrong[1]} elsewhere."
-    elif evidence.model.family.log_target:
-        misses = (percent(each.metrics["mae"] / each.actual) for each in (own, rest))
-        return "{}, it misses by {} on average, against {} elsewhere.".format(where, *misses)
-    elif not evidence.model.family.takes_exposure:
-        return "{}, it misses by {} on average, against {} elsewhere.".format(
-            where, *apart([own.metrics["mae"], rest.metrics["mae"]])
-        )
+        is_binary = len(model.features.classes) == 2
+        if is_binary and own.metrics["roc_auc"] < rest.metrics["roc_auc"] - 0.02:
+            return "the ROC AUC", score(own.metrics["roc_auc"]), score(rest.metrics["roc_auc"])
+        inside, outside = (percent(1 - each.metrics["accuracy"]) for each in both)
+        if own.metrics["accuracy"] < rest.metrics["accuracy"] and inside != outside:
+            return "the error rate", inside, outside
+    elif model.family.log_target:
+        inside, outside = (percent(each.metrics["mae"] / each.actual) for each in both)
+        return "the average error", f"{inside} of the mean {model.features.target}", outside
+    elif not model.family.takes_exposure:
+        inside, outside = apart([each.metrics["mae"] for each in both])
+        return "the average error (MAE)", inside, outside
     metric = "brier" if evidence.task.has_classes else "deviance"
-    ours, theirs = apart([own.metrics[metric], rest.metrics[metric]])
-    return f"{where}, it errs more: the {metric_name(metric)} is {ours}, against {theirs} elsewhere."
+    inside, outside = apart([each.metrics[metric] for each in both])
+    return f"the error ({metric_name(metric)})", inside, outside
 
 
 def _actual_against_expected(evidence: Evidence, one: Slice) -> str:
-    """Return a clause that compares the slice's actual mean with the model's expected one."""
+    """Return a clause that compares the slice's actual mean with the model's predicted one."""
     features = evidence.model.features
     if len(features.classes) > 2:
-        return f"it is right {percent(one.actual)} of the time, and expects {percent(one.expected)}"
+        return (
+            f"accuracy is {percent(one.actual)}, but the model's mean confidence is {percent(one.expected)}"
+        )
     if features.classes:
         actual, expected = apart([100 * one.actual, 100 * one.expected], 2)
-        return f"{actual}% are {features.classes[1]}, and it expects {expected}%"
+        return f"{actual}% of the rows are {features.classes[1]}, but the model predicts {expected}%"
     actual, expected = apart([one.actual, one.expected])
-    return f"{quantity(evidence)} is {actual} on average, and it expects {expected}"
+    return f"{quantity(evidence)} averages {actual}, but the model predicts {expected}"
 
 
 def _named_slices(evidence: Evidence, by_column: Mapping[str, Sequence[Slice]]) -> Iterator[str]:
     """Yield one sentence on the user's own slices, if any could be tested.
 
     It names the slice that is furthest off, among those whose bias is significant after a Bonferroni
-    correction. If there is none, it says that the model is right on average.
+    correction. If there is none, it says so.
     """
     tested = [
         (name, each) for name, slices in by_column.items() for each in slices if np.isfinite(each.actual_low)
@@ -132,15 +147,15 @@ def _named_slices(evidence: Evidence, by_column: Mapping[str, Sequence[Slice]]) 
         name, worst = max(off, key=lambda pair: pair[1].rows * abs(pair[1].actual - pair[1].expected))
         yield f"Where {name} is {worst.level}, {_actual_against_expected(evidence, worst)}."
     elif tested:
-        subject = "its probabilities" if evidence.task.has_classes else "its predictions"
-        yield f"By {listing(list(by_column), 3)}, {subject} are right on average, within noise."
+        subject = "probabilities" if evidence.task.has_classes else "predictions"
+        yield f"The {subject} show no significant bias in any slice of {listing(list(by_column), 3)}."
 
 
 def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> TextTable:
     """Return the table of each slice's score and its actual and expected values, with 95% intervals."""
 
-    def between(low: float, high: float, spelt: Sequence[str]) -> str:
-        return f" ({spelt[0]} to {spelt[1]})" if np.isfinite([low, high]).all() else ""
+    def between(low: float, high: float, texts: Sequence[str]) -> str:
+        return f" ({texts[0]} to {texts[1]})" if np.isfinite([low, high]).all() else ""
 
     rows = []
     # MAE is added, since R2 and D2 fall in a slice whose target varies little, however small the errors.
@@ -161,12 +176,15 @@ def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> TextTabl
                 (f"{each.ratio:.2f}" if each.expected > 0 else UNDEFINED) + f" {OFF}" * each.is_off,
             )
         )
-    note = f"Actual and expected: {quantity(evidence)}. In brackets are 95% intervals."
+    note = f"Actual and predicted values: {quantity(evidence)}. Brackets give 95% confidence intervals."
     if any(each.is_off for each in found):
-        note += f" {OFF} Expected lies outside the interval, as it will for one slice in twenty by chance."
+        note += (
+            f" {OFF} The predicted value lies outside the interval of the actual one. That happens by chance "
+            "in one slice in twenty."
+        )
     judged = capitalized(metric_name(evidence.metrics.judged))
     return TextTable(
-        [heading, "Rows", judged, *map(metric_name, errors), "Actual", "Expected", "Ratio"], rows, note=note
+        [heading, "Rows", judged, *map(metric_name, errors), "Actual", "Predicted", "Ratio"], rows, note=note
     )
 
 
@@ -176,9 +194,9 @@ def recall_by_slice(evidence: Evidence, column: str, found: Sequence[Slice]) -> 
     if not rows:
         return None
     positive = evidence.model.features.classes[1]
-    note = f"Recall is the share of the held-out rows of {positive} that the model calls {positive}."
+    note = f"Recall is the share of the held-out {positive} rows that the model predicts as {positive}."
     return TextTable(
-        [f"Recall by {column}", "Caught", "Recall", "95% interval"], rows, note=note + _recall_note(evidence)
+        [f"Recall by {column}", "Found", "Recall", "95% interval"], rows, note=note + _recall_note(evidence)
     )
 
 
@@ -189,10 +207,10 @@ def blind_spots(evidence: Evidence, misses: BlindSpots) -> TextTable:
         for spot in misses.found
     ]
     note = (
-        f"Of {counted(misses.searched, 'slice')} searched, these have at most half the recall of the other "
-        "rows, beyond what chance would give among so many. They may overlap."
+        "Recall in these slices is at most half of that in the other rows. The gap is statistically "
+        f"significant, allowing for the {counted(misses.searched, 'slice')} searched. They may overlap."
     )
-    headings = ["Where it misses most", "Class", "Caught", "Recall", "95% interval", "Elsewhere"]
+    headings = ["Slice with low recall", "Class", "Found", "Recall", "95% interval", "Recall elsewhere"]
     return TextTable(headings, rows, text_columns=(0, 1), note=note + _recall_note(evidence))
 
 
@@ -206,4 +224,4 @@ def _recall_cells(recall: Recall) -> tuple[str, str, str]:
 
 def _recall_note(evidence: Evidence) -> str:
     weight = evidence.experiment.weight
-    return f" Recall counts each row by its {weight}." if weight else ""
+    return f" Recall is weighted by {weight}." if weight else ""

@@ -17,7 +17,7 @@ from foldwise.core.preprocessing.terms import values_of
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, excerpt, listing
 from foldwise.report import lookup_tables
-from foldwise.report.curves import LONGEST_LEVEL, multiplies
+from foldwise.report.effect_labels import LONGEST_LEVEL, multiplies
 from foldwise.report.formats import number
 from foldwise.report.lookup_tables import BLANK, EVERY_TEXT, NO_ROWS, OTHER, Rounding, in_blocks, plain
 from foldwise.report.plots import Plot, plot_of
@@ -113,23 +113,23 @@ def _how_to_combine(model: Model) -> Iterator[str]:
     """Yield the sentences that say how the terms' amounts combine into a prediction."""
     features = model.features
     classes = features.classes
-    yield "Look the row up in each term below, and add what it finds to the base value."
+    yield "To predict a row, look it up in each table below, and add the amounts to the base value."
     if len(classes) > 2:
         yield "Each class has a sum of its own."
-        yield "A class's probability is exp(its sum), divided by the total of that over the classes."
-        yield "The likeliest class is called."
+        yield "A class's probability is exp(its sum), divided by the total of exp(sum) over all classes."
+        yield "The model predicts the likeliest class."
     elif classes:
         yield f"The probability of {classes[1]} is 1 / (1 + exp(-sum))."
-        yield f"It calls {classes[1]} from a probability of {number(model.cutoff)}."
-        yield f"An entry's factor, exp(what it adds), multiplies the odds of {classes[1]}."
+        yield f"The model predicts {classes[1]} when that probability is {number(model.cutoff)} or more."
+        yield f"An entry's factor is exp(its amount), and multiplies the odds of {classes[1]}."
     elif model.family.log_link:
         times = f" times {features.exposure}" if features.exposure else ""
         yield f"The prediction of {features.target} is exp(sum){times}."
-        yield "An entry's factor, exp(what it adds), multiplies the prediction."
+        yield "An entry's factor is exp(its amount), and multiplies the prediction."
     else:
         yield f"The sum is the prediction of {features.target}."
     if model.experiment.query or model.experiment.tables:
-        yield "The columns are those that the query and the further tables give."
+        yield "Use the row's columns as they are after the query and any joins to further tables."
 
 
 def _how_to_look_up(predictor: Additive, model: Model) -> Iterator[str]:
@@ -139,24 +139,29 @@ def _how_to_look_up(predictor: Additive, model: Model) -> Iterator[str]:
     cycles = {axis.term.cycle for axis in axes}
     if "lines" in shapes:
         yield (
-            "“At”: between two entries, follow the straight line from one amount to the next. Beyond the "
-            "first or the last entry, take that one."
+            "In a table headed “at”, interpolate linearly between the two nearest entries. Beyond the first "
+            "or the last entry, use that entry."
         )
     if "steps" in shapes:
-        yield "“From”: an entry holds up to the next one. The first also holds for the numbers below it."
+        yield (
+            "In a table headed “from”, an entry applies from its value up to the next entry's. The first "
+            "entry also applies to smaller values."
+        )
     if "levels" in shapes:
-        yield f"“Is”: take the row's level, or {OTHER} if it has no entry."
-    yield f"An empty cell takes {BLANK}" + f", or {OTHER} if that has no entry" * ("levels" in shapes) + "."
+        yield f"In a table headed “is”, use the row's level, or {OTHER} if that level is not listed."
+    yield (
+        f"For an empty cell, use {BLANK}" + f", or {OTHER} if that is not listed" * ("levels" in shapes) + "."
+    )
     if len(axes) > len(predictor.effects):
         yield (
-            "A pair adds on top of any terms that its two columns have alone. Read it along one column, and "
-            f"then along the other. {NO_ROWS} marks an entry that none of the sampled training rows draws on."
+            "A pair's amount comes on top of its two columns' own amounts. Look up one column down the side, "
+            f"and the other across the top. {NO_ROWS} marks an entry that no sampled training row uses."
         )
     for name, zone in model.features.zones.items():
         moved = "any time with a zone" if zone == UTC else "a time in UTC"
-        yield f"Training had {name} in {zone}. For its parts, first move {moved} there."
+        yield f"In training, {name} was in {zone}. Convert {moved} to that zone before you look up its parts."
     if model.features.dates:
-        yield "A date with a zone is looked up in UTC, and its parts by its local clock."
+        yield "Look up a date with a time zone in UTC, but its parts (such as the weekday) in local time."
     if "time of day" in cycles:
         yield "The time of day counts the hours since midnight."
     if "time of year" in cycles:
@@ -176,9 +181,7 @@ def _term_section(
     term: Effect | WordEffect, result: Result, rounding: Rounding, *, is_drawn: bool
 ) -> TermSection:
     model = result.evidence.model
-    summary = (
-        f"typically ±{number(term.spread, 2)}" if term.spread >= rounding.unit else "adds next to nothing"
-    )
+    summary = f"typically ±{number(term.spread, 2)}" if term.spread >= rounding.unit else "negligible"
     if isinstance(term, WordEffect):
         return TermSection(_term_name(term), summary, lookup_tables.of_words(term, model, rounding))
     tables = lookup_tables.of_effect(term, result.evidence, rounding)
@@ -195,7 +198,7 @@ def _trend_note(effect: Effect, model: Model) -> str:
     if len(slopes) > 1:
         slopes = [f"{slope} to {label}" for slope, label in zip(slopes, model.features.classes, strict=True)]
     unit = "day" if is_date(effect.axes[0], model) else "unit"
-    return f"Beyond the last entry the trend goes on. Each further {unit} adds {'; '.join(slopes)}."
+    return f"Beyond the last entry, the trend continues. Each further {unit} adds {'; '.join(slopes)}."
 
 
 class _WorkedRow:

@@ -60,6 +60,14 @@ def said(diff):
     return " ".join(headlines(diff, VERSION_NAMES))
 
 
+def is_shown_as(value, text, rel):
+    """Return whether a figure such as +3.2, or a factor or the bound on one, is true of the value."""
+    figure = float(text.lstrip("<>\u00d7").replace(",", ""))
+    if text[0] in "<>":
+        return value > figure if text[0] == ">" else value < figure
+    return figure == pytest.approx(value, rel=rel)
+
+
 def test_flips_by_group_are_those_of_the_two_models_predictions():
     table = ANSWERS.assign(w=1 + ANSWERS.index % 3, b=ANSWERS.b.where(ANSWERS.index % 9 > 0))
     before = trained(table, protected="region", weight="w")
@@ -160,14 +168,14 @@ def test_without_rows_that_both_can_score_it_says_why():
     diff = diffed(trained(AMOUNTS), trained(amounts(400, seed=1), query=THOUSANDTHS))
 
     assert "flips" not in diff_document(diff, {}) and diff.moves is None
-    assert "needs a, which the other makes or reads in another way" in said(diff) and "--table" in said(diff)
+    assert "needs a, which the other computes or parses differently" in said(diff) and "--table" in said(diff)
 
 
 def test_models_of_different_things_still_show_their_columns_and_settings():
     diff = diffed(trained(AMOUNTS), trained(AMOUNTS, target="a"))
 
     assert (diff.columns.added, diff.columns.removed, diff.effects) == (("y",), ("a",), ())
-    assert "The target was y, and is a." in said(diff) and "--table" not in said(diff)
+    assert "The target changed from y to a." in said(diff) and "--table" not in said(diff)
 
 
 def test_a_sample_is_called_one():
@@ -183,7 +191,9 @@ def test_a_new_top_driver_and_a_reversed_effect_are_named():
     diff = diffed(trained(AMOUNTS, **keys), trained(later, **keys))
 
     assert [change.name for change in diff.effects if change.is_reversed] == ["b"]
-    assert re.search(r"top driver was a \(\d+%\), and is b .* The effect of b has reversed", said(diff))
+    assert re.search(
+        r"important column changed from a \(\d+%\) to b .* The effect of b has reversed", said(diff)
+    )
 
 
 @pytest.mark.parametrize(
@@ -209,7 +219,7 @@ def test_each_effect_in_the_table_is_what_the_model_predicts(first, second, outc
     for change, row in zip(diff.effects, changed_effects.table(diff, VERSION_NAMES).rows, strict=True):
         ends = [(change.levels or change.points)[place] for place in change.contrast]
         two_rows = table.iloc[[0, 0]].assign(**{change.name: ends})
-        for evidence, shown in zip(versions, row[2:], strict=True):
+        for evidence, curve, shown in zip(versions, (change.before, change.after), row[2:], strict=True):
             scores = evidence.model.score(two_rows)
             if "probability" in scores:
                 values = np.exp(logit(scores.probability))
@@ -220,8 +230,10 @@ def test_each_effect_in_the_table_is_what_the_model_predicts(first, second, outc
             else:
                 values = scores.prediction
             start, end = values
-            expected = end / start if shown.startswith("\u00d7") else end - start
-            assert float(shown.lstrip("\u00d7").replace(",", "")) == pytest.approx(expected, rel=0.006)
+            expected = end / start if "\u00d7" in shown else end - start
+            rise = np.diff(np.take(curve.values, change.contrast))[0]
+            assert (np.exp(rise) if curve.multiplies else rise) == pytest.approx(expected, rel=0.006)
+            assert is_shown_as(expected, shown, rel=0.006)
 
 
 def test_segments_that_only_changed_their_numbers_are_told_from_those_that_moved():

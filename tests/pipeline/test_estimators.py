@@ -101,7 +101,7 @@ def test_a_skrub_pipeline_is_read_without_its_module_and_served_after_that_is_de
 
     assert (ran.status, ran.json["registry"]["champion"]) == (0, True)
     assert desk.process("report", "sales", "--out", "report.html", env=traced).status == 0
-    assert "Given to the Pipeline" in (desk.folder / "report.html").read_text(encoding="utf-8")
+    assert "Passed to the Pipeline" in (desk.folder / "report.html").read_text(encoding="utf-8")
     assert desk.process("diff", "sales", 1, 1, "--json", env=traced).json["compared"]["on"] == "shared"
     assert not trace.exists()
     module.unlink()

@@ -135,7 +135,7 @@ def test_a_usable_model_is_given_two_things_to_do_at_most(finding_of):
     result = finding_of(**dict.fromkeys(("collinearity", "calibration", "duplicates"), TWINS))
 
     assert [step.split()[0] for step in steps(result)] == ["duplicates:", "collinearity:", "Register"]
-    assert "This model can be used. 3 things are worth a look." in flat(summary(result))
+    assert "This model can be used. 3 findings need attention." in flat(summary(result))
 
 
 def test_rows_come_before_the_score_that_they_spoil_and_no_step_accepts_a_failure(finding_of):
@@ -159,7 +159,10 @@ def test_a_cause_without_a_remedy_offers_that_of_a_finding_that_follows_from_it(
 @pytest.mark.parametrize(("name", "loss"), [("ridge", "MSE"), ("logistic", "log loss")])
 def test_the_summary_and_the_report_open_with_the_skill(case, name, loss):
     skill = case(name).to_dict()["metrics"]["skill"]
-    sentence = f"Skill {skill:.3f}: it removes {skill:.0%} of the {loss} of the best constant guess."
+    sentence = (
+        f"Skill is {skill:.3f}: the model's {loss} is {skill:.0%} lower than that of the best constant "
+        "prediction."
+    )
 
     assert sentence in flat(summary(case(name))) and sentence in words(render_report(case(name), []))
 

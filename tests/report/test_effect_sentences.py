@@ -27,11 +27,15 @@ from tests.report.test_new_columns import orders
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 CONTRAST = re.compile(
-    r"(?P<high>.+), against (?P<low>.+), goes with (?:"
-    r"a probability of (?P<label>\w+) of (?P<above>\S+)% against (?P<below>\S+)%"
-    r"|(?P<odds>\S+) times the odds of (?P<first>\w+)(?: rather than (?P<second>\w+))?"
-    r"|(?P<factor>\S+) times the \w+|(?P<percent>\S+)% more \w+|(?P<more>\S+) more \w+"
-    r")(?P<average> on average)?(?:, depending on .+)?"
+    r"(?:Rows|(?P<average>On average, rows)) with (?P<column>\w+) = (?P<high>.+?) have (?:"
+    r"a probability of (?P<above>\S+)% that \w+ = (?P<label>\w+)"
+    r"|(?:(?P<odds>\S+) times the|(?P<extreme>over 1,000 times the|far higher))"
+    r" odds of \w+ = (?P<first>\w+)(?: rather than (?P<second>\w+))?"
+    r"|(?P<factor>\S+) times the predicted \w+"
+    r"|a predicted \w+ that is (?:(?P<percent>\S+)%|(?P<more>\S+)) higher"
+    r"), compared with (?:(?P<below>\S+)% for )?(?P=column) = (?P<low>.+?)\."
+    r"(?P<separated> The model separates these two classes almost perfectly[^.]+\.)?"
+    r"(?: This is the long-term change[^.]+\.)?(?: The size of this effect depends on [^.]+\.)?"
 )
 
 
@@ -63,6 +67,7 @@ def check_contrasts(result, frame):
     assert sentences
     for name, sentence in sentences.items():
         said = CONTRAST.fullmatch(sentence)
+        assert said["column"] == name
         read = (
             whole.amount if frame[name].dtype.kind in "if" else lambda text: None if text == "blank" else text
         )
@@ -71,17 +76,21 @@ def check_contrasts(result, frame):
             for key, found in (("above", high), ("below", low)):
                 assert 100 * found[said["label"]].mean() == pytest.approx(float(said[key].strip("<>")), abs=1)
             continue
-        if said["odds"]:
+        if said["first"]:
             gaps = log_odds(high, said["first"], said["second"]) - log_odds(
                 low, said["first"], said["second"]
             )
         else:
             gaps = high - low if said["more"] else np.log(high / low)
+        assert said["average"] or np.ptp(gaps) < 1e-6 * abs(gaps.mean()), sentence
+        if said["extreme"]:
+            assert np.exp(gaps.mean()) > 1_000
+            assert gaps.mean() == pytest.approx(result.interpretation.contrast(name).gap, abs=0.05)
+            continue
         key = next(key for key in ("odds", "factor", "percent", "more") if said[key])
         size = {"more": gaps.mean(), "percent": 100 * np.expm1(gaps.mean())}.get(key) or np.exp(gaps.mean())
         has_two_digits = key in ("odds", "factor") and size >= 100
         assert size == shown(said[key], 0.05 * has_two_digits), sentence
-        assert said["average"] or np.ptp(gaps) < 1e-6 * abs(gaps.mean()), sentence
 
 
 WITH_A_TARGET = [name for name, spec in MODELS.items() if spec.task.has_target]
@@ -92,6 +101,25 @@ WITH_A_TARGET = [name for name, spec in MODELS.items() if spec.task.has_target]
 )
 def test_a_contrast_is_the_difference_between_the_models_predictions(name):
     check_contrasts(evaluated(name), CASES[name][0])
+
+
+@pytest.mark.parametrize(
+    ("noise", "labels", "is_separated"), [(0, "ab", True), (12, "ab", False), (12, "abc", True)]
+)
+def test_an_extreme_odds_ratio_is_not_quoted_and_separated_classes_are_called_so(noise, labels, is_separated):
+    frame = houses(400)[["area"]]
+    frame = frame[(frame.area - 100).abs() > 3] if not noise else frame
+    noisy = frame.area + np.random.default_rng(1).normal(0, noise * 0.6, len(frame))
+    edges = [100] if len(labels) == 2 else [88, 112]
+    frame = frame.assign(price=np.array([*labels])[np.digitize(noisy, edges)])
+    result = foldwise.evaluate(frame, target="price", folds=2, rules="classic")
+
+    sentence = column_in_words(result, "area")
+
+    check_contrasts(result, frame)
+    said = CONTRAST.fullmatch(sentence)
+    assert said["extreme"] == ("far higher" if is_separated else "over 1,000 times the")
+    assert bool(said["separated"]) == is_separated
 
 
 @pytest.mark.parametrize("name", whole.OF_DRIVERS)
@@ -130,7 +158,7 @@ def test_a_stored_estimator_keeps_its_sentences_without_being_run(monkeypatch, t
     stored = load(Evidence, tmp_path / "evidence.zip")
     monkeypatch.delattr(OwnEstimator, "output")
 
-    assert "a probability of b" in sentence
+    assert CONTRAST.fullmatch(sentence)["label"] == "b"
     assert column_in_words(Result(stored, result.findings), "area") == sentence
 
 
@@ -143,8 +171,8 @@ def test_a_pair_is_quoted_where_rows_lie_and_as_the_page_lists_it(name):
     listed = {whole.text_of(term.find("summary/span")): term for term in terms}
 
     for pair, sentence in own_terms(result).rows:
-        rivals = re.match(r"odds of (\w+) rather than (\w+): ", sentence)
-        cells = re.findall(r"(\u00d7?)(\S+) (?:at|for|from) (.+?) with (.+?)(?:, |$)", sentence)
+        rivals = re.match(r"Factor on the odds of \w+ = (\w+) rather than (\w+)\. ", sentence)
+        cells = re.findall(r"est: (\u00d7?)(\S+) where \w+ [=≥] (.+?) and \w+ [=≥] (.+?)\.(?: |$)", sentence)
         assert cells
         for is_factor, figure, *places in cells:
             row = {}
@@ -169,22 +197,23 @@ def test_what_is_said_of_words_places_and_dates_holds_between_two_of_three_class
     result = foldwise.evaluate(frame, target="y", model="additive", params={"pairs": 0}, folds=2)
 
     def gap(sentence, high, low):
-        rivals = re.search(r"odds of (\w+) rather than (\w+)", sentence).groups()
+        rivals = re.search(r"odds of y = (\w+) rather than (\w+)", sentence).groups()
         above, below = (
             log_odds(scores(result, frame.head(1).assign(**each)), *rivals) for each in (high, low)
         )
         return (above - below)[0]
 
     words = column_in_words(result, "note")
-    for clause in words.split("; "):
+    for clause in words.split(". "):
         for word in re.findall("“(.+?)”", clause):
             # A pair of words counts on top of its two words, so it is set against those, parted.
             without = word.replace(" ", " unseen ") if " " in word else "unseen unseen"
             change = gap(clause, {"note": f"{word} unseen"}, {"note": without})
             assert (change > 0) == ("higher" in clause)
 
-    over_time, *trend = column_in_words(result, "ordered").split("; ")
-    said = CONTRAST.fullmatch(over_time.removeprefix("over time, "))
+    over_time, *trend = column_in_words(result, "ordered").split(" After ")
+    said = CONTRAST.fullmatch(over_time)
+    assert "long-term change" in over_time
     # The sentence holds the weekday and the time of year as they are, so their own effects are taken out.
     dates = [pd.Timestamp(said[end]) for end in ("high", "low")]
     terms = whole.section_of(result).findall(".//details[@class='term']")
@@ -192,7 +221,8 @@ def test_what_is_said_of_words_places_and_dates_holds_between_two_of_three_class
     high, low = (sum(whole.added_by(term, {"ordered": date}) for term in cycles) for date in dates)
     rivals = [["low", "mid", "top"].index(said[key]) for key in ("first", "second")]
     change = gap(over_time, *({"ordered": date} for date in dates)) - np.subtract(*(high - low)[rivals])
-    assert np.exp(change) == shown(said["odds"], 0.03)
+    assert change == pytest.approx(result.interpretation.contrast("ordered").gap, abs=0.03)
+    assert np.exp(change) > 1_000 if said["extreme"] else np.exp(change) == shown(said["odds"], 0.03)
     for clause in trend:
         # 28 years on, the calendar repeats.
         late = pd.Timestamp("2024-06-01")
@@ -203,7 +233,8 @@ def test_what_is_said_of_words_places_and_dates_holds_between_two_of_three_class
 @pytest.mark.slow
 def test_two_places_differ_by_about_what_is_said():
     result = whole.evaluated("dates, codes, words and places")
-    *places, gap = map(float, re.findall(r"\d+(?:\.\d+)?", column_in_words(result, "lat")))
+    places = [*map(float, re.findall(r"\d+(?:\.\d+)?", column_in_words(result, "lat")))]
+    gap = places.pop(2)
 
     high, low = scores(result, orders(1).iloc[[0, 0]].assign(lat=places[::2], lon=places[1::2]))
 
@@ -253,8 +284,8 @@ def test_no_sentence_compares_rows_that_cannot_exist(model):
     frame = subscribers()
     result = foldwise.evaluate(frame, target="y", model=model, folds=2)
 
-    assert column_in_words(result, "support").startswith("no, against yes,")
-    assert column_in_words(result, "line").startswith("fibre, against copper,")
+    assert CONTRAST.fullmatch(column_in_words(result, "support")).group("high", "low") == ("no", "yes")
+    assert CONTRAST.fullmatch(column_in_words(result, "line")).group("high", "low") == ("fibre", "copper")
     said = CONTRAST.fullmatch(column_in_words(result, "months"))
     early, late = (frame["billed"][(frame["months"] - float(said[end])).abs() < 4] for end in ("high", "low"))
     assert early.max() > late.min()
@@ -266,7 +297,10 @@ def test_a_column_that_only_repeats_another_has_no_contrast():
     frame = subscribers()[["line", "y"]].assign(plan=lambda frame: frame["line"] + " plan")
     result = foldwise.evaluate(frame, target="y", model="ridge", folds=2)
 
-    assert column_in_words(result, "line") == "it is tied to plan, so no rows differ in it alone"
+    assert column_in_words(result, "line") == (
+        "The effect of line cannot be separated from that of plan, because rows that differ in one also "
+        "differ in the other."
+    )
 
 
 @pytest.mark.parametrize(
@@ -286,7 +320,7 @@ def test_a_trees_drivers_are_those_of_its_own_rules(model):
     [used] = read_by(result.evidence.model)
     assert any(read_by(fold.model) != {used} for fold in result.evidence.folds)
     assert result.to_dict()["importance"][used] == 1
-    assert [sentence.split(":")[0] for sentence in answers.drivers_in_words(result)] == [used]
+    assert [CONTRAST.fullmatch(sentence)["column"] for sentence in answers.drivers_in_words(result)] == [used]
 
 
 def test_a_column_in_a_pair_is_never_said_to_add_nothing():
@@ -297,7 +331,7 @@ def test_a_column_in_a_pair_is_never_said_to_add_nothing():
 
     effects = {row[0]: row[2] for row in decision_tables.importance(result).rows}
 
-    assert re.fullmatch(r"acts in (a pair|pairs) with .*age.*", effects["power"])
+    assert re.fullmatch(r"Interacts with .*age.*", effects["power"])
 
 
 def test_a_plot_keeps_a_far_tail_that_turns_round():
@@ -316,7 +350,7 @@ def test_a_plot_keeps_a_far_tail_that_turns_round():
     turning = drawn(-300)
     assert re.search(r">[-\u2212]300</text>", turning.svg())
     assert ">900</text>" in turning.svg()
-    assert "runs straight on to 900" in drawn(880).caption
+    assert "continues straight to 900" in drawn(880).caption
 
 
 def test_the_first_screen_says_what_auto_chose():

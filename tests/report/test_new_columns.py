@@ -92,7 +92,7 @@ def test_the_page_draws_each_and_says_how_it_is_treated(result):
     }
     assert "Could not draw" not in render_report(result, plots)
     treatments = {row[0]: row[3] for row in tables.columns(result.evidence).rows}
-    assert treatments["lat"] == "One place with lon"
+    assert treatments["lat"] == "Forms a location together with lon"
     assert "150 levels" in treatments["sku"]
 
 
@@ -104,7 +104,8 @@ def test_the_additive_models_figures_are_those_of_its_predictions(result):
     assert with_word - without == pytest.approx(words["values"][0])
 
     sentence = column_in_words(result, "sku")
-    high, low, gap = re.fullmatch(r"(\w+), against (\w+), goes with (.+) more y", sentence).groups()
+    pattern = r"Rows with sku = (\w+) have a predicted y that is (\S+) higher, compared with sku = (\w+)\."
+    high, gap, low = re.fullmatch(pattern, sentence).groups()
     assert -np.diff(predicted(result, sku=[high, low]))[0] == pytest.approx(float(gap), rel=0.01)
 
     # 28 years on, the calendar repeats.

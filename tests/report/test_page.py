@@ -25,6 +25,7 @@ from foldwise.report.plots import (
     effects,
     forecasts,
 )
+from tests.core.checks.tables import blobs, succeeding
 
 HOSTILE = "<b>x</b> $_$ [a](b)"
 STANDING = {"name": "houses", "version": 3, "run_id": "abc123"}
@@ -35,7 +36,8 @@ def report(result, **options):
 
 
 def words(page):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page.split("<body>")[1])).split())
+    body = page.split("<body>")[1].replace("</li>", " ")
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", body)).split())
 
 
 @pytest.mark.filterwarnings("error")
@@ -104,29 +106,34 @@ def test_effects_are_put_in_the_columns_own_units(table):
     result = foldwise.evaluate(frame, target="price", model="ols", params={"target_transform": "log"})
     slopes, page = result.coefficients.estimate, report(result)
 
-    old, new, more = map(
-        float, re.search(r"age: (\S+), against (\S+), goes with (\S+)%", opening(result)).groups()
+    sentence = (
+        r"Rows with {0} = (\S+) have a predicted price that is (\S+)% higher, compared with {0} = (\S+)\."
     )
+    old, more, new = map(float, re.search(sentence.format("age"), opening(result)).groups())
     assert more == pytest.approx(100 * np.expm1(slopes["age"] * (old - new)), abs=0.06)
-    assert f"villa: 1, against 0, goes with {100 * np.expm1(slopes['villa']):.2g}% more price" in opening(
-        result
-    )
+    of_a_villa = re.search(sentence.format("villa"), opening(result)).groups()
+    assert of_a_villa == ("1", f"{100 * np.expm1(slopes['villa']):.2g}", "0")
     assert re.search(rf">villa \(1 vs 0\)</td><td[^>]*>{slopes['villa']:.4g}<", page)
 
 
 def test_the_first_screen_says_what_is_missed_and_what_that_costs(case):
     result = case("decided")
     rows, text = result.out_of_fold, opening(result)
-    missed = (rows.prediction[rows.actual == "top"] == "low").mean()
+    recall = (rows.prediction[rows.actual == "top"] == "top").mean()
+    precision = (rows.actual[rows.prediction == "top"] == "top").mean()
 
-    assert f"It misses {missed:.0%} of the rows where price is top" in text
-    assert "that is the ROC AUC" in text and "against 0.500 for flagging every row" in text
-    assert "0.5, in use" in words(report(result)) and ", cheapest" in words(report(result))
+    assert f"Recall is {recall:.0%}: of the rows with price = top, the model finds {recall:.0%}." in text
+    assert f"Precision is {precision:.0%}: of the rows predicted top, {precision:.0%} are top." in text
+    assert "The ROC AUC means" in text and "compared with 0.500 for flagging every row" in text
+    assert "0.5, in use" in words(report(result)) and ", lowest cost" in words(report(result))
 
 
 def test_the_first_screen_names_a_weak_slice_and_only_a_weak_one(case):
-    assert re.search(r"Where kind is villa \(\d+ rows, \d+%\), it misses by 2\d", opening(case("weak slice")))
-    assert "no large one is worse beyond chance" in opening(case("ridge"))
+    assert re.search(
+        r"Where kind is villa \(\d+ rows, \d+% of all\), the average error \(MAE\) is 2\d",
+        opening(case("weak slice")),
+    )
+    assert "not significantly worse in any large slice" in opening(case("ridge"))
 
 
 def test_columns_that_overlap_are_read_together_and_have_one_vif(table):
@@ -134,7 +141,8 @@ def test_columns_that_overlap_are_read_together_and_have_one_vif(table):
     frame = table.assign(twin=twin.mask(table.index < 1))
     result = foldwise.evaluate(frame, target="price", model="ols")
 
-    assert "area and twin, which overlap and are read together: price averages" in opening(result)
+    together = "area and twin are closely related, so their effects cannot be separated."
+    assert f"{together} In the data, price averages" in opening(result)
     quoted = re.search(r"VIF of ([\d.]+\d)", result.findings["collinearity"].message)[1]
     assert f'data-label="Adjusted VIF">{float(quoted):.3g}<' in report(result)
     assert f"{result.to_dict()['coefficients']['area']['vif']:.3g}" != f"{float(quoted):.3g}"
@@ -188,8 +196,20 @@ def test_segments_are_profiled_and_their_migration_is_shown(case, table):
 
     shown = re.search(r'>price</td><td data-label="Segment 0">([\d.]+)', report(result))[1]
     assert float(shown) == pytest.approx(prices[0], abs=0.5)
-    assert "16% of the rows change their segment" in opening(moved)
-    assert 'data-label="Move">30 to segment 1<' in report(moved)
+    assert "16% of the rows changed segment" in opening(moved)
+    assert 'data-label="Moved">30 to segment 1<' in report(moved)
+
+
+def test_the_segments_that_rows_moved_between_are_listed_once():
+    table = blobs()
+    keys = {"target": None, "model": "kmeans", "folds": 2}
+    result = succeeding(table, table, keys | {"params": {"n_clusters": 2}}, **keys, params={"n_clusters": 3})
+
+    page = render_report(result, [])
+
+    assert result.evidence.champion_comparison.diff.moves.switches
+    assert page.count('class="words">In version') == 1
+    assert not re.search(r'<th scope="col" class="words">This model</th>\s*<th[^>]*>Rows<', page)
 
 
 def test_it_shows_the_change_from_the_champion(case):

@@ -33,8 +33,10 @@ def test_the_first_screen_names_the_blind_spot_and_a_table_gives_recall_by_slice
     left = customers().query("left == 'yes'").contract.value_counts()
     missed = left["one year"] + left["two years"]
 
-    assert f"Where contract is not monthly, it catches 0 of the {missed} rows of yes" in opening(churn)
-    assert "no large one is worse" not in opening(churn)
+    assert f"contract is not monthly, the model finds 0 of the {missed} rows with left = yes" in opening(
+        churn
+    )
+    assert "not significantly worse" not in opening(churn)
     assert re.search(
         rf"Recall by contract.*two years0 of {left['two years']}0.0%0.0% to ", words(report(churn))
     )
@@ -47,20 +49,20 @@ def test_one_named_slice_that_is_off_by_chance_among_many_is_no_headline():
     frame.loc[frame.branch == "b7", "left"] = "yes"
 
     assert any(each.is_off for each in sound.interpretation.slices["branch"])
-    assert "right on average, within noise" in [*weakness_in_words(sound)][-1]
+    assert "no significant bias in any slice of branch" in [*weakness_in_words(sound)][-1]
     assert "Where branch is b7, 100%" in [*weakness_in_words(foldwise.evaluate(frame, **keys))][-1]
 
 
 def test_a_cutoff_set_by_hand_is_judged_by_what_it_costs(churn):
     rows, text = churn.out_of_fold, " ".join(costs_in_words(churn))
     advised, cost = map(
-        float, re.search(r"a cutoff of (\S+) in place of 0.5 would have cost (\S+)\. ", text).groups()
+        float, re.search(r"A cutoff of (\S+) instead of 0.5 would have cost (\S+) per row", text).groups()
     )
     is_flagged, has_left = rows.probability >= advised, rows.actual == "yes"
     followed = foldwise.evaluate(customers(), **COSTS, cutoff=advised)
 
     assert cost == pytest.approx(((is_flagged & ~has_left) + 5 * (~is_flagged & has_left)).mean(), abs=0.005)
-    assert f"its cutoff of {advised} is about the cheapest" in opening(followed)
+    assert f"The cutoff of {advised} gives about the lowest cost" in opening(followed)
     assert "Set cutoff" not in opening(followed)
 
 

@@ -47,8 +47,8 @@ def test_the_score_stands_against_the_baseline(case):
     metrics = case("ridge").evidence.metrics
 
     assert (
-        f"R2 {metrics.cv['r2']:.3f} ± {metrics.cv_std['r2']:.3f} on held-out rows, "
-        f"against {metrics.baseline['r2']:.3f} for always predicting the mean."
+        f"R2 is {metrics.cv['r2']:.3f} ± {metrics.cv_std['r2']:.3f} on held-out rows, "
+        f"compared with {metrics.baseline['r2']:.3f} for the baseline (always predicting the mean)."
     ) in flat(summary(case("ridge")))
 
 
@@ -63,7 +63,7 @@ def test_the_gravest_finding_leads_and_passes_are_folded_away(case):
     text = flat(summary(replace(case("ridge"), findings=findings)))
 
     assert (
-        "FAIL generalization: A gap. The same cause shows in performance (WARN). "
+        "FAIL generalization: A gap. The same cause probably explains performance (WARN). "
         "WARN data_validation: Some blanks. PASS convergence "
     ) in text
     assert "All is well" not in text
@@ -89,18 +89,21 @@ def test_remedies_and_commands_stay_on_one_line(case, width):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("ols", r"Per unit p area \+\S+ \+[23]\.\d+ <0.001 kind\[villa\]"),
+        ("ols", r"Per unit p-value area \+\S+ \+[23]\.\d+ <0.001 kind\[villa\]"),
         ("logistic", r"Odds ratio per SD or level area \d"),
         ("tree", r"Rule Predicts Probability Rows area (<=|>) \d"),
-        ("kmeans", r"Segment Rows Stands out by 0 \d+ (high|low) "),
+        ("kmeans", r"Segment Rows Main traits 0 \d+ (high|low) "),
         ("pca", r"Largest loadings pc1 \d+% (area|price) \(\+0\.\d\d\)"),
         (
             "claims",
-            r"claims per years, on .* the overall rate\. Deviance .* Relativity .* kind\[van\] [12]\.\d",
+            r"claims per years, on .* the overall rate\)\. Deviance .* Relativity .* kind\[van\] [12]\.\d",
         ),
         ("weighted", r"claims, weighted by years, on .* the weighted mean"),
-        ("boosting", r"Column Importance Effect area \d+% \S+ against \S+ goes with \S+ more price"),
-        ("decided", r"It misses \d+% of the rows where price is top.* Slice .*(By|Where) kind"),
+        (
+            "boosting",
+            r"Effect area \d+% On average, rows with area = \S+ have a predicted price that is \S+ higher",
+        ),
+        ("decided", r"of the rows with price = top, the model finds \d+%.* Slice .*(slice of|Where) kind"),
         ("lasso", r"Tuning chose alpha = \d"),
         ("blanks", r"Note Dropped \d+ rows"),
         ("waived", r"the failure of .*baseline.* waived.* Waived: <b>x</b>"),

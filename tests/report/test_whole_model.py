@@ -260,5 +260,5 @@ def test_a_long_table_lists_its_commonest_entries_and_points_to_export(monkeypat
 
     assert counts[listed].tolist() == counts.head(40).tolist()
     assert last == "(any other)"
-    assert f"40 commonest of 150 entries, which serve {counts.head(40).sum() / 2_000:.0%}" in text_of(sku)
+    assert f"40 commonest of 150 entries, which cover {counts.head(40).sum() / 2_000:.0%}" in text_of(sku)
     assert "foldwise export" in text_of(sku)

@@ -57,7 +57,7 @@ def test_a_trend_that_is_carried_forward_needs_no_warning(model, keys):
 
 def test_rows_further_along_a_trend_than_training_spanned_are_named():
     [warning] = said(trained("additive", time="day"), day=[2_230, 99_999, 2_900])
-    assert "in 1 row, as far as 99,999: row 2. The model carries its trend on" in warning
+    assert "in 1 row, as far as 99,999: row 2. The model extends its trend from" in warning
 
 
 def test_a_date_is_named_in_days():

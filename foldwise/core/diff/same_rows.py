@@ -77,20 +77,20 @@ def _score_other_sample(pair: VersionPair, scorer: Evidence, owner: Evidence) ->
     """
     model = scorer.model
     if model.own_estimator:
-        raise IncomparableError("is an estimator, whose code is run only to score a table")
+        raise IncomparableError("is your own estimator, which diff runs only with --table")
     needed = [column.name for column in model.inputs]
     lacking = [name for name in needed if name not in pair.shared]
     if lacking:
         raise IncomparableError(
-            f"needs {listing(lacking)}, which the other's table lacks or holds as another kind"
+            f"needs {listing(lacking)}, which the other's table lacks or holds as another type"
         )
     redefined = [name for name in needed if name in pair.redefined]
     if redefined:
-        raise IncomparableError(f"needs {listing(redefined)}, which the other makes or reads in another way")
+        raise IncomparableError(f"needs {listing(redefined)}, which the other computes or parses differently")
     try:
         return model.score(spelt_as(owner.sample.frame, model.levels))
     except InputError as error:
-        raise IncomparableError(f"refuses them ({str(error).rstrip('.')})") from error
+        raise IncomparableError(f"cannot score those rows ({str(error).rstrip('.')})") from error
 
 
 def spelt_as(frame: pd.DataFrame, levels: Mapping[str, Sequence[str]]) -> pd.DataFrame:

@@ -8,7 +8,7 @@ would run a user's estimator are stored with it.
 from functools import cached_property
 
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.evidence.explanation import Contrast, Importance
+from foldwise.core.evidence.explanation import ComparedClasses, Contrast, Importance
 from foldwise.core.interpretation import (
     blind_spots,
     dependence,
@@ -92,7 +92,13 @@ class Interpretation:
             self._contrasts[name] = contrast_of(self._evidence, self.effects[name], used)
         return self._contrasts[name]
 
+    def separates(self, classes: ComparedClasses) -> bool:
+        """Return whether the model tells these two classes apart almost perfectly on held-out rows."""
+        first, second = (1, 0) if classes.rival is None else (classes.score, classes.rival)
+        return self._held_out is not None and self._held_out.separates(first, second)
+
     def map_of(self, column: str) -> PlaceMap | None:
+        """Return the map of which this column is the latitude or the longitude, or None."""
         return next((each for each in self.maps if column in each.columns), None)
 
     @cached_property

@@ -172,12 +172,12 @@ class Extrapolation:
         )
         if end.trend is not None:
             return (
-                f"{found} The model carries its trend on from {last}, for longer than training spanned. "
+                f"{found} The model extends its trend from {last} over a longer span than it was trained on. "
                 f"Check these values, or train on later rows."
             )
         return (
-            f"{found} Its effect was still {moving} towards the range's end at {last}, and the "
-            f"model holds it level beyond. Train on rows that reach further, or treat these scores with care."
+            f"{found} Its effect was still {moving} at {last}, where the training range ends, but the model "
+            "keeps it constant beyond that. Train on a wider range, or treat these scores with care."
         )
 
 

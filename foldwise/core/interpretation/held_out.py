@@ -12,6 +12,7 @@ from foldwise.core.families.family import Targets, weights_of
 
 ROWS_PER_PERIOD = 10
 MOST_PERIODS = 100
+SEPARATED = 0.98  # Two classes are separated if this share of each one's rows is told from the other class.
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,14 @@ class HeldOut:
 
     def column(self, name: str) -> pd.Series:
         return self.evidence.sample.frame[name].iloc[self.places]
+
+    def separates(self, first: int, second: int) -> bool:
+        """Return whether nearly all rows of each of two classes get a higher probability for their own."""
+        for own, other in ((first, second), (second, first)):
+            probabilities = self.output[self.targets.y == own]
+            if not len(probabilities) or np.mean(probabilities[:, own] > probabilities[:, other]) < SEPARATED:
+                return False
+        return True
 
     @cached_property
     def weight(self) -> np.ndarray:

@@ -34,17 +34,16 @@ class VersionPair:
         if old.study_kind is not new.study_kind:
             return "Only one of the two is a forecast."
         if self.before.task is not self.after.task:
-            return f"The task was {self.before.task.name}, and is {self.after.task.name}."
+            return f"The task changed from {self.before.task.name} to {self.after.task.name}."
         if name_key(old.target or "") != name_key(new.target or ""):
-            return f"The target was {old.target}, and is {new.target}."
+            return f"The target changed from {old.target} to {new.target}."
         keys = old.differing(new, ("series", "period"))
         if keys:
             return f"The two differ in `{keys[0]}`."
         classes = self.before.model.features.classes
         if classes and len({*self.classes_before} & {*self.after.model.features.classes}) < 2:
-            return (
-                f"The classes were {listing(classes)}, and are {listing(self.after.model.features.classes)}."
-            )
+            new_classes = self.after.model.features.classes
+            return f"The classes changed from {listing(classes)} to {listing(new_classes)}."
         return None
 
     @cached_property

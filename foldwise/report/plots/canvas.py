@@ -195,7 +195,8 @@ class Canvas:
     def dots(
         self, xs: ArrayLike, ys: ArrayLike, pen: Pen = MAIN, size: float = 8, opacity: float = 1
     ) -> None:
-        points, (cap, stroke) = _points(xs, ys), SHAPES[pen.shape]
+        points = _points(xs, ys)
+        cap, stroke = SHAPES[pen.shape]
         # One path never darkens where it overlaps itself, so translucent dots are split among several.
         layers = LAYERS if opacity < 1 else 1
         width = size if cap == "round" else 0.85 * size

@@ -45,20 +45,23 @@ def _importance_change(diff: VersionDiff, versions: VersionNames, result: Result
     shown = changes[: that_fit([each.column for each in changes], MOST_ROWS)]
     shares = np.array([[100 * side.share if side else np.nan for side in (c.before, c.after)] for c in shown])
     caption = f"The first {len(shown)} of {len(changes):,} columns. " * (len(shown) < len(changes))
-    canvas = Canvas("Importance then and now", caption + "A version has no mark for a column that it lacks.")
+    canvas = Canvas(
+        "Importance in both versions",
+        caption + "A missing dot means that the version does not use the column.",
+    )
     scale = scales.linear("Share of the importance, %", shares, 0)
-    _then_and_now(canvas, versions, scale, [each.column for each in shown], shares)
+    _paired_dots(canvas, versions, scale, [each.column for each in shown], shares)
     return canvas
 
 
 def _effect_change(change: EffectChange, versions: VersionNames, result: Result) -> Canvas:
     """Draw one column's curve or levels under both versions."""
     multiplies = any(curve and curve.multiplies for curve in (change.before, change.after))
-    title = shortened(change.name, 0.55 * INNER) + ": then and now"
+    title = shortened(change.name, 0.55 * INNER) + " in both versions"
     caption = f"{capitalized(scale_in_words(change, versions))}, compared with the average row."
     caption += " The effect has reversed." * change.is_reversed
-    caption += f" {versions.headings[0]} lacks the column." * (change.before is None)
-    caption += f" {versions.headings[1]} lacks the column." * (change.after is None)
+    caption += f" {versions.headings[0]} does not use the column." * (change.before is None)
+    caption += f" {versions.headings[1]} does not use the column." * (change.after is None)
     canvas = Canvas(title, caption)
 
     def shown(curve: Curve | None) -> np.ndarray:
@@ -71,7 +74,7 @@ def _effect_change(change: EffectChange, versions: VersionNames, result: Result)
     if change.levels:
         places = _levels_that_moved_most(change)
         if len(places) < len(change.levels):
-            canvas.caption += f" Shown are the {len(places)} common levels that moved most."
+            canvas.caption += f" The {len(places)} common levels that changed most are shown."
         values = values[places]
     label = (
         "Factor on the odds"
@@ -80,7 +83,7 @@ def _effect_change(change: EffectChange, versions: VersionNames, result: Result)
     )
     scale = scales.logarithmic(label, values, 1) if multiplies else scales.linear(label, values, 0)
     if change.levels:
-        _then_and_now(canvas, versions, scale, [change.levels[k] for k in places], values, float(multiplies))
+        _paired_dots(canvas, versions, scale, [change.levels[k] for k in places], values, float(multiplies))
         return canvas
 
     canvas.legend([(versions.headings[0], LINE_BEFORE, "line"), (versions.headings[1], MAIN, "line")])
@@ -111,7 +114,7 @@ def _horizontal_scale(change: EffectChange) -> scales.Scale:
     return (scales.days if change.along == "date" else scales.linear)(change.name, change.points)
 
 
-def _then_and_now(
+def _paired_dots(
     canvas: Canvas,
     versions: VersionNames,
     scale: scales.Scale,
@@ -135,7 +138,8 @@ def drift(result: Result) -> Canvas | None:
     if not (comparison and comparison.drift and comparison.drift.shifts):
         return None
     canvas = Canvas(
-        "Columns that have shifted", "From 0, for values like the champion's, to 1, for none in common."
+        "Columns that have shifted",
+        "A distance of 0 means the same distribution as in the champion's data, and 1 means no overlap.",
     )
     distances = {shift.column: shift.distance for shift in comparison.drift.shifts[:MOST_ROWS]}
     scale = scales.linear("Distance from the champion's table", 0, 1)
@@ -149,18 +153,17 @@ def coefficient_change(result: Result) -> Canvas | None:
     if comparison is None:
         return None
     before = {(row.term, row.label): row.standardized for row in comparison.coefficients if row.columns}
-    pairs = [
-        (row, before[key])
-        for row in result.evidence.fit.coefficients
-        if (key := (row.term, row.label)) in before
-    ]
+    shared = [row for row in result.evidence.fit.coefficients if (row.term, row.label) in before]
+    pairs = [(row, before[row.term, row.label]) for row in shared]
     if not pairs:
         return None
     pairs = sorted(pairs, key=lambda pair: -abs(pair[0].standardized - pair[1]))[:MOST_ROWS]
     values = np.array([(then, row.standardized) for row, then in pairs])
-    canvas = Canvas("Coefficients then and now", "Of the terms that both models have, those that moved most.")
+    canvas = Canvas(
+        "Coefficients in both versions", "These are the shared terms whose coefficients changed most."
+    )
     scale = scales.linear("Standardized coefficient", values, 0)
-    _then_and_now(
+    _paired_dots(
         canvas, names_in_a_report(result, comparison), scale, [term_label(row) for row, _ in pairs], values
     )
     return canvas

@@ -46,7 +46,7 @@ def sampling(evidence: Evidence, most: int = MOST_POINTS, *, notable: bool = Fal
     """Return the sentence that a caption needs when only a sample of the rows is drawn, or else ""."""
     if evidence.data.rows_used <= most:
         return ""
-    return f" Drawn are {most:,} rows picked at random{', and the most extreme of all' * notable}."
+    return f" The plot shows a random sample of {most:,} rows{', plus the most extreme rows' * notable}."
 
 
 def in_bins(

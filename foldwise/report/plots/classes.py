@@ -46,8 +46,8 @@ def precision_recall(result: Result) -> Canvas:
     evidence = result.evidence
     canvas = Canvas(
         "Precision and recall",
-        "The more of a class the model is asked to find, the fewer of its calls are right."
-        + _one_against_the_rest(evidence),
+        "Each point is a cutoff. A lower cutoff finds more of the class (recall), but usually fewer of the "
+        "rows that it flags are right (precision)." + _one_against_the_rest(evidence),
     )
     curves = list(_curves(evidence))
     counts = _weighted_confusion(evidence)
@@ -84,8 +84,8 @@ def calibration(result: Result) -> Canvas:
     half_width = Z * np.sqrt(rates * (1 - rates) * sizes + Z**2 / 4) / (sizes + Z**2)
     canvas = Canvas(
         "Calibration",
-        "Held-out rows in groups of like probability. Where probabilities mean what they say, "
-        "the 95% intervals cross the dashed line.",
+        "Each dot is a group of held-out rows with similar predicted probabilities. If the model is well "
+        "calibrated, the 95% intervals cross the dashed line.",
     )
     # The probabilities of a rare class would otherwise huddle in a corner.
     top = next(
@@ -104,7 +104,8 @@ def confusion(result: Result) -> Canvas:
     """Draw the out-of-fold confusion matrix. With many classes, the rarer ones share a row."""
     counts = result.evidence.confusion
     names = list(result.evidence.model.features.classes)
-    caption = "Held-out rows, shaded by their share of the actual class. Right calls lie on the diagonal."
+    caption = "Cells count held-out rows, and are shaded by their share of the actual class. "
+    caption += "Correct predictions lie on the diagonal."
     caption += " Each row counts once here, whatever its weight." * bool(result.evidence.experiment.weight)
     merged = len(names) > MOST_IN_THE_MATRIX
     if merged:
@@ -116,7 +117,7 @@ def confusion(result: Result) -> Canvas:
         counts = np.column_stack([counts, np.r_[np.zeros(len(kept), dtype=int), counts[-1, -1] - right]])
         counts[-1, -2] = right
         names = [*(names[k] for k in kept), f"{len(names) - len(kept)} others"]
-        caption += " The rarer classes share a row. The last column counts one of them called another."
+        caption += " The rarer classes share a row. The last column counts mix-ups among them."
     headings = names
     if (max(map(text_width, names)) + 8) * (len(names) + 1) > INNER - 12:
         headings = [chr(ord("A") + k) for k in range(len(names))]
@@ -159,7 +160,8 @@ def _commonest(evidence: Evidence, most: int) -> list[int]:
 
 def _curves(evidence: Evidence) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Yield each drawn class, with its cumulative true and false positives from the highest cutoff down."""
-    (y, probabilities, weight), classes = _held_out(evidence), evidence.model.features.classes
+    y, probabilities, weight = _held_out(evidence)
+    classes = evidence.model.features.classes
     for k in [1] if len(classes) == 2 else _commonest(evidence, MOST_CLASSES):
         if 0 < np.count_nonzero(y == k) < len(y):
             _, hits, alarms = ranked(y == k, probabilities[:, k], weight)
@@ -184,4 +186,4 @@ def _legend_keys(evidence: Evidence, curves: list[tuple[str, np.ndarray, np.ndar
 def _one_against_the_rest(evidence: Evidence) -> str:
     count = len(evidence.model.features.classes)
     which = "Each class" if count <= MOST_CLASSES else f"Each of the {MOST_CLASSES} commonest classes"
-    return f" {which} is set against the rest." * (count > 2)
+    return f" {which} is compared with all the others." * (count > 2)

@@ -34,16 +34,19 @@ def importance(result: Result) -> Canvas | None:
             if importances[0].is_held_out
             else f"this model's {loss} on its training rows"
         )
-        caption = f"How much {whose} rises when a column is shuffled. Lines are 95% intervals."
+        caption = (
+            f"Importance is how much {whose} rises when a column is shuffled. Lines are 95% intervals. "
+            "A grey bar is not significantly above 0."
+        )
     else:
         which = "between the segments" if result.interpretation.segments else "that the components keep"
-        caption = f"Each column's part in the variance {which}."
+        caption = f"Importance is each column's share of the variance {which}."
     caption = (
         f"The {len(shown)} most important of {len(importances):,}. " * (len(shown) < len(importances))
         + caption
     )
     if any(each.column in overlapped for each in shown):
-        caption += f" {UNSTABLE} Overlaps with other columns, so its share is overstated."
+        caption += f" {UNSTABLE} Closely related to other columns, so its importance is overstated."
     shares = np.array([each.share for each in shown])
     half_widths = (
         1.96 * np.array([each.std_error or 0 for each in shown]) * shares[0] / (shown[0].loss_increase or 1)
@@ -67,7 +70,9 @@ def gains(result: Result) -> Canvas | None:
         return None
     features = result.evidence.model.features
     canvas = Canvas(
-        "Gains", "Go down the held-out rows from the highest prediction: how much have you found?"
+        "Cumulative gains",
+        "The curve shows how much of the total you find by taking the held-out rows in order, from the "
+        "highest prediction down. The further above the dashed line, the better.",
     )
     canvas.legend([("This model", MAIN, "line"), ("At random", GUIDE, "line")])
     found = f"Share of {features.classes[1] if features.classes else features.target}"
@@ -88,12 +93,13 @@ def lift(result: Result) -> Canvas | None:
     if ranking is None:
         return None
     canvas = Canvas(
-        "Lift by tenth", "What happened in each tenth of the held-out rows, as a multiple of the mean."
+        "Lift by decile",
+        "Each bar is the actual mean in a tenth of the held-out rows, divided by the overall mean.",
     )
     canvas.legend([("At random", GUIDE, "line")])
     lifts = [each.lift for each in ranking.deciles]
     across = scales.named(
-        "Tenth, from the highest predictions", [str(each.tenth) for each in ranking.deciles]
+        "Decile (1 has the highest predictions)", [str(each.tenth) for each in ranking.deciles]
     )
     plane = Plane(canvas, across, scales.linear("Lift", lifts, 0), 200)
     for k, height in enumerate(lifts):
@@ -116,9 +122,10 @@ def _slices(name: str, result: Result) -> Canvas:
     largest_first = np.argsort([-each.rows for each in every], kind="stable")
     shown = [every[k] for k in sorted(largest_first[:count])]
     caption = f"The {len(shown)} largest of {len(every)}. " * (len(shown) < len(every))
-    caption += "Where a diamond lies off its line, the model is off. In brackets are the held-out rows."
-    canvas = Canvas(shortened(f"Actual and expected by {name}", 0.85 * INNER), caption)
-    canvas.legend([("Actual, with a 95% interval", MAIN, "dot"), ("Expected", ACCENT, "dot")])
+    caption += "A diamond outside its line suggests that the model is biased in that slice. "
+    caption += "Brackets give the number of held-out rows."
+    canvas = Canvas(shortened(f"Actual and predicted by {name}", 0.85 * INNER), caption)
+    canvas.legend([("Actual, with a 95% interval", MAIN, "dot"), ("Predicted", ACCENT, "dot")])
     marks = np.array([(each.actual, each.expected, each.actual_low, each.actual_high) for each in shown])
     scale = scales.linear(quantity(result.evidence), marks)
     rows = RowChart(canvas, scale, [f"{each.level} ({each.rows:,})" for each in shown], scale.ends[0])

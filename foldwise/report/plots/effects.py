@@ -18,20 +18,19 @@ from foldwise.core.models.model import Model
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing
 from foldwise.report.answers import overlapping
-from foldwise.report.curves import (
+from foldwise.report.column_effects import trend_in_words
+from foldwise.report.drivers import UNSTABLE
+from foldwise.report.effect_labels import (
     knot_names,
     leading_score,
     multiplies,
-    scale_of_score,
-    trend_in_words,
     value_in_words,
 )
-from foldwise.report.drivers import UNSTABLE
-from foldwise.report.formats import capitalized, percent
+from foldwise.report.formats import percent
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import BLUE, GREY, INNER, MOST_SERIES, ORANGE, Canvas, Pen, blend, shortened
 from foldwise.report.plots.charts import Plane, RowChart, grid, that_fit
-from foldwise.report.plots.heat import heat_map, place_map
+from foldwise.report.plots.heat import heat_map, pair_caption, place_map
 from foldwise.report.plots.strongest import strongest_levels, strongest_words
 
 MOST_COLUMNS = 8
@@ -101,12 +100,13 @@ def _draw(effect: Effect, result: Result) -> Canvas:
         canvas = (_levels if effect.axes[0].shape == "levels" else _curve)(effect, model)
     names = effect.names
     if len(effect.values) > 1:
-        canvas.caption += " One class's weight over another's is the factor on their odds."
-    if len(names) == 1 and (pairs := pairs_with(model, effect.axes[0])):
-        canvas.caption += f" It is also in {counted(len(pairs), 'pair')}, which this leaves out."
+        canvas.caption += " Divide one class's factor by another's to get the odds ratio between the two."
+    pairs = pairs_with(model, effect.axes[0]) if len(names) == 1 else []
+    if pairs:
+        canvas.caption += f" The plot leaves out the column's {counted(len(pairs), 'pair')} (interactions)."
     others = [name for each in overlapping(result) if names[0] in each for name in each if name not in names]
     if others:
-        canvas.caption += f" {UNSTABLE} It overlaps with {listing(others, 3)}, and cannot be read alone."
+        canvas.caption += f" {UNSTABLE} Its effect cannot be separated from that of {listing(others, 3)}."
     return canvas
 
 
@@ -135,7 +135,7 @@ def _scores_to_draw(effect: Effect, model: Model, canvas: Canvas) -> list[int]:
     strongest_first = np.argsort(-np.square(effect.values) @ np.asarray(effect.shares))
     scores = sorted(strongest_first[:MOST_SERIES].tolist())
     if len(scores) < len(effect.values):
-        canvas.caption += f" Drawn are the {len(scores)} of {len(effect.values)} classes that it moves most."
+        canvas.caption += f" The {len(scores)} most affected of {len(effect.values)} classes are shown."
     mark: Literal["dot", "line"] = "dot" if effect.axes[0].shape == "levels" else "line"
     canvas.legend([(model.features.classes[score], Pen.nth(score), mark) for score in scores])
     return scores
@@ -143,11 +143,14 @@ def _scores_to_draw(effect: Effect, model: Model, canvas: Canvas) -> list[int]:
 
 def _curve(effect: Effect, model: Model) -> Canvas:
     """Draw a numeric column's curve, with its band, the rows' distribution and any trend beyond its end."""
-    (axis,), shares, marks = effect.axes, np.asarray(effect.shares), _values_and_bands(effect, model)
+    [axis] = effect.axes
+    shares = np.asarray(effect.shares)
+    marks = _values_and_bands(effect, model)
     knots = axis.knots
     name = axis.name
     single = len(effect.values) == 1
-    caption = f"Against the average row{', with a 95% band' * single}. Grey bars show where the rows lie."
+    caption = f"The effect is relative to the average row{', with a 95% band' * single}. "
+    caption += "Grey bars show where the rows lie."
     shown = np.arange(len(knots))
     trend = trend_in_words(effect, model)
     places = np.array(knots, dtype=float)
@@ -156,21 +159,21 @@ def _curve(effect: Effect, model: Model) -> Canvas:
         reached = knot_names(axis, model)[end]
         if _runs_straight(effect, end, inner):
             shown = shown[shown != end]
-            caption += f" It runs straight on to {reached}, which a few rows reach."
+            caption += f" The line continues straight to {reached}, which only a few rows reach."
         else:
             places[end] = knots[inner] + (end - inner) * SHORTENED_TAIL * (knots[-2] - knots[1])
             shortened_ends[end] = reached
-            caption += f" The stretch to {reached}, which a few rows reach, is drawn shorter than it is."
+            caption += f" The axis is compressed towards {reached}, which only a few rows reach."
     if shares[-1] and single:
         blank = value_in_words(effect.values[0, -1], model)
-        caption += f" A blank, in {percent(shares[-1])} of rows, gives {blank}."
+        caption += f" The effect of a blank ({percent(shares[-1])} of rows) is {blank}."
     xs = places[shown]
     at = shown
     if axis.shape == "steps":
         xs = np.append(xs, xs[-1] + (np.ptp(xs) or 1) / len(xs)).repeat(2)[1:-1]
         at = shown.repeat(2)
     if trend:
-        caption += f" {capitalized(trend)}, as the dashed line shows."
+        caption += f" {trend} The dashed line shows this."
     elif name in (*model.features.dates, model.features.time):
         caption += " No trend is carried forward: after its end the curve stays level."
     canvas = Canvas(_title(effect, model), caption)
@@ -259,7 +262,8 @@ def _levels(effect: Effect, model: Model) -> Canvas:
         order = np.sort(order)
     caption = f"{len(order)} of {len(names)} levels: the highest, the lowest and the commonest. "
     caption *= len(order) < len(names)
-    caption += f"Against the average row{', with 95% intervals' * single}. In brackets is the share of rows."
+    caption += f"Effects are relative to the average row{', with 95% intervals' * single}. "
+    caption += "Brackets give each level's share of the rows."
     canvas = Canvas(_title(effect, model), caption)
     scores = _scores_to_draw(effect, model, canvas)
     labels = [f"{names[k]} ({percent(shares[k])})" for k in order]
@@ -283,11 +287,12 @@ def _pair(effect: Effect, evidence: Evidence) -> Canvas:
         return heat_map(effect, node_shares(evidence, effect), model, _title(effect, model))
     score = leading_score(effect)
     has_rows = rows_near(evidence, effect) > 0
-    values, (down, across) = np.where(has_rows, effect.values[score], np.nan)[:-1, :-1], effect.axes
+    values = np.where(has_rows, effect.values[score], np.nan)[:-1, :-1]
+    down, across = effect.axes
     if (across.shape == "levels", across.size) > (down.shape == "levels", down.size):
-        values, down, across = values.T, across, down
-    caption = f"{scale_of_score(model, score)}, on top of the two columns' own effects: "
-    caption += f"{down.name} runs down, and {across.name} across."
+        values = values.T
+        down, across = across, down
+    caption = pair_caption(model, score, down, across)
     names = knot_names(down, model), knot_names(across, model)
 
     # Long names put a grid's columns in further blocks, which together can be taller than a sheet of paper.
@@ -309,7 +314,7 @@ def _strongest_cells(
     rows, columns = (np.sort(np.argsort(-sizes.max(axis=axis), kind="stable")[:most]) for axis in (1, 0))
     canvas.caption += f" The {most} levels that matter most are shown." * (max(values.shape) > most)
     shown = values[np.ix_(rows, columns)]
-    canvas.caption += " No row lies in an empty cell." * bool(np.isnan(shown).any())
+    canvas.caption += " Empty cells have no rows." * bool(np.isnan(shown).any())
     grid(
         canvas,
         [labels[k] for k in rows],

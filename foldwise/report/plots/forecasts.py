@@ -44,8 +44,8 @@ def draw_series(k: int, experiment: Experiment, outlook: Outlook) -> Canvas | No
     )
     canvas = Canvas(
         f"Forecast of {shortened(names[k], TITLE_ROOM)}",
-        f"The backtest starts afresh every {experiment.horizon} {calendar.name}s, from what was known then. "
-        f"The band is the {LEVEL:.0%} interval.",
+        f"The backtest line shows past forecasts. A new one starts every {experiment.horizon} "
+        f"{calendar.name}s, from what was known then. The band is the {LEVEL:.0%} prediction interval.",
     )
     canvas.legend([(capitalized(name), pen, "line") for name, pen in PENS.items()])
     time = str(experiment.time)
@@ -53,7 +53,8 @@ def draw_series(k: int, experiment: Experiment, outlook: Outlook) -> Canvas | No
     if calendar.unit == "number":
         across = scales.linear(time, moments)
     else:
-        across = scales.days(time, moments := moments.astype(np.int64) / 86_400)
+        moments = moments.astype(np.int64) / 86_400
+        across = scales.days(time, moments)
     plane = Plane(canvas, across, scales.linear(str(experiment.target), rows[[*PENS, "low", "high"]]))
     ahead = rows["forecast"].notna().to_numpy()
     low = rows["low"][ahead]

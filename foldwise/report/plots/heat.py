@@ -6,7 +6,7 @@ from foldwise.core.interpretation.maps import PlaceMap
 from foldwise.core.models.effects import Effect, TermAxis, interpolate
 from foldwise.core.models.model import Model
 from foldwise.core.preprocessing.expressions import DAYS_BEFORE_MONTH
-from foldwise.report.curves import MONTHS, knot_names, leading_score, scale_of_score, value_in_words
+from foldwise.report.effect_labels import MONTHS, knot_names, leading_score, scale_of_score, value_in_words
 from foldwise.report.formats import percent
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import (
@@ -34,6 +34,14 @@ LOWEST_MAP = 110
 SATURATED = 0.02  # The share of a map's rows that lie beyond its strongest colours.
 
 
+def pair_caption(model: Model, score: int, down: TermAxis, across: TermAxis) -> str:
+    """Return the caption's sentences on what a pair's grid shows, and which column lies along each side."""
+    return (
+        f"{scale_of_score(model, score)}, on top of the two columns' own effects. "
+        f"The grid has {down.name} down the side, and {across.name} across."
+    )
+
+
 def heat_map(effect: Effect, shares: np.ndarray, model: Model, title: str) -> Canvas:
     """Draw a pair's grid in colour, leaving white the cells whose `shares` of the rows are 0.
 
@@ -43,7 +51,8 @@ def heat_map(effect: Effect, shares: np.ndarray, model: Model, title: str) -> Ca
     values = np.stack([effect.values[score], shares])
     down, across = effect.axes
     if (across.shape == "levels", -across.size) > (down.shape == "levels", -down.size):
-        values, down, across = values.transpose(0, 2, 1), across, down
+        values = values.transpose(0, 2, 1)
+        down, across = across, down
     rows, labels = _positions(down, np.abs(values[0]).max(axis=1), model)
     columns, headings = _positions(across, np.abs(values[0]).max(axis=0), model)
     at = down.place(rows.repeat(len(columns))), across.place(np.tile(columns, len(rows)))
@@ -51,11 +60,10 @@ def heat_map(effect: Effect, shares: np.ndarray, model: Model, title: str) -> Ca
     has_rows = shares > 0
     cells = cells[has_rows]
 
-    caption = f"{scale_of_score(model, score)}, on top of the two columns' own effects: "
-    caption += f"{down.name} runs down, and {across.name} across."
+    caption = pair_caption(model, score, down, across)
     if any(axis.shape == "levels" and len(axis.knots) > MOST_LEVELS for axis in effect.axes):
         caption += f" The {MOST_LEVELS} levels that matter most are shown."
-    caption += " No row lies where it is white." * (not has_rows.all())
+    caption += " White cells have no rows." * (not has_rows.all())
     canvas = Canvas(title, caption)
     reach = float(np.abs(cells).max(initial=0)) or 1.0
     _colour_key(canvas, reach, model)
@@ -107,10 +115,10 @@ def place_map(found: PlaceMap, model: Model, title: str) -> Canvas:
     cumulative_share = np.cumsum(found.shares[order]) / found.shares.sum()
     reach = float(abs(values[order[np.searchsorted(cumulative_share, 1 - SATURATED)]])) or 1.0
 
-    caption = f"{scale_of_score(model, score)}, against the average row. A cell is drawn if rows lie in it."
+    caption = f"{scale_of_score(model, score)}, relative to the average row. Only cells with rows are drawn."
     missing = 1 - found.shares.sum()
     if missing > 1e-9:
-        caption += f" Not shown are {percent(missing)} of the rows, which lie far off or have no place."
+        caption += f" The map leaves out {percent(missing)} of the rows, whose location is remote or blank."
     canvas = Canvas(title, caption)
     _colour_key(canvas, reach, model, is_saturated=True)
 

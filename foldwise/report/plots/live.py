@@ -57,15 +57,16 @@ def _scores(batches: Sequence[Mapping[str, Any]]) -> Canvas:
     estimated = np.where(waiting, series("expected", metric), np.nan)
     canvas = Canvas(
         "Score of each logged batch",
-        f"From {batch_date(batches[0])} to {batch_date(batches[-1])}. The band holds 19 in 20 "
-        "batches that are like the training rows. The version that scored each stands above it.",
+        f"From {batch_date(batches[0])} to {batch_date(batches[-1])}. The band is the range expected from "
+        "cross-validation: 95% of batches score within it, if their rows are like the training rows. The "
+        "version that scored each batch is named above it.",
     )
     changes = np.flatnonzero(np.diff([batch["version"] for batch in batches])) + 1
     # Dagster shows the plot without its caption, so the legend explains every mark.
     keys: list[tuple[Key, bool]] = [
-        (("Promised for 19 in 20 batches", BAND, "line"), True),
+        (("Expected range (95%)", BAND, "line"), True),
         (("Actual", MAIN, "dot"), bool(np.isfinite(actual[~fell]).any())),
-        (("Fell", ACCENT, "dot"), bool(fell.any())),
+        (("Significant fall", ACCENT, "dot"), bool(fell.any())),
         (("Estimated, no outcomes yet", ESTIMATED, "dot"), bool(waiting.any())),
         (("Change of version", GUIDE, "line"), bool(len(changes))),
     ]
@@ -90,7 +91,7 @@ def _dates(batches: Sequence[Mapping[str, Any]]) -> scales.Scale:
     firsts: dict[str, int] = {}
     for place, batch in enumerate(batches):
         firsts.setdefault(batch_date(batch), place)
-    label = "Batch, by the date it is as of" if batches[-1].get("as_of") else "Batch, by the date of scoring"
+    label = "Batch, by its as-of date" if batches[-1].get("as_of") else "Batch, by the date of scoring"
     return scales.Scale(label, -0.6, len(batches) - 0.4, [(place, date) for date, place in firsts.items()])
 
 

@@ -32,7 +32,7 @@ def predicted_against_actual(result: Result) -> Canvas:
     actual = sample.outcomes.y[shown]
     canvas = Canvas(
         "Predicted against actual",
-        "Each row is predicted by a model that never saw it. The nearer the dashed line, the better."
+        "Each row is predicted by a model that was not trained on it. The nearer the dashed line, the better."
         + sampling(evidence),
     )
     # A logarithmic axis has no place for a count of zero.
@@ -61,8 +61,9 @@ def actual_against_expected(result: Result) -> Canvas | None:
     what = str(experiment.target) + f" per {experiment.exposure}" * bool(experiment.exposure)
     canvas = Canvas(
         "Actual against expected",
-        f"Held-out rows in {len(expected)} bands, from the lowest prediction. Dots on the dashed line add up "
-        "to what was predicted." + sampling(evidence, len(sample.fold)),
+        f"The held-out rows are split into {len(expected)} groups by their prediction. A dot on the dashed "
+        "line means that the group's actual total equals its predicted total."
+        + sampling(evidence, len(sample.fold)),
     )
     across, up = (scales.linear(f"{word} {what}", expected, actual) for word in ("Expected", "Actual"))
     plane = Plane(canvas, across, up)
@@ -81,7 +82,8 @@ def _rates_by_band(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     scored = (sample.fold != NEVER_HELD_OUT) & np.isfinite(predicted)
     if not scored.any():
         return predicted[:0], predicted[:0]
-    (y, weight, offset), predicted = sample.outcomes[scored].targets, predicted[scored]
+    y, weight, offset = sample.outcomes[scored].targets
+    predicted = predicted[scored]
     weight = np.ones(len(y)) if weight is None else weight
     exposure = np.ones(len(y)) if offset is None else np.exp(offset)
     count = int(np.clip(len(y) // ROWS_PER_BAND, 1, MOST_BANDS))
@@ -92,17 +94,18 @@ def residuals_against_fit(result: Result) -> Canvas:
     evidence = result.evidence
     sample = evidence.sample.outcomes
     quantile = evidence.model.family.quantile
-    caption = "A sound model leaves a level band around zero, with no curve."
+    caption = "The residuals of a good model form a flat band around zero, with no curve."
     if quantile:
-        caption = f"All along the fit, {percent(quantile)} of the rows should lie below zero."
+        caption = f"At every fitted value, {percent(quantile)} of the rows should lie below zero."
     of_deviance = evidence.model.family.takes_exposure
     if of_deviance:
-        caption = "A sound model leaves a level band. Small counts fall in stripes, and most lie below zero."
-    canvas = Canvas("Residuals against fit", caption + sampling(evidence, notable=True))
+        caption = "The residuals of a good model form a flat band. "
+        caption += "For small counts, it is normal that they form stripes and mostly lie below zero."
+    canvas = Canvas("Residuals against fitted values", caption + sampling(evidence, notable=True))
     rows, faulty = _rows_to_draw(result, "outliers")
     has_trend = _has_trend(sample) and not quantile and not of_deviance
     residuals = _weighted_residuals(rows, sample)
-    label = "Deviance residual" if of_deviance else "Residual (actual less fitted)"
+    label = "Deviance residual" if of_deviance else "Residual (actual minus fitted)"
     canvas.legend(_legend_keys(faulty, "Outlying row", has_trend))
     plane = Plane(
         canvas,
@@ -123,9 +126,11 @@ def quantiles(result: Result) -> Canvas:
     expected = ndtri((np.arange(n) + 0.625) / (n + 0.25))
     # The points are spaced evenly along the axis, which keeps every row in the tails.
     shown = np.unique(np.searchsorted(expected, np.linspace(expected[0], expected[-1], 500)))
-    caption = "Gaussian residuals follow the dashed line, also at its ends."
+    caption = "If the residuals are normally distributed, they follow the dashed line, even at its ends."
     if result.evidence.model.family.takes_exposure:
-        caption += " These are deviance residuals, which need not: small counts and zeros bend them."
+        caption += (
+            " These are deviance residuals, which need not be normal when there are small counts or zeros."
+        )
     canvas = Canvas("Q-Q plot of the residuals", caption)
     middle = np.median(residuals)
     interquartile_range = np.ptp(np.quantile(residuals, [0.25, 0.75]))
@@ -133,7 +138,7 @@ def quantiles(result: Result) -> Canvas:
     ends = expected[[0, -1]]
     plane = Plane(
         canvas,
-        scales.linear("Gaussian quantile", expected),
+        scales.linear("Normal quantile", expected),
         scales.linear("Standardized residual", residuals, middle + slope * ends),
     )
     plane.cloud(expected[shown], residuals[shown])
@@ -148,8 +153,8 @@ def scale_location(result: Result) -> Canvas:
     sizes = np.sqrt(np.abs(_standardized(sample)))
     shown = thinned(len(sizes), evidence.experiment.seed)
     canvas = Canvas(
-        "Scale and location",
-        "Where errors are the same size throughout, the cloud stays level." + sampling(evidence),
+        "Scale-location plot",
+        "If the errors have a constant variance, the points form a flat band." + sampling(evidence),
     )
     canvas.legend([TREND_KEY] * _has_trend(sample))
     plane = Plane(
@@ -169,7 +174,7 @@ def influence(result: Result) -> Canvas | None:
         return None
     canvas = Canvas(
         "Leverage and Cook's distance",
-        "Rows to the right have unusual features. Rows at the top move the fit most; they are numbered."
+        "Rows to the right have unusual features. Rows at the top influence the fit most, and are numbered."
         + sampling(result.evidence, notable=True),
     )
     canvas.legend(_legend_keys(faulty, "Influential row"))
@@ -189,7 +194,8 @@ def row_weights(result: Result) -> Canvas | None:
         return None
     canvas = Canvas(
         "Weight given to each row",
-        "A robust model listens less to rows that it fits badly." + sampling(result.evidence, notable=True),
+        "A robust model gives less weight to rows that it fits badly."
+        + sampling(result.evidence, notable=True),
     )
     canvas.legend(_legend_keys(faulty, "Outlying row"))
     plane = Plane(canvas, scales.linear("Residual", rows.residuals), scales.shares("Weight"))
@@ -210,7 +216,7 @@ def residuals_in_time(result: Result) -> Canvas | None:
     shown = thinned(len(column), evidence.experiment.seed)
     canvas = Canvas(
         "Residuals over time",
-        "Waves or a drift mean that the model misses something that lasts." + sampling(evidence),
+        "Waves or a drift mean that the model misses a pattern over time." + sampling(evidence),
     )
     canvas.legend([TREND_KEY] * _has_trend(evidence.sample.outcomes))
     across = scales.days(time, moments) if column.dtype.kind == "M" else scales.linear(time, moments)
@@ -227,7 +233,7 @@ def misfit_by_row(result: Result) -> Canvas:
     misfit = "Distance to its centre" if result.evidence.task is CLUSTERING else "Reconstruction error"
     canvas = Canvas(
         f"{misfit}, by row",
-        "Rows that stand far above the rest are unlike any others." + sampling(result.evidence, notable=True),
+        "Rows far above the rest are possible outliers." + sampling(result.evidence, notable=True),
     )
     canvas.legend(_legend_keys(faulty, "Outlying row"))
     plane = Plane(

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from foldwise.core.models.model import Model
 from foldwise.core.preprocessing.expressions import DAYS_BEFORE_MONTH
 from foldwise.core.wording import could_be_years
-from foldwise.report.curves import MONTHS, multiplies, scale_in_words
+from foldwise.report.effect_labels import MONTHS, multiplies, scale_in_words
 from foldwise.report.formats import number
 
 PADDING = 0.04

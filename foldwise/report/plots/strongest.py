@@ -10,7 +10,7 @@ from foldwise.core.models.effects import Effect
 from foldwise.core.models.model import Model
 from foldwise.core.result import Result
 from foldwise.core.wording import counted
-from foldwise.report.curves import multiplies
+from foldwise.report.effect_labels import multiplies
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import BLUE, INNER, MOST_SERIES, ORANGE, Canvas, Pen, shortened, text_width
 from foldwise.report.plots.charts import WIDEST_MARGIN, RowChart, that_fit
@@ -30,7 +30,9 @@ def strongest_levels(effect: Effect, result: Result) -> Canvas:
     chosen = strongest(values, that_fit(longest_first, MOST_SHOWN))
 
     against = (
-        "on top of what their words add" if axis.name in model.features.words else "against the average row"
+        "on top of what their words add"
+        if axis.name in model.features.words
+        else "relative to the average row"
     )
     caption = f"The {len(chosen)} strongest of {count_levels(axis, model):,} levels, {against}"
     caption += f"{', with 95% intervals' * (len(values) == 1)}. {_caption_ending(model)}"
@@ -44,8 +46,9 @@ def strongest_words(found: StrongestWords, result: Result) -> Canvas:
     model = result.evidence.model
     chosen = strongest(found.values, MOST_SHOWN)
     caption = (
-        f"The {len(chosen)} strongest of {found.count:,} words and pairs, by what each adds to a text of "
-        f"{counted(found.typical_length, 'word')}. A pair adds to its own two words. {_caption_ending(model)}"
+        f"The {len(chosen)} strongest of {found.count:,} words and two-word phrases. Each effect is for a "
+        f"text of {counted(found.typical_length, 'word')}. A phrase's effect comes on top of those of its "
+        f"two words. {_caption_ending(model)}"
     )
     canvas = Canvas(shortened(f"{found.column}: words", 0.8 * INNER), caption)
     labels = []
@@ -59,7 +62,7 @@ def strongest_words(found: StrongestWords, result: Result) -> Canvas:
 def _caption_ending(model: Model) -> str:
     """Return the end of the caption, which explains the row counts and where to find the other entries."""
     is_additive = bool(model.predictor.fitted_effects or model.predictor.word_effects)
-    return "In brackets are the training rows." + " foldwise export writes them all." * is_additive
+    return "Brackets give the number of training rows." + " foldwise export writes them all." * is_additive
 
 
 def _draw(

@@ -25,7 +25,8 @@ def silhouettes(result: Result) -> Canvas | None:
     from sklearn.metrics import silhouette_samples
 
     X, segments = _sampled_segments(result.evidence)
-    if not 1 < len(present := np.unique(segments)) < len(X):
+    present = np.unique(segments)
+    if not 1 < len(present) < len(X):
         return None
     values = silhouette_samples(X - X.mean(axis=0), segments)
     gap = max(len(X) / 4 / len(present), 1)
@@ -36,7 +37,7 @@ def silhouettes(result: Result) -> Canvas | None:
             ticks.append((-middle, str(k)))
     canvas = Canvas(
         "Silhouettes",
-        "A line for each row. Near 1 a row clearly belongs to its segment; below 0 another suits it better."
+        "Each line is a row. Near 1, it clearly belongs to its segment. Below 0, it is closer to another."
         + sampling(result.evidence, MOST_ROWS),
     )
     mean = result.evidence.metrics.train["silhouette"]
@@ -64,7 +65,7 @@ def profiles(result: Result) -> Canvas | None:
     shown = found[: that_fit(labels, min(MOST_TERMS, MOST_CELLS // len(segments)))]
     canvas = Canvas(
         "Segment profiles",
-        "Each segment's mean, in the column's own units: blue above the mean of all rows, and orange below."
+        "Cells give each segment's mean. Blue is above the mean of all rows, and orange is below it."
         + f" These {len(shown)} terms differ most." * (len(shown) < len(found))
         + f" These are the {len(segments)} largest segments." * (len(segments) < len(sizes)),
     )
@@ -90,11 +91,12 @@ def segment_map(result: Result) -> Canvas:
         points = left * lengths
         kept = np.square(lengths) / (np.square(X).sum() or 1.0)
         labels = [f"Component {k} ({percent(share)} of the variance)" for k, share in enumerate(kept, 1)]
-        caption = "The rows on the two directions along which they differ most. Segments may part in others."
+        caption = "The rows are plotted on their first two principal components. "
+        caption += "Segments that overlap here may still be separate in other directions."
     else:
         points = evidence.model.encoding.in_units(X)
         labels = [term.name for term in evidence.model.encoding.terms]
-        caption = "Each row, in the colour and shape of its segment."
+        caption = "Each row has the colour and shape of its segment."
     if points.shape[1] == 1:
         points = np.column_stack([points, segments])
         labels = [*labels, "Segment"]
@@ -117,7 +119,9 @@ def scree(result: Result) -> Canvas:
     components = result.evidence.model.components
     kept = len(components.loadings)
     ratios = components.ratios[: max(MOST_IN_THE_SCREE, 2 * kept)]
-    canvas = Canvas("Scree plot", "The share of the variance along each component, and their running total.")
+    canvas = Canvas(
+        "Scree plot", "Bars show the variance that each component explains. The line is their running total."
+    )
     total = Pen(INK)
     dropped = Pen(blend(GREY, 0.7), shape="square")
     canvas.legend(
@@ -144,8 +148,9 @@ def loadings(result: Result) -> Canvas:
     terms = np.sort(np.argsort(-largest_loadings, kind="stable")[:MOST_TERMS])
     canvas = Canvas(
         "Loadings",
-        "How much each term adds to a component (blue), or takes from it (orange)."
-        + f" These {len(terms)} of {weights.shape[1]:,} terms weigh most." * (len(terms) < weights.shape[1])
+        "A loading is a term's weight in a component. Blue is positive, and orange is negative."
+        + f" These {len(terms)} of {weights.shape[1]:,} terms have the largest."
+        * (len(terms) < weights.shape[1])
         + f" These are the first {len(weights)} components." * (len(weights) < len(components.loadings)),
     )
     shown = weights[:, terms].T
@@ -166,7 +171,8 @@ def projection(result: Result) -> Canvas:
     label, ys = (labels[1], fitted[:, 2]) if fitted.shape[1] > 2 else ("Reconstruction error", fitted[:, 0])
     canvas = Canvas(
         "Projection",
-        "The rows as the model sees them. Rows that lie together are alike." + sampling(evidence),
+        "The rows are plotted on the leading components. Rows that lie close together are similar."
+        + sampling(evidence),
     )
     plane = Plane(canvas, scales.linear(labels[0], fitted[:, 1]), scales.linear(label, ys), 240)
     plane.cloud(fitted[:, 1], ys, MAIN)

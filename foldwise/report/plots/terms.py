@@ -50,12 +50,12 @@ def coefficients(result: Result) -> Canvas | None:
     tested = evidence.model.encoding.basis.degree == 1 and any(row.ci_low is not None for row in terms)
     marks = np.array([(row.standardized, *_interval(row, tested)) for row in terms])
     caption = (
-        f"{_some(len(terms), len(every), 'strongest')}A number counts per standard deviation, or from one "
-        "of two values to the other, and a level against its column's baseline level. "
+        f"{_some(len(terms), len(every), 'strongest')}A number's effect is per standard deviation or, if it "
+        "has only two values, for the step between them. A level is compared with the reference level. "
         + (
             "Lines are 95% confidence intervals."
             if tested
-            else "Lines span the folds' estimates: they are not confidence intervals."
+            else "Lines show the range over the folds, which is not a confidence interval."
         )
     )
     if features.classes:
@@ -101,10 +101,10 @@ def variance_inflation(result: Result) -> Canvas | None:
     values = np.array([inflation[term] for term in terms])
     canvas = Canvas(
         "Variance inflation",
-        f"{_some(len(terms), len(inflation), 'most inflated')}The more nearly other terms repeat a term, the "
-        "less its coefficient can be trusted."
+        f"{_some(len(terms), len(inflation), 'most inflated')}A high variance inflation factor (VIF) means "
+        "that a term is collinear with others, so its coefficient is unreliable."
         + f" Bars stop at {LARGEST_VIF:,.0f}." * bool(values.max() > LARGEST_VIF)
-        + " ∞ marks a term that others repeat exactly, as when several columns share a level."
+        + " ∞ marks a term that others determine exactly, as when several columns share a level."
         * bool(np.isinf(values).any()),
     )
     canvas.legend([(f"Unstable above {UNSTABLE_VIF}", GUIDE, "line")])
@@ -123,7 +123,9 @@ def blanks(result: Result) -> Canvas | None:
     if len(counts) < 2:
         return None
     columns = sorted(counts, key=lambda name: -counts[name])[:10]
-    caption = f"{_some(len(columns), len(counts), 'emptiest')}They are filled inside each fold."
+    caption = (
+        f"{_some(len(columns), len(counts), 'emptiest')}Blanks are filled in from each fold's training rows."
+    )
     label = f"Blank cells in {counted(result.evidence.data.rows_used, 'row')}"
     return bar_chart(Canvas("Blanks by column", caption), label, {c: counts[c] for c in columns}, whole=True)
 
@@ -135,7 +137,8 @@ def importances(result: Result) -> Canvas | None:
         return None
     used = int(np.count_nonzero(tree.importances))
     order = np.argsort(-tree.importances, kind="stable")[: min(used, MOST_TERMS)]
-    caption = f"{_some(len(order), used, 'most important')}How much of the tree's sorting each term does."
+    caption = _some(len(order), used, "most important")
+    caption += "Each bar is a term's share of the improvement from all of the tree's splits."
     values = {model.encoding.terms[j].name: tree.importances[j] for j in order}
     return bar_chart(Canvas("Importance in the tree", caption), "Share of the fall in impurity", values)
 
@@ -151,8 +154,8 @@ def tree(result: Result) -> Canvas | None:
     deepest = min(depths[MOST_NODES] - 1 if len(paths) > MOST_NODES else depths[-1], DEEPEST)
     canvas = Canvas(
         "The tree and its rules",
-        "Follow the conditions that hold for a row down to a dot. Each bar is "
-        + ("the probability of the class that is called." if model.task.has_classes else "a prediction.")
+        "Follow the conditions that a row meets until you reach a dot. The bar there is "
+        + ("the probability of the predicted class." if model.task.has_classes else "the prediction.")
         + f" The first {deepest} of {depths[-1]} levels are drawn." * bool(deepest < depths[-1]),
     )
     places: dict[int, float] = {}
@@ -165,7 +168,8 @@ def tree(result: Result) -> Canvas | None:
         size = f"{grown.rows[node]:,}" if steps else counted(grown.rows[node], "row")
         text = grown.condition(*steps[-1]) if steps else "All"
         canvas.text(RIGHT, y, size, "end", MUTED)
-        for line in wrapped(text, room := RIGHT - x - 19 - text_width(size)):
+        room = RIGHT - x - 19 - text_width(size)
+        for line in wrapped(text, room):
             canvas.text(x + 9, canvas.bottom + 10, line, room=room)
             canvas.bottom += LINE
         canvas.bottom += 3

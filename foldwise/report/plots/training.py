@@ -37,7 +37,8 @@ def scores_by_fold(result: Result) -> Canvas:
     baselines = [fold.baseline.get(metric, np.nan) for fold in folds]
     canvas = Canvas(
         "Scores by fold",
-        "Each fold is scored by a model that never saw it. Scores that lie close together can be relied on.",
+        "Each fold is scored by a model that was not trained on it. The closer the scores, the more reliable "
+        "their mean.",
     )
     keys: list[Key] = [("Held out", MAIN, "dot"), ("Training rows", TRAINING, "line")]
     canvas.legend([*keys, ("Baseline", BASELINE, "dot")] if metrics.baseline else keys)
@@ -57,15 +58,18 @@ def tuning_curve(result: Result) -> Canvas | None:
     tuning = result.evidence.fit.tuning
     if tuning is None:
         return None
-    what = "loss on inner folds, give or take one standard error; lower"
+    what = "loss"
+    better = "Lower"
     if result.evidence.task is CLUSTERING:
-        what = "silhouette on inner folds, give or take one standard error; higher"
+        what = "silhouette"
+        better = "Higher"
         curve = [replace(p, validation=1 - p.validation, train=1 - (p.train or 0)) for p in tuning.curve]
         tuning = Tuning(tuning.chosen, "silhouette", tuple(curve))
     canvas = Canvas(
         "Tuning curve",
-        f"The {what} is better."
-        + " Grey squares leave too small a segment." * any(not point.admitted for point in tuning.curve)
+        f"The line is the {what} on inner folds, with a band of one standard error. {better} is better."
+        + " Grey squares were rejected, because a segment would be too small."
+        * any(not point.admitted for point in tuning.curve)
         + " Each panel holds the other settings at their chosen values." * (len(tuning.chosen) > 1),
     )
     canvas.legend(
@@ -132,8 +136,8 @@ def coefficient_path(result: Result) -> Canvas | None:
     classes = model.features.classes
     canvas = Canvas(
         "Coefficient path",
-        f"How the coefficients shrink as the penalty grows. The upright line is this model's {path.setting}."
-        + (f" They set {classes[1]} against {classes[0]}." if len(classes) > 2 else ""),
+        f"The coefficients shrink as the penalty grows. The vertical line marks this model's {path.setting}."
+        + (f" They compare {classes[1]} with {classes[0]}." if len(classes) > 2 else ""),
     )
     canvas.legend([(path.terms[j], Pen.nth(n), "line") for n, j in enumerate(order[:MOST_TERMS_NAMED])])
     up = scales.linear("Standardized coefficient", slopes[:, order], 0)

@@ -34,8 +34,8 @@ def score_in_words(evidence: Evidence) -> str:
         for name, rival in backtest.rivals.items()
     ]
     return (
-        f"MASE {score(evidence.metrics.cv['mase'])} in a backtest from "
-        f"{counted(backtest.n_origins, 'origin')}, against {listing(rivals)} forecast."
+        f"MASE (mean absolute scaled error) is {score(evidence.metrics.cv['mase'])} in a backtest from "
+        f"{counted(backtest.n_origins, 'forecast origin')}, compared with {listing(rivals)} forecast."
     )
 
 
@@ -47,24 +47,26 @@ def meaning(evidence: Evidence) -> str:
     repeated = (
         "the latest value"
         if backtest.best_rival == "naive"
-        else f"the value {counted(calendar.season, calendar.name)} before"
+        else f"the value from {counted(calendar.season, calendar.name)} earlier"
     )
     return (
-        f"Forecasting the past from what was known at the time, the model misses "
-        f"{evidence.experiment.target} by {number(metrics.cv['mae'], 3)} on average (MAE), against "
-        f"{number(metrics.baseline['mae'], 3)} for repeating {repeated}."
+        "The model was backtested: it forecast past periods from only what was known at the time. Its "
+        f"average error (MAE) in {evidence.experiment.target} is {number(metrics.cv['mae'], 3)}, compared "
+        f"with {number(metrics.baseline['mae'], 3)} for repeating {repeated}."
     )
 
 
-def baseline_loss_in_words(evidence: Evidence) -> str:
-    return f"the error of the {metric_name(backtest_of(evidence).best_rival)} forecast"
+def skill_terms(evidence: Evidence) -> tuple[str, str]:
+    """Return the names of the loss that the skill is measured in, and of its baseline."""
+    return "error", f"the {metric_name(backtest_of(evidence).best_rival)} forecast"
 
 
 def coverage_in_words(evidence: Evidence) -> str | None:
+    """Return a sentence on how many of the backtest's values its intervals contain, or None without any."""
     backtest = backtest_of(evidence)
     if backtest.coverage is None:
         return None
-    return f"Its {LEVEL:.0%} intervals hold {percent(backtest.coverage)} of the backtest's outcomes."
+    return f"Its {LEVEL:.0%} intervals contain {percent(backtest.coverage)} of the backtest's actual values."
 
 
 def by_step(backtest: BacktestResult, *, brief: bool = False) -> TextTable:
@@ -74,7 +76,7 @@ def by_step(backtest: BacktestResult, *, brief: bool = False) -> TextTable:
         steps = tuple(
             steps[round(k * (len(steps) - 1) / (MOST_STEPS_IN_BRIEF - 1))] for k in range(MOST_STEPS_IN_BRIEF)
         )
-    rivals = [capitalized(metric_name(name)) for name in backtest.rivals]
+    rivals = [f"{capitalized(metric_name(name))} MASE" for name in backtest.rivals]
     rows = [
         (
             f"{step['step']:.0f}",
@@ -91,7 +93,7 @@ def by_step(backtest: BacktestResult, *, brief: bool = False) -> TextTable:
         *rivals,
         f"{LEVEL:.0%} width",
     ]
-    note = "The naive forecasts are given by their MASE. The width is the interval's, on average."
+    note = f"The last column is the mean width of the model's {LEVEL:.0%} prediction interval."
     return TextTable(headings, rows, note=note)
 
 
@@ -109,7 +111,9 @@ def outlook_table(experiment: Experiment, outlook: Outlook) -> TextTable:
         sentences.append(f"These are the {n_listed:,} largest of {outlook.n_series:,} series.")
         sentences.append("`foldwise forecast` writes them all.")
     if experiment.known and not outlook.has_plans:
-        sentences.append(f"Where no plan was given, it takes {listing(experiment.known)} to be as usual.")
+        sentences.append(
+            f"Where no future values of {listing(experiment.known)} were given, it assumes usual ones."
+        )
     return TextTable(headings, rows, text_columns=(0, 1), note=" ".join(sentences))
 
 
@@ -127,10 +131,10 @@ def outlook_in_words(outlook: Outlook) -> str:
 def mase_in_words(backtest: BacktestResult) -> str:
     calendar = backtest.inputs.calendar
     return (
-        "MASE is the mean absolute scaled error. Each miss is divided by how far that series had typically "
-        f"been from its own value {counted(calendar.season, calendar.name)} before, so large and small "
-        "series count alike. At 0.8 the misses are a fifth smaller than that change. Later steps are harder, "
-        "so set the model beside the naive forecasts, and not beside 1."
+        "MASE is the mean absolute scaled error. Each error is divided by that series' typical change over "
+        f"{counted(calendar.season, calendar.name)}, so that large and small series count equally. A MASE of "
+        "0.8 means that the errors are 20% smaller than that change. Later steps are harder to forecast, so "
+        "compare the model with the naive forecasts at the same step, and not with 1."
     )
 
 
@@ -143,7 +147,7 @@ PRESENTATION = Presentation(
     subject=subject,
     score_in_words=score_in_words,
     meaning=meaning,
-    baseline_loss_in_words=baseline_loss_in_words,
+    skill_terms=skill_terms,
     coverage_in_words=coverage_in_words,
     terminal_sections=terminal_sections,
     command_label="Forecast:",

@@ -20,7 +20,7 @@ class Presentation:
     subject: Callable[[Evidence], str]  # What was learned from what.
     score_in_words: Callable[[Evidence], str]  # The score beside its baseline's.
     meaning: Callable[[Evidence], str]  # The score, for a reader who has never met it.
-    baseline_loss_in_words: Callable[[Evidence], str]  # What the skill is a share of.
+    skill_terms: Callable[[Evidence], tuple[str, str]]  # The names of the skill's loss and of its baseline.
     coverage_in_words: Callable[[Evidence], str | None]  # None for a model without intervals.
     terminal_sections: Callable[[Result], Iterator[RenderableType]]  # What follows the findings.
     # How to put a model to use: a registered one by a command, and one in memory by a Python call.
@@ -36,8 +36,9 @@ class Presentation:
         skill = evidence.metrics.skill
         if skill is None or not np.isfinite(skill):
             return None
-        share = percent(skill) if skill > 0 else "none"
-        return f"Skill {score(skill)}: it removes {share} of {self.baseline_loss_in_words(evidence)}."
+        loss, baseline = self.skill_terms(evidence)
+        share = percent(skill) if skill > 0 else "no"
+        return f"Skill is {score(skill)}: the model's {loss} is {share} lower than that of {baseline}."
 
     def command_for(self, experiment: Experiment, name: str) -> str:
         """Return the command that uses a registered model. One with a label finds its own rows."""

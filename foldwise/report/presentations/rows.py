@@ -22,6 +22,7 @@ from foldwise.report.text_table import TextTable
 from foldwise.report.weakness import weakness_in_words
 
 MOST_DRIVERS = 5
+MOST_CHARACTERS = 7 * WIDEST  # In the terminal's table of drivers.
 
 
 def subject(evidence: Evidence) -> str:
@@ -51,19 +52,22 @@ def score_in_words(evidence: Evidence) -> str:
     first, *others = scores(evidence)
     if first.baseline is None:
         held_out = score(evidence.metrics.cv[first.metric])
-        return f"{first.label} {first} on all rows, and {held_out} on held-out rows."
-    baseline_text = f"{score(first.baseline)} for always predicting {baseline_in_words(evidence)}"
-    if first.metric == "cost":  # The commoner class need not be the cheaper one to call.
+        return f"{first.label} is {first} on all rows, and {held_out} on held-out rows."
+    baseline_text = (
+        f"{score(first.baseline)} for the baseline (always predicting {baseline_in_words(evidence)})"
+    )
+    if first.metric == "cost":  # The commoner class need not be the cheaper one to predict.
         policies = zip(constant_costs(evidence), evidence.model.features.classes, strict=True)
         baseline_text = " and ".join(
             f"{score(cost)} for always predicting {label}" for cost, label in policies
         )
-    text = f"{first.label} {first} on held-out rows, against {baseline_text}."
-    return text + "".join(f" {other.label} {other}, against {score(other.baseline)}." for other in others)
+    text = f"{first.label} is {first} on held-out rows, compared with {baseline_text}."
+    return text + "".join(f" {each.label} is {each} (baseline {score(each.baseline)})." for each in others)
 
 
-def baseline_loss_in_words(evidence: Evidence) -> str:
-    return f"the {metric_name(evidence.model.family.loss_name)} of the best constant guess"
+def skill_terms(evidence: Evidence) -> tuple[str, str]:
+    """Return the names of the loss that the skill is measured in, and of its baseline."""
+    return metric_name(evidence.model.family.loss_name), "the best constant prediction"
 
 
 def coverage_in_words(evidence: Evidence) -> str | None:
@@ -71,12 +75,16 @@ def coverage_in_words(evidence: Evidence) -> str | None:
     found = coverage(evidence)
     if found is None:
         return None
-    text = f"Its {found.level:.0%} prediction intervals hold {percent(found.coverage)} of the held-out rows"
+    share = percent(found.coverage)
+    text = (
+        f"Its {found.level:.0%} prediction intervals contain the actual value for {share} of held-out rows."
+    )
     if found.by_fifth:
         text += (
-            f", and {min(found.by_fifth):.0%} to {max(found.by_fifth):.0%} in each fifth of the predictions"
+            f" Within each fifth of the rows, from low to high predictions, that share is "
+            f"{min(found.by_fifth):.0%} to {max(found.by_fifth):.0%}."
         )
-    return f"{text}."
+    return text
 
 
 def meaning(evidence: Evidence) -> str:
@@ -85,26 +93,25 @@ def meaning(evidence: Evidence) -> str:
     cv = evidence.metrics.cv
     target = evidence.model.features.target
     if np.isnan(first.value):
-        return "Too few rows differ from each other to measure it."
+        return "The score cannot be measured, because too few rows differ from each other."
     if first.baseline is None:
         if first.metric == "silhouette":
-            return (
-                "A silhouette near 1 means that segments lie well apart, and near 0 that they run together."
-            )
+            return "A silhouette near 1 means that the segments are well separated. Near 0, they overlap."
         kept = counted(evidence.model.params["n_components"], "component")
         terms = counted(evidence.n_terms, "term")
-        return f"With {kept} in place of {terms}, {percent(first.value)} of the variance is kept."
+        return f"The model reduces {terms} to {kept}, and keeps {percent(first.value)} of the variance."
     baseline_text = f"always predicting {baseline_in_words(evidence)}"
     if evidence.task.has_classes:
         usual = evidence.usual_metric
-        where = ", on average over the classes" * (usual == "balanced_accuracy")
+        where = " (averaged over the classes)" * (usual == "balanced_accuracy")
         return (
-            f"On rows that it has not seen, the model is right {percent(cv[usual])} of the time{where}, "
-            f"against {percent(evidence.metrics.baseline[usual])} for {baseline_text}."
+            f"On rows that it was not trained on, the model is right {percent(cv[usual])} of the "
+            f"time{where}, compared with {percent(evidence.metrics.baseline[usual])} for {baseline_text}."
         )
     return (
-        f"On rows that it has not seen, the model misses {target} by {number(cv['mae'], 3)} on average "
-        f"(MAE), against {number(evidence.metrics.baseline['mae'], 3)} for {baseline_text}."
+        f"On rows that it was not trained on, the model's average error (MAE) in {target} is "
+        f"{number(cv['mae'], 3)}, compared with {number(evidence.metrics.baseline['mae'], 3)} for "
+        f"{baseline_text}."
     )
 
 
@@ -122,15 +129,17 @@ def terminal_sections(result: Result) -> Iterator[RenderableType]:
         return
     # The rules of a deep tree run to several lines each.
     lengths = accumulate(len("".join(row)) for row in table.rows[:MOST_DRIVERS])
-    shown = max(sum(length <= MOST_DRIVERS * WIDEST for length in lengths), 1)
+    shown = max(sum(length <= MOST_CHARACTERS for length in lengths), 1)
     yield as_table(TextTable(table.headings, table.rows[:shown], table.text_columns))
     more = len(table.rows[shown:])
-    remarks = [f"The report has {more:,} more."] if more else []
+    remarks = [f"The report lists {more:,} more."] if more else []
     classes = evidence.model.features.classes
     if len(classes) > 2 and evidence.fit.coefficients:
-        remarks.append(f"Each class is set against {classes[0]}.")
+        remarks.append(f"Each class is compared with {classes[0]}.")
     if any(map(is_unstable, strongest(evidence)[:shown])):
-        remarks.append(f"{UNSTABLE} Unstable: other terms nearly repeat it (VIF above {UNSTABLE_VIF}).")
+        remarks.append(f"{UNSTABLE} Unstable: it is collinear with other terms (VIF above {UNSTABLE_VIF}).")
+    elif any(row[0].endswith(UNSTABLE) for row in table.rows[:shown]):
+        remarks.append(decision_tables.COLLINEAR_NOTE)
     kept = decision_tables.kept_in_words(result)
     if kept:
         remarks.append(f"{kept} The report shows the rest in groups.")
@@ -145,7 +154,7 @@ PRESENTATION = Presentation(
     subject=subject,
     score_in_words=score_in_words,
     meaning=meaning,
-    baseline_loss_in_words=baseline_loss_in_words,
+    skill_terms=skill_terms,
     coverage_in_words=coverage_in_words,
     terminal_sections=terminal_sections,
     command_label="Score new rows:",

@@ -211,7 +211,9 @@ def test_naming_a_column_that_is_made_from_a_protected_one_warns():
     finding = result.findings["fairness"]
 
     assert (finding.status, finding.change) == ("WARN", {"features": ["income", "debt"]})
-    assert "The model learns from made, which the query makes from race." in column_in_words(result, "race")
+    assert "The model learns from made, which the query computes from race." in column_in_words(
+        result, "race"
+    )
 
 
 def test_what_a_query_looks_up_by_a_protected_column_is_no_feature():

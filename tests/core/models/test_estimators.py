@@ -290,7 +290,7 @@ def test_only_an_estimator_that_stays_level_beyond_its_range_is_said_to(model, i
 
     result.predict(pd.DataFrame({"area": [900.0]}))
 
-    assert any("holds it level" in str(warning.message) for warning in recwarn) is is_level
+    assert any("keeps it constant" in str(warning.message) for warning in recwarn) is is_level
 
 
 def test_compare_ranks_it_beside_ours_and_prefers_a_readable_equal():
