@@ -50,7 +50,7 @@ def found_in(
     evidence: Any = SimpleNamespace(
         experiment=SimpleNamespace(slices=(), target="y", group=group, time=None),
         model=SimpleNamespace(features=SimpleNamespace(classes=classes)),
-        profile=SimpleNamespace(columns=()),
+        data=SimpleNamespace(profile=SimpleNamespace(columns=())),
         sample=SimpleNamespace(frame=frame.assign(shop=unit)),
         cutoffs=np.full(rows, 0.5),
         entities_at=lambda places: None,
