@@ -174,12 +174,12 @@ def _of_tree(predictor: Tree, evidence: Evidence) -> TextTable:
             (rules[leaf], number(predictor.values[leaf]), f"{predictor.rows[leaf]:,}") for leaf in leaves
         ]
         return TextTable(["Rule", "Predicts", "Rows"], means)
-    calls = called(predictor.values, model.cutoff)
+    predicted = called(predictor.values, model.cutoff)
     rows = [
         (
             rules[leaf],
-            model.features.classes[calls[leaf]],
-            percent(predictor.values[leaf, calls[leaf]]),
+            model.features.classes[predicted[leaf]],
+            percent(predictor.values[leaf, predicted[leaf]]),
             f"{predictor.rows[leaf]:,}",
         )
         for leaf in leaves

@@ -12,7 +12,7 @@ from foldwise.core.families.family import Targets, weights_of
 
 ROWS_PER_PERIOD = 10
 MOST_PERIODS = 100
-SEPARATED = 0.98  # Two classes are separated if this share of each one's rows is told from the other class.
+SEPARATED = 0.98  # The share of each class's rows that must be on its own side, for two to be separated.
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ class CommonSupport:
 
     def _number_apart(self, ours: np.ndarray, theirs: np.ndarray) -> str | None:
         """Return a number in which the two sets' ranges do not overlap, beyond chance, or None."""
-        # The chance that one set lies wholly above the other is 2 over the number of ways to deal them.
+        # The chance that one set lies wholly above the other is 2 over the number of ways to split them.
         log_ways = -betaln(len(ours) + 1, len(theirs) + 1) - np.log(len(ours) + len(theirs) + 1)
         if np.log(2) - log_ways >= np.log(CHANCE):
             return None

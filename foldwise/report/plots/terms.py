@@ -184,11 +184,11 @@ def _draw_leaf(canvas: Canvas, evidence: Evidence, x: float, grown: Tree, node: 
     y = canvas.bottom + 7
     start = x + 9
     if grown.has_classes:
-        call = int(called(grown.values[[node]], evidence.model.cutoff)[0])
+        predicted = int(called(grown.values[[node]], evidence.model.cutoff)[0])
         classes = evidence.model.features.classes
-        pen = Pen.of_class(classes[call], classes)
-        length = grown.values[node, call]
-        label = f"{shortened(classes[call], RIGHT - start - 120)}, {percent(length)}"
+        pen = Pen.of_class(classes[predicted], classes)
+        length = grown.values[node, predicted]
+        label = f"{shortened(classes[predicted], RIGHT - start - 120)}, {percent(length)}"
     else:
         lowest = min(grown.values.min(), 0)
         pen = MAIN
