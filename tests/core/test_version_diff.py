@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -32,8 +33,17 @@ ANSWERS = answers(600)
 IN_THE_NORTH = "(region = 'north')::int"
 THOUSANDTHS = "SELECT * REPLACE (a * 1000 AS a) FROM source"
 
+slow = partial(pytest.param, marks=pytest.mark.slow)
+
+
+@cache
+def plain_model_of_amounts():
+    return measured(AMOUNTS, folds=2)
+
 
 def trained(frame, **keys):
+    if frame is AMOUNTS and not keys:
+        return plain_model_of_amounts()
     return measured(frame, folds=2, **keys)
 
 
@@ -101,7 +111,7 @@ def test_flips_by_group_are_those_of_the_two_models_predictions():
             {"query": f"SELECT *, {IN_THE_NORTH} AS z FROM source", "exclude": "region"},
             "z",
         ),
-        (
+        slow(
             {},
             {
                 "query": f"SELECT *, {IN_THE_NORTH} AS z FROM source",
@@ -143,11 +153,11 @@ def test_another_positive_class_or_spelling_is_no_change():
     [
         ({}, {"query": "SELECT * EXCLUDE (c) FROM source"}, "before"),
         ({}, {"query": THOUSANDTHS, "exclude": "c"}, "shared"),
-        ({}, {"query": "SELECT * REPLACE (ln(a) AS a) FROM source ORDER BY b"}, "shared"),
+        slow({}, {"query": "SELECT * REPLACE (ln(a) AS a) FROM source ORDER BY b"}, "shared"),
         ({"query": THOUSANDTHS}, {"query": f"{THOUSANDTHS} WHERE b > 0", "exclude": "c"}, "after"),
         ({}, {"model": "sklearn.linear_model.Lasso"}, "after"),
-        ({"model": "sklearn.linear_model.Lasso"}, {}, "before"),
-        ({"model": "sklearn.linear_model.Lasso"}, {"model": "sklearn.linear_model.Ridge"}, "shared"),
+        slow({"model": "sklearn.linear_model.Lasso"}, {}, "before"),
+        slow({"model": "sklearn.linear_model.Lasso"}, {"model": "sklearn.linear_model.Ridge"}, "shared"),
     ],
 )
 def test_a_version_scores_only_rows_that_mean_to_it_what_they_meant_in_training(first, second, basis):
@@ -200,7 +210,7 @@ def test_a_new_top_driver_and_a_reversed_effect_are_named():
     ("first", "second", "outcome"),
     [
         ({"model": "additive", "params": {"pairs": 0}}, {"model": "ols"}, lambda table: table.y),
-        ({"model": "ridge"}, {"model": "gamma"}, lambda table: table.y),
+        slow({"model": "ridge"}, {"model": "gamma"}, lambda table: table.y),
         (
             {},
             {"params": {"C": 0.01}},

@@ -48,10 +48,9 @@ def hostile():
 
 def of_model(spec):
     if not spec.task.has_target:
-        return houses(), {"model": spec.name}
-    return banded(houses(), ["low", "top"]) if spec.task.has_classes else houses(), PRICE | {
-        "model": spec.name
-    }
+        return houses(), {"model": spec.name, "folds": 2}
+    frame = banded(houses(), ["low", "top"]) if spec.task.has_classes else houses()
+    return frame, PRICE | {"model": spec.name} | ({"folds": 2} if spec.name == "boosting" else {})
 
 
 def claims(n=400):
@@ -100,7 +99,7 @@ CASES = {name: of_model(spec) for name, spec in MODELS.items()} | {
     "right to left": (houses().rename(columns={"area": "שטח הדירה"}), PRICE | {"model": "regression_tree"}),
     "fifteen classes": (
         banded(houses(450), list("abcdefghijklmno")),
-        PRICE | {"model": "tree", "params": {"max_depth": 5}},
+        PRICE | {"model": "tree", "params": {"max_depth": 5}, "folds": 2},
     ),
     "two settings": (houses(), PRICE | {"params": {"alpha": "auto", "degree": [1, 2]}}),
     "log target": (houses(), PRICE | {"model": "ols", "params": {"target_transform": "log"}}),
@@ -136,7 +135,7 @@ CASES = {name: of_model(spec) for name, spec in MODELS.items()} | {
     "many components": (wide(40), {"model": "pca", "params": {"n_components": 12}}),
     "hostile": (hostile(), PRICE | {"model": "ols"}),
     "hostile tree": (banded(hostile(), [HOSTILE, "other"]), PRICE | {"model": "tree", "positive": HOSTILE}),
-    "hostile segments": (hostile(), {"model": "kmeans"}),
+    "hostile segments": (hostile(), {"model": "kmeans", "folds": 2}),
     "hostile components": (hostile(), {"model": "pca"}),
 }
 
@@ -160,7 +159,22 @@ def evaluated(name):
     return foldwise.evaluate(frame, **keys)
 
 
-@pytest.fixture(params=[*CASES, "challenger"])
+# Between them these reach every section of the report. A sweep over the other cases is slow.
+REPRESENTATIVE = {
+    *("ols", "ridge", "lasso", "logistic", "tree", "regression_tree", "additive", "kmeans", "pca"),
+    *("three classes", "decided", "claims", "log target", "outlier", "noise", "tiny", "hostile", "challenger"),
+}
+
+
+def sweep(names):
+    """Return the cases' names as parameters, marked slow unless they are representative."""
+    return [pytest.param(name, marks=[] if name in REPRESENTATIVE else [pytest.mark.slow]) for name in names]
+
+
+@pytest.fixture(
+    params=sweep([*CASES, "challenger"])
+    ]
+)
 def result(request):
     return evaluated(request.param)
 

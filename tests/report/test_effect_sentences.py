@@ -20,8 +20,9 @@ from foldwise.report.column_effects import column_in_words
 from foldwise.report.drivers import drivers as own_terms
 from foldwise.report.page import render_report
 from foldwise.report.plots.effects import drawing_of
+from tests.core.interpretation.results import unchecked
 from tests.report import test_whole_model as whole
-from tests.report.conftest import CASES, banded, evaluated, houses
+from tests.report.conftest import CASES, banded, evaluated, houses, sweep
 from tests.report.test_new_columns import orders
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -97,7 +98,8 @@ WITH_A_TARGET = [name for name, spec in MODELS.items() if spec.task.has_target]
 
 
 @pytest.mark.parametrize(
-    "name", [*WITH_A_TARGET, "three classes", "two settings", "log target", "claims", "weighted classes"]
+    "name",
+    sweep([*WITH_A_TARGET, "three classes", "two settings", "log target", "claims", "weighted classes"]),
 )
 def test_a_contrast_is_the_difference_between_the_models_predictions(name):
     check_contrasts(evaluated(name), CASES[name][0])
@@ -112,7 +114,7 @@ def test_an_extreme_odds_ratio_is_not_quoted_and_separated_classes_are_called_so
     noisy = frame.area + np.random.default_rng(1).normal(0, noise * 0.6, len(frame))
     edges = [100] if len(labels) == 2 else [88, 112]
     frame = frame.assign(price=np.array([*labels])[np.digitize(noisy, edges)])
-    result = foldwise.evaluate(frame, target="price", folds=2, rules="classic")
+    result = unchecked(frame, target="price", folds=2)
 
     sentence = column_in_words(result, "area")
 
@@ -295,7 +297,7 @@ def test_no_sentence_compares_rows_that_cannot_exist(model):
 
 def test_a_column_that_only_repeats_another_has_no_contrast():
     frame = subscribers()[["line", "y"]].assign(plan=lambda frame: frame["line"] + " plan")
-    result = foldwise.evaluate(frame, target="y", model="ridge", folds=2)
+    result = unchecked(frame, model="ridge", folds=2)
 
     assert column_in_words(result, "line") == (
         "The effect of line cannot be separated from that of plan, because rows that differ in one also "

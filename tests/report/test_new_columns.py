@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import foldwise
 from foldwise.report import tables
 from foldwise.report.column_effects import column_in_words
 from foldwise.report.page import render_report
 from foldwise.report.plots import draw_plots
+from tests.core.interpretation.results import unchecked
 
 FILLERS = ["box", "lid", "cup", "mat", "rug", "pan", "pot", "jar"]
 
@@ -45,7 +45,7 @@ def orders(n):
 @pytest.fixture(scope="module", params=["additive", pytest.param("boosting", marks=pytest.mark.slow)])
 def result(request):
     params = {"max_iter": 80, "learning_rate": 0.15} if request.param == "boosting" else {}
-    return foldwise.evaluate(orders(2_000), target="y", model=request.param, params=params, folds=2)
+    return unchecked(orders(2_000), target="y", model=request.param, params=params, folds=2)
 
 
 def predicted(result, **cells):

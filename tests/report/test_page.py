@@ -42,10 +42,11 @@ def words(page):
 
 @pytest.mark.filterwarnings("error")
 def test_every_finding_and_plot_is_there_once_and_every_link_leads_to_one(result):
-    page = report(result)
+    plots = draw_plots(result)
+    page = render_report(result, plots)
     ids = re.findall(r' id="([^"]+)"', page)
 
-    expected = [f"check-{name}" for name in result.findings] + [f"plot-{p.name}" for p in draw_plots(result)]
+    expected = [f"check-{name}" for name in result.findings] + [f"plot-{p.name}" for p in plots]
     assert sorted(
         each for each in ids if each not in ("champion", "drivers", "model", "slices", "ranking")
     ) == sorted(expected)
@@ -98,7 +99,7 @@ def test_only_collinear_terms_are_marked_unstable(table):
 
 
 def opening(result):
-    return words(report(result)).split("What to do next")[0]
+    return words(render_report(result, [])).split("What to do next")[0]
 
 
 def test_effects_are_put_in_the_columns_own_units(table):
@@ -203,6 +204,7 @@ def test_segments_are_profiled_and_their_migration_is_shown(case, table):
 def test_the_segments_that_rows_moved_between_are_listed_once():
     table = blobs()
     keys = {"target": None, "model": "kmeans", "folds": 2}
+    keys["rules"] = "classic"
     result = succeeding(table, table, keys | {"params": {"n_clusters": 2}}, **keys, params={"n_clusters": 3})
 
     page = render_report(result, [])
@@ -234,7 +236,9 @@ def test_the_next_command_scores_with_this_version(case, decision, said, ending)
     assert said in page and "foldwise reproduce houses --version 3" in page
 
 
-@pytest.mark.parametrize("name", ["hostile", "hostile tree", "hostile segments", "waived"])
+@pytest.mark.parametrize(
+    "name", ["hostile", "hostile tree", pytest.param("hostile segments", marks=pytest.mark.slow), "waived"]
+)
 def test_markup_in_names_and_reasons_stays_text(case, name):
     page = report(case(name))
 
@@ -256,7 +260,7 @@ def test_it_holds_no_secret_and_no_cell_of_a_column_set_aside(table):
 def test_its_size_does_not_grow_with_the_table():
     def size(n):
         x, noise = np.random.default_rng(0).normal(size=(2, n))
-        return len(report(foldwise.evaluate(pd.DataFrame({"x": x, "y": 3 * x + noise}), target="y")))
+        return len(report(foldwise.evaluate(pd.DataFrame({"x": x, "y": 3 * x + noise}), target="y", folds=2)))
 
     assert size(100_000) < 1.1 * size(5_000) < 300_000
 
@@ -267,6 +271,7 @@ def test_a_notebook_shows_the_report_in_a_frame_of_its_own(case):
     assert words(html.unescape(frame[1])) == words(report(case("hostile")))
 
 
+@pytest.mark.slow
 def test_drawing_and_writing_import_nothing_heavy():
     script = "import sys, foldwise.report.page, foldwise.report.terminal; print(*sys.modules)"
 

@@ -18,6 +18,7 @@ from foldwise.report.plots import draw_plots, scales
 from foldwise.report.plots.canvas import Pen
 from foldwise.report.presentations.rows import score_in_words
 from foldwise.report.weakness import weakness_in_words
+from tests.core.interpretation.results import unchecked
 from tests.core.interpretation.test_blind_spots import customers
 from tests.report.test_page import opening, report, words
 
@@ -44,13 +45,13 @@ def test_the_first_screen_names_the_blind_spot_and_a_table_gives_recall_by_slice
 
 def test_one_named_slice_that_is_off_by_chance_among_many_is_no_headline():
     frame = customers().assign(branch=[f"b{k % 30}" for k in range(3_000)])
-    keys = {"target": "left", "features": ["contract", "calls"], "slices": "branch"}
-    sound = foldwise.evaluate(frame, **keys)
+    keys = {"target": "left", "features": ["contract", "calls"], "slices": "branch", "folds": 2}
+    sound = unchecked(frame, **keys)
     frame.loc[frame.branch == "b7", "left"] = "yes"
 
     assert any(each.is_off for each in sound.interpretation.slices["branch"])
     assert "no significant bias in any slice of branch" in [*weakness_in_words(sound)][-1]
-    assert "Where branch is b7, 100%" in [*weakness_in_words(foldwise.evaluate(frame, **keys))][-1]
+    assert "Where branch is b7, 100%" in [*weakness_in_words(unchecked(frame, **keys))][-1]
 
 
 def test_a_cutoff_set_by_hand_is_judged_by_what_it_costs(churn):
@@ -71,7 +72,7 @@ def test_each_constant_policy_is_named_with_its_own_cost(cutoff):
     frame = customers(1_000)
     rate = (frame.left == "yes").mean()
 
-    text = score_in_words(foldwise.evaluate(frame, **COSTS, cutoff=cutoff).evidence)
+    text = score_in_words(unchecked(frame, **COSTS, cutoff=cutoff).evidence)
 
     assert f"{5 * rate:.3f} for always predicting no and {1 - rate:.3f} for always predicting yes." in text
 
@@ -80,9 +81,7 @@ def test_weights_can_make_the_rarer_class_the_baseline():
     frame = customers(600)
     frame["spend"] = np.where(frame.left == "yes", 9.0, 1.0) * frame.spend
 
-    assert "always predicting yes" in score_in_words(
-        foldwise.evaluate(frame, target="left", weight="spend").evidence
-    )
+    assert "always predicting yes" in score_in_words(unchecked(frame, target="left", weight="spend").evidence)
 
 
 def test_a_class_has_one_colour_in_every_plot_and_a_colour_one_class(case):
@@ -147,7 +146,7 @@ def test_a_pair_of_many_long_levels_fits_a_printed_sheet(shape):
     frame = pd.DataFrame({"area": [f"A neighbourhood with a rather long name, {k}" for k in area]})
     frame["kind"] = [f"Building type {k}" for k in kind] if shape == "levels" else kind * 1.0
     frame["price"] = 1e4 * ((area - 5.5) * (kind - 5.5) + random.normal(size=4_000))
-    result = foldwise.evaluate(frame, target="price", model="additive", folds=2)
+    result = unchecked(frame, target="price", model="additive", folds=2)
 
     [pair] = [plot for plot in draw_plots(result) if plot.name == "pair_1"]
 

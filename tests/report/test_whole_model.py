@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import foldwise
 from foldwise.report import lookup_tables
 from foldwise.report.page import render_report
+from tests.core.interpretation.results import unchecked
 from tests.report.test_new_columns import orders
 
 
@@ -184,7 +184,7 @@ OF_DRIVERS = ["regression", "two classes", "poisson", slow("steps"), slow("three
 @cache
 def evaluated(name):
     make, keys = CASES[name]
-    return foldwise.evaluate(make(), model="additive", folds=2, rules="classic", **keys)
+    return unchecked(make(), model="additive", folds=2, **keys)
 
 
 def predicted(result, rows):

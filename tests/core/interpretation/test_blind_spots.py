@@ -9,6 +9,7 @@ from sklearn.metrics import recall_score
 import foldwise
 from benchmarks.blind_spots import KINDS, found_in
 from foldwise.core.interpretation.blind_spots import fisher_log_p
+from tests.core.interpretation.results import unchecked
 
 
 def customers(n=3_000):
@@ -50,7 +51,7 @@ def test_a_calibrated_model_is_told_where_it_catches_nothing(keys):
 
 
 def test_the_p_value_is_fishers_times_the_slices_searched():
-    metrics = foldwise.evaluate(customers(600), target="left").to_dict()["metrics"]
+    metrics = unchecked(customers(600), target="left").to_dict()["metrics"]
     spot = metrics["blind_spots"][0]
     counts = [[each["caught"], each["positives"] - each["caught"]] for each in (spot, spot["rest"])]
 
@@ -67,7 +68,9 @@ def test_the_tail_is_the_hypergeometric_one(recall):
     assert fisher_log_p(is_caught, inside) == pytest.approx(expected, abs=1e-9)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[pytest.mark.slow] * (kind != "two classes")) for kind in KINDS]
+)
 def test_columns_that_have_no_bearing_seldom_give_a_blind_spot(kind):
     alarms = [found_in(kind, 600, seed) for seed in range(20)]
 
@@ -85,6 +88,7 @@ def test_a_corner_that_neither_column_shows_alone_is_named():
     assert sorted(rule.split(" and ")) == ["plan is plus", "region is west"]
 
 
+@pytest.mark.slow
 def test_the_churners_on_long_contracts_are_found(reference):
     spots = foldwise.evaluate(str(reference / "telco_churn.csv"), target="Churn").to_dict()["metrics"][
         "blind_spots"

@@ -1,5 +1,7 @@
 """Lift, KS, Gini, the cutoff table, `costs` and `metric`."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,11 @@ from scipy import stats
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
 import foldwise
-from tests.core.checks.tables import succeeding
+from benchmarks.detection import judged
+from benchmarks.detection.tables import Case
+from foldwise.core.result import judge
+from tests.core.checks.tables import measured
+from tests.core.interpretation.results import unchecked
 from tests.tables import houses, keys_for, policies
 
 HOUSES = houses(2_000)
@@ -48,7 +54,7 @@ def test_ties_and_weights_count_in_the_gini_as_in_the_roc_auc():
 def test_the_tenths_of_a_count_model_hold_equal_exposure_and_add_up():
     frame = policies(2_000)
     keys = {"target": "claims", "model": "poisson", "exposure": "years", "features": ["age", "power"]}
-    lift = pd.DataFrame(foldwise.evaluate(frame, **keys).to_dict()["metrics"]["lift"])
+    lift = pd.DataFrame(unchecked(frame, **keys).to_dict()["metrics"]["lift"])
 
     assert lift.actual.mean() == pytest.approx(frame.claims.sum() / frame.years.sum())
     assert lift.expected.is_monotonic_decreasing
@@ -67,7 +73,8 @@ def test_the_cutoff_table_and_its_cheapest_row_agree_with_trying_every_cutoff(co
             cost_of(rows, called),
         )
         assert (row["flagged"], row["precision"], row["recall"], row["cost"]) == pytest.approx(expected)
-    cheapest = min(cost_of(rows, rows.probability >= each) for each in rows.probability.unique())
+    is_flagged = rows.probability.to_numpy() >= rows.probability.unique()[:, None]
+    cheapest = np.where(rows.actual == "yes", 4 * ~is_flagged, is_flagged).mean(axis=1).min()
     assert metrics["least_cost"]["cost"] == pytest.approx(cheapest)
 
 
@@ -78,6 +85,11 @@ def test_auto_finds_about_the_cutoff_that_theory_gives_and_each_fold_chooses_its
     assert len({fold.model.cutoff for fold in costed.evidence.folds}) == 5
     assert document["metrics"]["cv"]["cost"] == pytest.approx(cost_of(rows, rows.prediction == "yes"))
     assert document["metrics"]["cv"]["cost"] < 0.85 * cost_of(rows, rows.probability >= 0.5)
+
+
+@cache
+def without_a_metric(model):
+    return judge(measured(houses(), **keys_for(model)), advise=False)
 
 
 @pytest.mark.parametrize(
@@ -92,15 +104,14 @@ def test_auto_finds_about_the_cutoff_that_theory_gives_and_each_fold_chooses_its
     ],
 )
 def test_performance_judges_the_metric_whichever_way_it_runs(model, metric, limits, status):
-    plain = foldwise.evaluate(houses(), **keys_for(model)).to_dict()
+    plain = without_a_metric(model)
     keys = keys_for(model, metric=metric, thresholds={"performance": limits})
-    checks = foldwise.evaluate(houses(), **keys).to_dict()["checks"]
 
-    assert (checks["performance"]["status"], checks["performance"]["value"]) == (
-        status,
-        plain["metrics"]["cv"][metric],
-    )
-    assert checks["generalization"] == plain["checks"]["generalization"]
+    findings = judge(measured(houses(), **keys), advise=False).findings
+
+    assert findings["performance"].status == status
+    assert findings["performance"].value == plain.evidence.metrics.cv[metric]
+    assert findings["generalization"] == plain.findings["generalization"]
 
 
 def test_compare_puts_the_lowest_loss_first_and_marks_what_differs():
@@ -112,20 +123,22 @@ def test_compare_puts_the_lowest_loss_first_and_marks_what_differs():
     assert [each["differs_from_best"] for each in ranked["candidates"]][:: len(scores) - 1] == [False, True]
 
 
-@pytest.mark.parametrize("new", [HOUSES, houses(2_000, seed=1)], ids=["refit", "new rows"])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)], ids=["refit", "new rows"])
 @pytest.mark.parametrize(
     ("keys", "status"),
     [
         ({"metric": "recall", "cutoff": 0.9}, "FAIL"),
         ({"metric": "roc_auc", "cutoff": 0.9}, "PASS"),
         ({"metric": "cost", "costs": COSTS, "cutoff": 0.9}, "FAIL"),
-        ({"metric": "cost", "costs": COSTS, "cutoff": "auto"}, "PASS"),
-        ({"metric": "roc_auc", "features": ["age"]}, "FAIL"),
+        pytest.param({"metric": "cost", "costs": COSTS, "cutoff": "auto"}, "PASS", marks=pytest.mark.slow),
+        pytest.param({"metric": "roc_auc", "features": ["age"]}, "FAIL", marks=pytest.mark.slow),
     ],
 )
-def test_the_challenger_is_judged_on_the_metric(new, keys, status):
-    old, new = (frame.drop(columns="price").rename(columns={"sold": "y"}) for frame in (HOUSES, new))
-    result = succeeding(old, new, {}, **keys)
+def test_the_challenger_is_judged_on_the_metric(seed, keys, status):
+    old, new = (frame.drop(columns="price") for frame in (HOUSES, houses(2_000, seed=seed)))
+    common = {"target": "sold", "folds": 2}
+
+    result = judged(Case(new, common | keys, old=Case(old, common)), advise=False)
 
     assert result.evidence.champion_comparison.head_to_head.metric == keys["metric"]
     assert result.findings["challenger"].status == status, result.findings["challenger"].message

@@ -9,6 +9,7 @@ from sklearn.inspection import partial_dependence, permutation_importance
 import foldwise
 from foldwise.core.interpretation import swapping
 from foldwise.core.models.catalogue import MODELS
+from tests.core.interpretation.results import unchecked
 from tests.tables import houses, keys_for, policies
 
 HOUSES = houses(1_500, blanks=False)
@@ -18,7 +19,7 @@ FEATURES = ["area", "age", "noise", "town"]
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.slow
 def test_every_model_ranks_its_columns_and_one_with_a_target_has_their_effects(model):
-    document = foldwise.evaluate(houses(), **keys_for(model, rules="classic")).to_dict()
+    document = unchecked(houses(), **keys_for(model)).to_dict()
     importance = document["importance"]
 
     assert sorted(importance) == sorted(FEATURES)
@@ -37,10 +38,10 @@ def test_every_model_ranks_its_columns_and_one_with_a_target_has_their_effects(m
     [("ridge", "neg_mean_squared_error"), ("logistic", "neg_log_loss"), ("tree", "neg_brier_score")],
 )
 def test_importance_is_scikit_learns_permutation_importance_on_fresh_rows(model, scoring):
-    keys, fresh = keys_for(model, rules="classic"), houses(3_000, seed=1, blanks=False)
+    keys, fresh = keys_for(model), houses(3_000, seed=1, blanks=False)
     if model == "tree":  # The final tree is measured, on its own training rows.
         fresh = HOUSES
-    result = foldwise.evaluate(HOUSES, **keys)
+    result = unchecked(HOUSES, **keys)
 
     def score(pipeline, X, y):
         if model == "ridge":
@@ -56,13 +57,13 @@ def test_importance_is_scikit_learns_permutation_importance_on_fresh_rows(model,
 
 
 @pytest.mark.parametrize("keys", [{"model": "ols"}, {"model": "logistic"}, {"model": "additive"}])
-@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("classes", [pytest.param(2, marks=pytest.mark.slow), 3])
 def test_the_closed_forms_give_what_whole_predictions_give(keys, classes):
     frame = houses(400)
     frame["price"] += frame.area * frame.age.fillna(0) / 20
     if keys["model"] != "ols":
         frame["price"] = pd.qcut(frame.price, classes, labels=list("abc")[:classes]).astype(str)
-    evidence = foldwise.evaluate(frame, target="price", features=FEATURES, rules="classic", **keys).evidence
+    evidence = unchecked(frame, target="price", features=FEATURES, folds=2, **keys).evidence
     model, rows = evidence.model, evidence.sampled_rows
     donors = rows[np.arange(len(rows))[::-1]]
 
@@ -75,7 +76,7 @@ def test_the_closed_forms_give_what_whole_predictions_give(keys, classes):
 def test_a_rare_level_with_a_large_coefficient_does_not_outrank_a_column_that_moves_every_row():
     frame = HOUSES.assign(pool=np.where(HOUSES.index < 5, "yes", "no"))
     frame["price"] += 150 * (frame.pool == "yes")
-    document = foldwise.evaluate(frame, target="price", exclude="sold", rules="classic").to_dict()
+    document = unchecked(frame, target="price", exclude="sold").to_dict()
 
     assert (
         document["coefficients"]["pool[yes]"]["standardized"]
@@ -85,8 +86,8 @@ def test_a_rare_level_with_a_large_coefficient_does_not_outrank_a_column_that_mo
 
 
 def test_effects_are_the_coefficients_about_the_mean_row_with_errors_like_those_of_statsmodels():
-    keys = keys_for("ols", folds=10, rules="classic", params={"transform": {"area": "log"}})
-    effects = foldwise.evaluate(HOUSES, **keys).to_dict()["effects"]
+    keys = keys_for("ols", folds=10, params={"transform": {"area": "log"}})
+    effects = unchecked(HOUSES, **keys).to_dict()["effects"]
     fit = smf.ols("price ~ np.log(area) + age + noise + town", HOUSES).fit(cov_type="HC3")
 
     apart = np.array(effects["age"]["points"]) - HOUSES.age.mean()
@@ -101,7 +102,7 @@ def test_effects_are_the_coefficients_about_the_mean_row_with_errors_like_those_
 
 def test_a_curved_effect_is_scikit_learns_partial_dependence():
     frame = HOUSES.assign(price=HOUSES.price + (HOUSES.age - 40) ** 2 / 5)
-    result = foldwise.evaluate(frame, **keys_for("ridge", params={"degree": 2}, rules="classic"))
+    result = unchecked(frame, **keys_for("ridge", params={"degree": 2}))
     age = result.to_dict()["effects"]["age"]
 
     grid = {"age": np.array(age["points"])}
@@ -111,7 +112,7 @@ def test_a_curved_effect_is_scikit_learns_partial_dependence():
 
 def test_a_count_models_effects_come_with_relativities():
     keys = {"target": "claims", "model": "poisson", "exposure": "years", "features": ["age", "region"]}
-    document = foldwise.evaluate(policies(), **keys).to_dict()
+    document = unchecked(policies(), **keys).to_dict()
 
     east, _, south, *_ = document["effects"]["region"]["relativities"]
     assert south / east == pytest.approx(document["coefficients"]["region[south]"]["relativity"])
@@ -120,7 +121,7 @@ def test_a_count_models_effects_come_with_relativities():
 @pytest.mark.parametrize("model", ["logistic", "additive", "tree"])
 def test_an_adverse_reason_always_counts_against_the_row_and_shows_its_value(model):
     result, rows = (
-        foldwise.evaluate(houses(1_500), **keys_for(model, target="sold", rules="classic")),
+        unchecked(houses(1_500), **keys_for(model, target="sold", folds=2)),
         houses(200, seed=3),
     )
     scores = result.predict(rows, adverse="no", reasons=2)
@@ -140,7 +141,7 @@ def test_an_adverse_reason_always_counts_against_the_row_and_shows_its_value(mod
 @pytest.mark.parametrize(("model", "tolerance"), [("ols", 1e-9), ("regression_tree", 1 / 64)])
 def test_an_adverse_contribution_is_measured_from_the_mean_over_all_training_rows(model, tolerance, weighted):
     frame = HOUSES.assign(w=np.where(HOUSES.area > HOUSES.area.median(), 9.0, 1.0) if weighted else 1.0)
-    result = foldwise.evaluate(frame, **keys_for(model, weight="w", folds=2, rules="classic"))
+    result = unchecked(frame, **keys_for(model, weight="w", folds=2))
     smallest = frame.nsmallest(1, "area")
 
     reasons = result.predict(smallest, adverse="low", reasons=1).iloc[0]
@@ -154,7 +155,7 @@ def test_an_adverse_contribution_is_measured_from_the_mean_over_all_training_row
 
 
 def test_a_baseline_level_can_be_a_reason_and_contributions_are_from_the_mean_row():
-    result = foldwise.evaluate(HOUSES, **keys_for("ols", rules="classic"))
+    result = unchecked(HOUSES, **keys_for("ols"))
     row = pd.DataFrame({"area": [150.0], "age": [60.0], "noise": [HOUSES.noise.mean()], "town": ["Ash"]})
     scores, slopes = result.predict(row, adverse="low").iloc[0], result.coefficients.estimate
 
@@ -175,4 +176,4 @@ def test_a_baseline_level_can_be_a_reason_and_contributions_are_from_the_mean_ro
 )
 def test_adverse_reasons_that_cannot_be_given_are_refused(asked, words):
     with pytest.raises(foldwise.InputError, match=words):
-        foldwise.evaluate(houses(), **keys_for("logistic", rules="classic")).predict(houses(5), **asked)
+        unchecked(houses(), **keys_for("logistic", folds=2)).predict(houses(5), **asked)

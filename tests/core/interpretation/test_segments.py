@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import foldwise
 from tests.core.checks.tables import succeeding
+from tests.core.interpretation.results import unchecked
 
 
 def customers(n=600, seed=0):
@@ -21,7 +21,7 @@ def customers(n=600, seed=0):
 
 def test_segments_are_profiled_by_the_columns_that_were_kept_out():
     frame = customers()
-    result = foldwise.evaluate(frame, model="kmeans", exclude=["left", "plan"], rules="classic")
+    result = unchecked(frame, model="kmeans", exclude=["left", "plan"], folds=2)
     groups = frame.groupby(result.predict(frame).prediction)
 
     for cluster, (_, rows) in zip(result.to_dict()["clusters"], groups, strict=True):
@@ -30,7 +30,7 @@ def test_segments_are_profiled_by_the_columns_that_were_kept_out():
 
 
 def test_one_fact_fills_one_slot():
-    result = foldwise.evaluate(customers(), model="kmeans", exclude=["left", "plan"], rules="classic")
+    result = unchecked(customers(), model="kmeans", exclude=["left", "plan"], folds=2)
 
     (offline,) = [each for each in result.to_dict()["clusters"] if each["center"]["internet[no]"] > 0.9]
     assert offline["description"].count("internet") == 1
@@ -40,7 +40,7 @@ def test_one_fact_fills_one_slot():
 @pytest.mark.parametrize("count", [4, 9])
 def test_no_two_segments_share_a_description(count):
     frame = pd.DataFrame({"x": 1_000 + np.random.default_rng(0).normal(0, 0.01, 500)})
-    result = foldwise.evaluate(frame, model="kmeans", params={"n_clusters": count}, rules="classic")
+    result = unchecked(frame, model="kmeans", params={"n_clusters": count}, folds=2)
 
     assert len({each["description"] for each in result.to_dict()["clusters"]}) == count
 
@@ -57,8 +57,8 @@ def test_no_two_segments_share_a_description(count):
 def test_auto_keeps_to_its_range_and_smallest_size(params, tried, chosen):
     centres = np.repeat([[0, 0], [10, 0], [0, 10], [14, 6]], [100, 100, 100, 20], axis=0)
     frame = pd.DataFrame(centres + np.random.default_rng(0).normal(0, 0.6, centres.shape), columns=["a", "b"])
-    keys = {"model": "kmeans", "params": {"n_clusters": "auto", **params}, "rules": "classic", "folds": 3}
-    tuning = foldwise.evaluate(frame, **keys).to_dict()["tuning"]
+    keys = {"model": "kmeans", "params": {"n_clusters": "auto", **params}, "folds": 2}
+    tuning = unchecked(frame, **keys).to_dict()["tuning"]
 
     assert [point["n_clusters"] for point in tuning["curve"]] == tried
     assert tuning["chosen"]["n_clusters"] == chosen
@@ -67,12 +67,13 @@ def test_auto_keeps_to_its_range_and_smallest_size(params, tried, chosen):
 
 @pytest.mark.parametrize(("count", "status"), [(2, "PASS"), (4, "WARN")])
 def test_a_retraining_that_moves_many_rows_warns_and_counts_them(count, status):
-    frame, keys = customers()[["internet", "spend"]], {"target": None, "model": "kmeans"}
+    frame = customers()[["internet", "spend"]]
+    keys = {"target": None, "model": "kmeans", "folds": 2}
     before = keys | {"params": {"n_clusters": 2}}
     result = succeeding(frame, frame, before, **keys, params={"n_clusters": count})
     migration = result.to_dict()["migration"]
 
-    then = foldwise.evaluate(frame, **before).predict(frame).prediction
+    then = unchecked(frame, **before).predict(frame).prediction
     now = result.evidence.model.score(frame).prediction
     assert migration["counts"] == pd.crosstab(then, now).to_numpy().tolist()
     assert migration["moved"] == pytest.approx((then != now).mean()) == result.findings["challenger"].value

@@ -9,6 +9,7 @@ from sklearn.metrics import mean_absolute_error, roc_auc_score
 import foldwise
 from benchmarks.slices import KINDS, named, table
 from foldwise.core.interpretation.bands import bands
+from tests.core.interpretation.results import unchecked
 from tests.tables import houses, keys_for, policies
 
 
@@ -73,9 +74,18 @@ def test_a_slice_that_is_no_column_is_refused():
         foldwise.evaluate(houses(), **keys_for("ridge", slices="twon"))
 
 
-@pytest.mark.parametrize("kind", ["Gaussian", "two classes", "rare class", "three classes", "counts"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "Gaussian",
+        "two classes",
+        pytest.param("rare class", marks=pytest.mark.slow),
+        "three classes",
+        "counts",
+    ],
+)
 def test_a_planted_weak_slice_is_named(kind):
-    metrics = foldwise.evaluate(
+    metrics = unchecked(
         table(kind, 12_000 if kind == "rare class" else 4_000, 0, True), target="y", **KINDS[kind]
     ).to_dict()["metrics"]
 
@@ -88,14 +98,18 @@ def test_a_weak_corner_of_two_columns_is_named_with_the_way_that_it_leans():
     frame = table("Gaussian", 4_000, 0, False)
     corner = (frame.region == "west") & (frame.plan == "plus")
     frame["y"] += 2 * corner
-    weak = foldwise.evaluate(frame, target="y").to_dict()["metrics"]["weak_slice"]
+    weak = unchecked(frame).to_dict()["metrics"]["weak_slice"]
 
     assert sorted(weak["rule"].split(" and ")) == ["plan is plus", "region is west"]
     assert (weak["fault"], weak["rows"]) == ("bias", corner.sum())
     assert weak["actual_low"] > weak["expected"]
 
 
-def test_sound_tables_seldom_get_a_weak_slice():
-    alarms = [rule for kind in KINDS for rule in named(kind, 600, 5, False)]
+@pytest.mark.parametrize(
+    ("kinds", "tables"),
+    [(["Gaussian", "two classes", "counts"], 1), pytest.param(KINDS, 5, marks=pytest.mark.slow)],
+)
+def test_sound_tables_seldom_get_a_weak_slice(kinds, tables):
+    alarms = [rule for kind in kinds for rule in named(kind, 600, tables, False)]
 
     assert sum(map(bool, alarms)) <= 0.05 * len(alarms)

@@ -5,12 +5,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binomtest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import r2_score, roc_auc_score
 
-from foldwise.report.plots import OF_EVERY_TASK, draw_plots, scales
+from foldwise.report.plots import DRAWINGS, OF_EVERY_TASK, draw_plots, plot_of, scales
 from foldwise.report.plots.canvas import BLUE, INNER, shortened, text_width, wrapped
 from tests.evidence import with_fit
 
@@ -18,13 +19,15 @@ SVG = "{http://www.w3.org/2000/svg}"
 HOSTILE = "<b>x</b> $_$ [a](b)"
 REGRESSION = {"predicted_actual", "residuals", "qq", "scale_location", "coefficients", "folds"}
 CLASSIFICATION = {"roc", "precision_recall", "calibration", "confusion", "folds"}
+PARTICULAR = {"tuning", "loss", "row_weights", "residuals_in_time", "drift", "tree", "silhouettes", "scree"}
 
 
 class Drawn:
     """A plot read back as a person would read it: by the labels on its axes."""
 
     def __init__(self, result, name):
-        self.root = ElementTree.fromstring(next(plot.svg for plot in draw_plots(result) if plot.name == name))
+        drawing = DRAWINGS[result.evidence.experiment.study_kind](result)[name]
+        self.root = ElementTree.fromstring(plot_of(name, drawing, result).svg)
         self.texts = [text.text for text in self.root.iter(f"{SVG}text")]
 
     def values(self, pixels, axis):
@@ -45,6 +48,14 @@ class Drawn:
 
     def in_units(self, points):
         return self.values(points[:, 0], "x"), self.values(points[:, 1], "y")
+
+    def assert_has_dots(self, xs, ys, *, in_legend=0):
+        """Assert that the blue dots are at these points, to a hundredth of the range of each axis."""
+        expected = np.column_stack([xs, ys])
+        drawn = np.column_stack(self.in_units(np.vstack(self.paths(dots=True)[in_legend:])))
+        distances = np.abs((drawn[:, None] - expected) / np.ptp(expected, axis=0)).max(axis=2)
+        assert distances.min(axis=0).max() < 0.01
+        assert distances.min(axis=1).max() < 0.01
 
 
 @pytest.mark.filterwarnings("error")
@@ -73,7 +84,7 @@ def test_every_plot_is_a_standalone_document_with_its_marks_inside_it(result):
         ("lasso", REGRESSION | {"tuning", "path"}),
         ("gd", REGRESSION | {"loss"}),
         ("huber", REGRESSION | {"row_weights"}),
-        ("time", REGRESSION | {"residuals_in_time"}),
+        pytest.param("time", REGRESSION | {"residuals_in_time"}, marks=pytest.mark.slow),
         ("challenger", REGRESSION | {"drift", "coefficient_change", "importance_change", "effect_change_1"}),
         ("logistic", CLASSIFICATION | {"odds_ratios"}),
         ("tree", CLASSIFICATION | {"tree", "importances"}),
@@ -81,8 +92,43 @@ def test_every_plot_is_a_standalone_document_with_its_marks_inside_it(result):
         ("pca", {"scree", "loadings", "projection", "folds"}),
     ],
 )
-def test_each_model_has_its_plots(case, name, expected):
-    assert expected <= {plot.name for plot in draw_plots(case(name))}
+def test_each_model_has_its_own_plots_and_no_other_models(case, name, expected):
+    plots = draw_plots(case(name))
+
+    names = {plot.name for plot in plots}
+    assert expected <= names
+    assert names & PARTICULAR == expected & PARTICULAR
+    assert not [plot.title for plot in plots if plot.title.startswith("Could not draw")]
+
+
+def design(table):
+    return sm.add_constant(table[["area", "age"]].assign(villa=1.0 * (table["kind"] == "villa")))
+
+
+def test_the_residual_plots_show_the_residuals_and_influence_that_statsmodels_finds(case, table):
+    fit = sm.OLS(table["price"], design(table)).fit()
+    influence = fit.get_influence()
+    expected = {
+        "residuals": (fit.fittedvalues, fit.resid),
+        "influence": (influence.hat_matrix_diag, influence.cooks_distance[0]),
+        "scale_location": (fit.fittedvalues, np.sqrt(np.abs(influence.resid_studentized_internal))),
+    }
+
+    for name, (xs, ys) in expected.items():
+        Drawn(case("ols"), name).assert_has_dots(xs, ys)
+
+
+def test_the_row_weights_are_those_of_statsmodels_robust_fit(case, table):
+    fit = sm.RLM(table["price"], design(table), sm.robust.norms.HuberT()).fit()
+
+    Drawn(case("huber"), "row_weights").assert_has_dots(fit.resid, fit.weights)
+
+
+def test_the_scores_by_fold_are_those_of_each_folds_rows(case):
+    rows = case("ols").out_of_fold
+    scores = [r2_score(own.actual, own.prediction) for _, own in rows.groupby("fold")]
+
+    Drawn(case("ols"), "folds").assert_has_dots(np.arange(1, 6), scores, in_legend=1)
 
 
 def test_predicted_against_actual_shows_the_held_out_predictions_in_the_targets_units(case, table):
@@ -119,7 +165,6 @@ def test_calibration_draws_wilsons_intervals(case):
 
 
 def test_coefficient_intervals_are_those_of_statsmodels_on_standardized_columns(case, table):
-    import statsmodels.api as sm
 
     X = (table[["area", "age"]] - table[["area", "age"]].mean()) / table[["area", "age"]].std(ddof=0)
     X["villa"] = (table["kind"] == "villa").astype(float)
@@ -137,14 +182,14 @@ def test_penalised_coefficients_do_not_claim_confidence_intervals(case):
     }
 
 
-@pytest.mark.parametrize("name", ["three classes", "long classes"])
+@pytest.mark.parametrize("name", ["three classes", pytest.param("long classes", marks=pytest.mark.slow)])
 def test_the_confusion_matrix_counts_every_row_once(case, name):
     counts = [int(text) for text in Drawn(case(name), "confusion").texts if text.isdigit()]
 
     assert sum(counts) == case(name).evidence.data.rows_used
 
 
-def test_only_right_calls_lie_on_the_diagonal_among_many_classes(case):
+def test_only_correct_predictions_lie_on_the_diagonal_among_many_classes(case):
     result = case("fifteen classes")
     cells = np.array([int(text) for text in Drawn(result, "confusion").texts if text.isdigit()]).reshape(
         11, 12
@@ -195,7 +240,7 @@ def test_the_row_that_a_finding_names_is_marked(case):
         ("hostile", "coefficients"),
         ("hostile tree", "importances"),
         ("hostile tree", "roc"),
-        ("hostile segments", "profiles"),
+        pytest.param("hostile segments", "profiles", marks=pytest.mark.slow),
         ("hostile components", "loadings"),
     ],
 )
