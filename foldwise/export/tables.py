@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.clocks import UTC
+from foldwise.core.data.features import as_dates
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.exposures import level_exposures
@@ -113,6 +114,9 @@ def notes(model: Model, made: list[Sheet]) -> Iterator[tuple[str, str]]:
         )
     if any(column.kind == "date" for column in model.inputs):
         yield "Dates", "A date counts as the days since 1 January 1970 in UTC, with the fraction of a day."
+    for name, limits in model.features.date_ranges.items():
+        earliest, latest = as_dates(np.array(limits))
+        yield f"Placeholders in {name}", f"A date before {earliest} or after {latest} counts as a blank."
     for cycle, meaning in CYCLES.items():
         if any(term.cycle == cycle for term in model.terms):
             yield cycle.capitalize(), f"{meaning} Read it from the local time, as it was written."

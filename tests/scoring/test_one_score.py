@@ -130,3 +130,20 @@ def test_levels_that_differ_only_as_numbers_stay_apart(tmp_path):
 
     np.testing.assert_allclose(result.model.predict(rows), expected.prediction)
     assert_same_scores(ENGINES["duckdb"](exported(result, tmp_path), rows), expected)
+
+
+@pytest.mark.parametrize("model", ["ols", "additive", pytest.param("boosting", marks=pytest.mark.slow)])
+def test_a_placeholder_date_is_a_blank_by_every_route(model, tmp_path):
+    listed = pd.Series(pd.date_range("2020-01-01", periods=240, freq="3D").strftime("%Y-%m-%d"))
+    frame = houses().assign(listed=listed.mask(listed.index % 12 == 0, "2099-01-01"))
+    frame["price"] += np.arange(240)
+    result = foldwise.evaluate(frame, **keys_for(model, features=["area", "listed"], folds=2))
+    cells = [None, "2099-01-01", "9999-12-31", "0001-01-01", "2021-01-01"]
+    rows = pd.DataFrame({"area": 90.0, "listed": cells})
+
+    expected = result.predict(rows)
+
+    assert expected.prediction[:4].nunique() == 1 and expected.prediction.nunique() == 2
+    np.testing.assert_allclose(result.model.predict(rows), expected.prediction)
+    for dialect, run in ENGINES.items():
+        assert_same_scores(run(exported(result, tmp_path, dialect), rows), expected)

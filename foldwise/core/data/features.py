@@ -109,6 +109,9 @@ class Features:
     places: tuple[tuple[str, str], ...] = ()  # Each latitude with its longitude.
     # For a user's Pipeline, which is given the columns themselves: the kind of each, in their order.
     typed: dict[str, str] = field(default_factory=dict)
+    # The first and last day since 1970 that count as real in each date column. Other dates are placeholders,
+    # such as 9999-12-31, and are read as blanks.
+    date_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     # It follows from the model's settings, and is not stored: a Study or a Model puts it back.
     family: Annotated[Family, PlainValidator(lambda _: Gaussian()), Field(exclude=True)] = Gaussian()  # noqa: RUF009
 
@@ -137,6 +140,7 @@ class Features:
             references=rest(self.references),
             dates=tuple(name for name in self.dates if name not in names),
             zones=rest(self.zones),
+            date_ranges=rest(self.date_ranges),
             words=rest(self.words),
             places=tuple(place for place in self.places if not any(name in names for name in place)),
         )
@@ -210,6 +214,14 @@ class Features:
     def _lookups(self) -> dict[str, pd.Index]:
         return {name: pd.Index(levels) for name, levels in self.levels.items()}
 
+    def numbers_of(self, frame: pd.DataFrame, name: str) -> np.ndarray:
+        """Return a column as floats, before any transform. A blank or a placeholder date is NaN."""
+        values = as_numbers(frame[name])
+        if name not in self.date_ranges:
+            return values
+        earliest, latest = self.date_ranges[name]
+        return np.where((values < earliest) | (values > latest), np.nan, values)
+
     def rows(self, frame: pd.DataFrame, index: np.ndarray, take: np.ndarray | None = None) -> Rows:
         """Return the frame's rows as arrays, or only those at the positions `take`.
 
@@ -218,7 +230,7 @@ class Features:
         take = np.arange(len(frame)) if take is None else take
         numbers = np.empty((len(take), len(self.numbers)), order="F")
         for j, name in enumerate(self.numbers):
-            np.take(as_numbers(frame[name]), take, out=numbers[:, j], mode="clip")
+            np.take(self.numbers_of(frame, name), take, out=numbers[:, j], mode="clip")
             if name in self.transforms:
                 _require_domain(numbers[:, j], self.transforms[name], name, index)
                 numbers[:, j] = getattr(np, self.transforms[name])(numbers[:, j])
@@ -244,7 +256,13 @@ class Features:
     def _clocks(self, frame: pd.DataFrame, take: np.ndarray) -> np.ndarray | None:
         if not self.offsets_among(frame.columns):
             return None
-        return np.column_stack([local_days(frame, name, self.zones.get(name))[take] for name in self.dates])
+        clocks = [
+            np.where(
+                np.isnan(self.numbers_of(frame, name)), np.nan, local_days(frame, name, self.zones.get(name))
+            )
+            for name in self.dates
+        ]
+        return np.column_stack(clocks)[take]
 
     def _words(self, frame: pd.DataFrame, take: np.ndarray) -> sparse.csr_array | None:
         flags = [vocabulary.flags(frame[name].take(take)) for name, vocabulary in self._vocabularies.items()]

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from foldwise.core.data.classes import find_classes, positive_notes
-from foldwise.core.data.features import BLANK, factorize, refuse_rows
+from foldwise.core.data.features import BLANK, as_dates, as_numbers, factorize, refuse_rows
 from foldwise.core.data.panels import closed_by, entity_columns, gap_of, number_entities
+from foldwise.core.data.placeholder_dates import real_date_range
 from foldwise.core.data.words import common_words
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
@@ -36,6 +37,8 @@ class UsableRows:
     entities: np.ndarray | None  # Also None where no entity has two rows.
     closed: np.ndarray | None  # With a gap: for each distinct time, how many lie at least the gap before it.
     notes: tuple[Note, ...]
+    date_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # As in `Features`.
+    placeholders: dict[str, list[str]] = field(default_factory=dict)  # The placeholder dates of each column.
 
 
 def survey(
@@ -48,8 +51,8 @@ def survey(
 ) -> UsableRows:
     """Return the usable rows, with their levels, words, classes, groups and times.
 
-    It reads only categories, texts, keys, weights, exposures and columns with blanks, so a complete
-    numeric table costs no pass.
+    It reads only categories, texts, dates, keys, weights, exposures and columns with blanks, so a
+    complete numeric table costs no pass.
     """
     columns = table.profile.by_name
 
@@ -75,13 +78,14 @@ def survey(
     }
     levels = {name: set[str]() for name in categories}
     sampled_texts = {name: list[pd.Series]() for name in texts}
+    days = {name: np.empty(0) for name in features if columns[name].kind == "date"}
     sampling_step = -(-table.profile.n_rows // MOST_TEXTS_COUNTED)
     keys = (experiment.target if has_classes else None, experiment.group, experiment.time)
     entity_keys = entity_columns(experiment)
     pieces = {name: list[pd.Series]() for name in (*keys, *entity_keys) if name}
     wanted = list(
         dict.fromkeys(
-            [*levels, *texts, *pieces, *with_blanks, *incomplete(experiment.target), *sizes.values()]
+            [*levels, *texts, *days, *pieces, *with_blanks, *incomplete(experiment.target), *sizes.values()]
         )
     )
 
@@ -108,6 +112,8 @@ def survey(
         blanks.update(kept[with_blanks].isna().sum().to_dict())
         for name, found in levels.items():
             found.update(factorize(kept[name])[1])
+        for name, known in days.items():
+            days[name] = np.union1d(known, np.floor(as_numbers(kept[name].dropna())))
         for name, series in pieces.items():
             series.append(kept[name])
         for name, series in sampled_texts.items():
@@ -138,6 +144,11 @@ def survey(
         )
     words = {name: common_words(pd.concat(series)) for name, series in sampled_texts.items()}
     gap = gap_of(experiment)
+    date_ranges = {name: real_date_range(found) for name, found in days.items()}
+    placeholders = {
+        name: days[name][(days[name] < first) | (days[name] > last)]
+        for name, (first, last) in date_ranges.items()
+    }
     return UsableRows(
         used=used,
         blanks={name: int(count) for name, count in blanks.items() if count},
@@ -150,6 +161,8 @@ def survey(
         entities=number_entities(pd.DataFrame({name: key_columns[name] for name in entity_keys})),
         closed=closed_by(key_columns[str(experiment.time)], gap) if gap else None,
         notes=(*notes, *(() if labels is None else positive_notes(classes, labels, experiment))),
+        date_ranges=date_ranges,
+        placeholders={name: as_dates(found) for name, found in placeholders.items() if len(found)},
     )
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.data.column_uses import MOST_LEVELS
-from foldwise.core.data.features import Rows, as_numbers
+from foldwise.core.data.features import Rows
 from foldwise.core.evidence.effects import strongest
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.families.categorical import Brier
@@ -216,7 +216,7 @@ def averaged(model: Model, output: np.ndarray, nodes: int) -> np.ndarray:
 def _number_axis(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, np.ndarray]:
     """Return a number's axis, the sampled rows' values along it, and the model's input at each node."""
     features = evidence.model.features
-    values = as_numbers(evidence.sample.frame[name])
+    values = features.numbers_of(evidence.sample.frame, name)
     knots = np.unique(filled := values[~np.isnan(values)])
     if len(knots) > len(QUANTILES):
         knots = np.unique(np.quantile(filled, QUANTILES, method="nearest"))

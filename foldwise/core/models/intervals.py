@@ -105,6 +105,8 @@ class Conformal:
     # Unless proportional, how the size grows with each unit of the prediction below and above the knots.
     growth_below: float = 0.0
     growth_above: float = 0.0
+    # Whether the lower bound follows a prediction that is itself below the floor, as a linear model's can be.
+    follows_below_floor: bool = False
 
     @classmethod
     def fit(
@@ -119,7 +121,7 @@ class Conformal:
         sizes = np.maximum(sizes, LEAST_SIZE * np.abs(errors).mean() or 1.0)
         floor = 0.0 if y.min() >= 0 else -np.inf
         growth = (0.0, 0.0) if proportional else (_growth(knots, sizes, 0), _growth(knots, sizes, -1))
-        unscored = cls(knots, sizes, errors, proportional, floor, (), *growth)
+        unscored = cls(knots, sizes, errors, proportional, floor, (), *growth, follows_below_floor=True)
 
         scores = errors / unscored.size_at(predicted)
         members = [band == k for k in range(len(knots))]
@@ -159,7 +161,10 @@ class Conformal:
         low = predicted + size * np.interp(predicted, self.knots, by_knot[:, 0])
         high = predicted + size * np.interp(predicted, self.knots, by_knot[:, 1])
         low, high = self._holding_common_values(predicted, low, high, tail)
-        return np.maximum(low, self.floor), np.maximum(high, self.floor)
+        low = np.maximum(low, self.floor)
+        if self.follows_below_floor:
+            low = np.where(predicted < self.floor, predicted, low)
+        return low, np.maximum(high, self.floor)
 
     def _holding_common_values(
         self, predicted: np.ndarray, low: np.ndarray, high: np.ndarray, tail: float

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import ndtr
 
-from foldwise.core.data.features import Features, as_numbers
+from foldwise.core.data.features import Features
 from foldwise.core.data.words import Vocabulary, common_words, is_pair, tokens_of
 from foldwise.core.monitoring.differences import Difference, homogeneity, of_levels, of_numbers
 from foldwise.core.preprocessing.encoding import Encoding
@@ -28,23 +28,26 @@ def of_date(
     """Yield a difference for each of the date's cycles, and for its span from each other date in `names`."""
     for term in encoding.terms:
         if isinstance(term.expression, DatePart) and term.columns == (name,):
-            zones = encoding.features.zones
-            old, new = (_within_whole_cycles(frame, term.expression, zones) for frame in (before, now))
+            old, new = (
+                _within_whole_cycles(frame, term.expression, encoding.features) for frame in (before, now)
+            )
             if len(old) and len(new):
                 difference = of_levels(old, new)
                 yield replace(difference, text=f"has a {term.cycle} that {difference.text}")
     dates = encoding.features.dates
     for other in dates[: dates.index(name)] if name in dates else ():
         if other in names or (other == encoding.features.time and other in before):
-            yield from _of_span(before, now, other, name)
+            yield from _of_span(before, now, other, name, encoding.features)
 
 
-def _within_whole_cycles(frame: pd.DataFrame, part: DatePart, zones: dict[str, str]) -> pd.Series:
+def _within_whole_cycles(frame: pd.DataFrame, part: DatePart, trained: Features) -> pd.Series:
     """Return the hour, weekday or month of the rows within as many whole cycles as they cover.
 
     One day's rows all have one weekday, and that is no drift. So under one cycle, none are returned.
     """
-    features = Features((part.column,), {}, dates=(part.column,), zones=zones)
+    features = Features(
+        (part.column,), {}, dates=(part.column,), zones=trained.zones, date_ranges=trained.date_ranges
+    )
     rows = features.rows(frame, frame.index.to_numpy())
     days = rows.numbers[:, 0]
     first, last = np.nanquantile(days, [STRAY_DATES, 1 - STRAY_DATES], method="nearest")
@@ -58,9 +61,13 @@ def _within_whole_cycles(frame: pd.DataFrame, part: DatePart, zones: dict[str, s
     return pd.Series(calendar.month_name[1:]).take(months)
 
 
-def _of_span(before: pd.DataFrame, now: pd.DataFrame, first: str, second: str) -> Iterator[Difference]:
+def _of_span(
+    before: pd.DataFrame, now: pd.DataFrame, first: str, second: str, features: Features
+) -> Iterator[Difference]:
     """Yield the difference in the number of days from the date column `first` to the date column `second`."""
-    old, new = (as_numbers(frame[second]) - as_numbers(frame[first]) for frame in (before, now))
+    old, new = (
+        features.numbers_of(frame, second) - features.numbers_of(frame, first) for frame in (before, now)
+    )
     old, new = (np.sort(days[~np.isnan(days)]) for days in (old, new))
     if len(old) and len(new):
         side = "after" if new.mean() >= 0 else "before"

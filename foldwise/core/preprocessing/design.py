@@ -23,6 +23,9 @@ from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals, r
 # Cross-products of a design conditioned up to this keep about nine digits. Beyond it, QR takes over.
 WORST_FOR_PRODUCTS = 3e3
 CELLS_PER_BATCH = 250_000
+# Weights with a smaller mean are taken for shares. As numbers of cases they would double a standard error.
+SMALLEST_MEAN_CASES = 0.25
+EVENT_ROUNDING = 0.05  # How far from a whole number a rounded rate times its exposure may lie.
 
 
 class Design:
@@ -56,6 +59,35 @@ class Design:
         may be counts of repeated rows, and stay as they are.
         """
         return min(self.total / self.n, 1.0)
+
+    @cached_property
+    def weight_per_case(self) -> float:
+        """Return the weight that counts as one observation in the tests of a family with a fixed dispersion.
+
+        It is 1, as in R, unless the weights are too small to be numbers of cases, as shares that sum to 1
+        are. Then it is their mean. Small weights of a Poisson rate are exposures, and stay as they are.
+        """
+        mean_weight = self.total / self.n
+        if not self.family.dispersion or mean_weight >= SMALLEST_MEAN_CASES or self._weights_are_exposures():
+            return 1.0
+        return mean_weight
+
+    def _weights_are_exposures(self) -> bool:
+        """Return whether the target is a rate, which the weights turn into whole numbers of events."""
+        if self.encoding.features.classes:
+            return False
+        n_positive = 0
+        n_whole = 0
+        for rows in self.blocks():
+            events = (rows.y * weights_of(rows))[rows.y > 0]
+            n_positive += len(events)
+            n_whole += int(np.sum(np.abs(events - np.maximum(np.rint(events), 1)) < EVENT_ROUNDING))
+        return n_whole > n_positive / 2
+
+    @property
+    def has_all_rows(self) -> bool:
+        """Return whether these are all the usable rows, and not the training rows of a fold."""
+        return self.cells == self._supply.folds.everything
 
     @property
     def entities(self) -> np.ndarray | None:

@@ -133,6 +133,7 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
             *usable.notes,
             *_target_notes(features, profile, spec),
             *fold_notes,
+            *_placeholder_notes(features, usable),
             *_encoding_notes(features.without(selectable), profile, spec),
         ),
         method="totals" if selectable else _summary_method(features, n, terms, spec),
@@ -219,6 +220,9 @@ def _features(
     """Return the description of the named features: how each is typed, transformed and encoded."""
     columns = profile.by_name
     numbers = tuple(name for name in names if name not in found.levels and name not in found.words)
+    # A user's Pipeline is given the dates as they were written.
+    date_ranges = {} if spec.typed_columns else found.date_ranges
+    with_blanks = {*found.blanks, *(name for name in found.placeholders if name in date_ranges)}
     special = [columns[name] for name in numbers if spec.any_column]
     _validate_monotone(
         {} if spec.is_estimator else getattr(grid.first, "monotone", {}), numbers, {*columns} - {*names}
@@ -233,7 +237,7 @@ def _features(
         numbers,
         found.levels,
         _transforms({} if spec.is_estimator else getattr(grid.first, "transform", {}), numbers),
-        with_blanks=tuple(j for j, name in enumerate(numbers) if name in found.blanks),
+        with_blanks=tuple(j for j, name in enumerate(numbers) if name in with_blanks),
         two_valued=tuple(j for j, name in enumerate(numbers) if columns[name].distinct <= 2),
         only_rounding=tuple(j for j, name in enumerate(numbers) if columns[name].only_rounding),
         target=experiment.target,
@@ -247,6 +251,7 @@ def _features(
         words=found.words,
         places=tuple(column_uses.places(special)),
         typed={name: columns[name].kind for name in names if spec.typed_columns},
+        date_ranges=date_ranges,
     ).of(grid.first.make_family(len(found.classes)))
 
 
@@ -306,6 +311,16 @@ def _target_notes(features: Features, profile: Profile, spec: ModelSpec) -> Iter
             features.target,
             warning=count > FEW_CLASSES,
         )
+
+
+def _placeholder_notes(features: Features, usable: UsableRows) -> Iterator[Note]:
+    for name, dates in usable.placeholders.items():
+        if name in features.date_ranges:
+            yield Note(
+                f"Column {name!r} holds {listing(dates)}, far from all its other dates. The model treats "
+                "such a date as a placeholder, which means as a blank.",
+                name,
+            )
 
 
 def _encoding_notes(features: Features, profile: Profile, spec: ModelSpec) -> Iterator[Note]:

@@ -7,6 +7,8 @@ import numpy as np
 from foldwise.core.data.folds import CellSet, Fold
 from foldwise.core.data.panels import design_effect
 from foldwise.core.models.model import Selection
+from foldwise.core.models.spec import LinearSettings
+from foldwise.core.preprocessing.steps.dates import SHORTEST_TREND, date_span
 from foldwise.core.training.study import Study
 from foldwise.core.wording import listing
 
@@ -15,6 +17,7 @@ MOST_ROWS_A_FOLD = 200_000
 # A tie is a gap within one standard error, kept between these shares of the best model's loss.
 NARROWEST_TIE = 0.001
 WIDEST_TIE = 0.01
+LEAST_DATE_EFFECT = 0.1  # The standardized slope that matters, as a share of the norm of all of them.
 
 
 def select(study: Study, cells: CellSet) -> Selection:
@@ -22,6 +25,13 @@ def select(study: Study, cells: CellSet) -> Selection:
     names = list(study.candidates)
     if len(names) == 1:
         return Selection(names[0], "no other model can honour these settings", {})
+    seasonal = [name for name in names if _extrapolates_a_short_trend(study.candidates[name], cells)]
+    names = [name for name in names if name not in seasonal]
+    why_left_out = (
+        f"{listing(seasonal)} would extrapolate a trend from under 18 months of dates, which may be a season"
+    )
+    if len(names) == 1:
+        return Selection(names[0], why_left_out, {})
     folds = list(_folds_to_compare(study, study.plan.folds.within(cells)))
     if not folds:
         return Selection(names[0], "it is the simplest, and the rows are too few to compare models", {})
@@ -38,7 +48,27 @@ def select(study: Study, cells: CellSet) -> Selection:
         entities = entities[measured[best][2].astype(np.intp)]
     chosen = next(name for name in losses if _ties_with_best(losses[name], losses[best], margin, entities))
     reason = study.framing.selection_reason or _reason(chosen, best, skills)
-    return Selection(chosen, reason, skills)
+    return Selection(chosen, f"{reason}, and {why_left_out}" if seasonal else reason, skills)
+
+
+def _extrapolates_a_short_trend(study: Study, cells: CellSet) -> bool:
+    """Return whether the model is linear, and has a real slope along dates too short to show a trend."""
+    dates = study.plan.features.dates
+    if not (dates and isinstance(study.grid.first, LinearSettings)):
+        return False
+    design = study.design(cells, study.grid.first.basis)
+    terms = design.encoding.terms
+    is_short = [
+        term.subject in dates and term.kind == "number" and 0 < date_span(term.deviation) < SHORTEST_TREND
+        for term in terms
+    ]
+    if not any(is_short):
+        return False
+    weights = study.fit(design, [study.grid.first])[0].predictor.weights_by_term()
+    design.release()
+    assert weights is not None
+    sizes = np.linalg.norm(weights[1:], axis=1) * design.encoding.term_deviations
+    return bool(sizes[is_short].max() > LEAST_DATE_EFFECT * np.linalg.norm(sizes))
 
 
 def _folds_to_compare(study: Study, folds: list[Fold]) -> Iterator[Fold]:

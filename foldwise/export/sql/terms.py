@@ -73,10 +73,12 @@ class TermWriter:
         sql = self.sql
         features = [(self._alias_of(part), self._filled(part)) for part in self._numbers]
         for column in self._blanks:
-            flag = f"CASE WHEN {sql.alias('cell', column)} IS NULL THEN 1 ELSE 0 END"
+            flag = f"CASE WHEN {self._blank_condition(column)} THEN 1 ELSE 0 END"
             features.append((sql.alias("blank", column), flag))
         for part in self._date_parts:
             value = dates.date_part(sql, sql.alias("clock", part.column), part.part)
+            if part.column in self.model.features.date_ranges:
+                value = case([(self._blank_condition(part.column), "-1")], value)
             features.append((self._expression(part), value))
         for column, kept in self._levels.items():
             if column in self._codes:
@@ -107,6 +109,14 @@ class TermWriter:
         ways = [other for other in self._numbers if other.column == part.column]
         return self.sql.alias("x" * (ways.index(part) + 1), part.column)
 
+    def _blank_condition(self, column: str) -> str:
+        """Return the condition that a number or a date is blank. A placeholder date counts as blank."""
+        cell = self.sql.alias("cell", column)
+        if column not in self.model.features.date_ranges:
+            return f"{cell} IS NULL"
+        earliest, latest = map(number, self.model.features.date_ranges[column])
+        return f"({cell} IS NULL OR {cells.as_days(self.sql, cell)} NOT BETWEEN {earliest} AND {latest})"
+
     def _filled(self, part: Number) -> str:
         """Return SQL for the number after its transform, with blanks filled.
 
@@ -116,9 +126,12 @@ class TermWriter:
         fill = self.sql.cast(number(part.fill), "double") if part.tolerance else number(part.fill)
         value = cells.as_days(self.sql, cell) if self._columns[part.column].kind == "date" else cell
         transform = self.model.features.transforms.get(part.column)
+        is_blank = self._blank_condition(part.column)
         if transform:
             function, domain = TRANSFORMS[transform]
-            value = case([(f"{cell} IS NULL", fill), (f"{value} {domain}", f"{function}({value})")])
+            value = case([(is_blank, fill), (f"{value} {domain}", f"{function}({value})")])
+        elif part.column in self.model.features.date_ranges:
+            value = case([(is_blank, fill)], value)
         else:
             value = f"COALESCE({value}, {fill})"
         if part.tolerance:

@@ -28,10 +28,10 @@ def notes(n, seed=0, words=FILLER, length=5):
     return pd.Series([" ".join(row) for row in drawn])
 
 
-def dated(level, n=900):
-    """Three rows a day, whose target is shifted by `level` of the day's number."""
+def dated(level, n=900, days=300):
+    """Rows evenly spread over so many days, whose target is shifted by `level` of the day's number."""
     table = amounts(n)
-    day = np.arange(n) // 3
+    day = np.arange(n) * days // n
     return table.assign(day=START + pd.to_timedelta(day, "D"), y=table.y + level(day))
 
 
@@ -84,10 +84,12 @@ def test_a_date_that_flatters_shuffled_folds_is_named_with_the_score_in_time_ord
 
 
 @pytest.mark.parametrize(
-    "level", [lambda day: 8 * (day % 7 > 4), lambda day: day / 20], ids=["week", "trend"]
+    ("level", "days"),
+    [(lambda day: 8 * (day % 7 > 4), 300), (lambda day: day / 100, 1_500)],
+    ids=["week", "trend"],
 )
-def test_a_weekly_pattern_or_a_steady_trend_holds_in_time_order(level):
-    found = finding("time_order", dated(level))
+def test_a_weekly_pattern_or_a_steady_trend_holds_in_time_order(level, days):
+    found = finding("time_order", dated(level, days=days))
 
     assert found.status == "PASS"
     assert abs(found.value) < 0.03

@@ -9,6 +9,7 @@ from sklearn.metrics import r2_score
 
 import foldwise
 from foldwise.core.data.features import Features
+from foldwise.core.data.placeholder_dates import real_date_range
 from foldwise.core.data.words import Vocabulary, common_words
 from foldwise.core.models.solvers.additive import fitting
 from foldwise.core.models.solvers.additive.likelihood import Cases
@@ -313,6 +314,84 @@ def test_a_few_placeholders_long_before_the_other_times_do_not_hide_a_trend():
     times[[5, 700, 900]] = -40_000
 
     assert validated_slope(times, effects, np.ones(2_000)) == pytest.approx(0.01, rel=0.05)
+
+
+@pytest.mark.parametrize(("model", "family"), [("additive", "poisson"), ("auto", "poisson"), ("auto", None)])
+def test_the_rising_side_of_a_season_is_not_extrapolated(model, family):
+    day = np.arange(600) // 4
+    level = 100 - 50 * np.cos(2 * np.pi * (day + 15) / 365)
+    frame = pd.DataFrame({"day": pd.to_datetime(day, unit="D"), "y": np.random.default_rng(0).poisson(level)})
+    frame = frame[30:-120]
+
+    found = fitted(frame, model=model, params={"family": family})
+
+    next_spring = found.score(pd.DataFrame({"day": pd.to_datetime([119 + 365], unit="D")}))
+    assert next_spring.prediction[0] == pytest.approx(level[479], rel=0.05)
+
+
+def test_auto_keeps_the_linear_model_beside_a_short_date_without_an_effect():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"day": pd.to_datetime(np.arange(400) // 2, unit="D"), "x": random.normal(size=400)})
+
+    model = fitted(frame.assign(y=frame.x + random.normal(0, 0.5, 400)), model="auto")
+
+    assert model.selection.chosen == "ridge"
+
+
+@pytest.mark.parametrize(("model", "count"), [("additive", 30), ("additive", 5), ("ols", 30)])
+def test_placeholder_dates_give_the_model_of_blanks(model, count):
+    random = np.random.default_rng(0)
+    day = np.arange(900)
+    dates = (np.datetime64("2020-01-01") + day).astype("datetime64[s]")
+    frame = pd.DataFrame({"day": dates, "y": day / 10 + random.normal(size=900)})
+    rows = random.choice(900, count, replace=False)
+    placeholders = np.resize(np.array(["9999-12-31", "2099-01-01", "1900-01-01"], dates.dtype), count)
+    with_placeholders = frame.copy()
+    with_placeholders.loc[rows, "day"] = placeholders
+    with_blanks = frame.assign(day=frame.day.mask(frame.index.isin(rows)))
+
+    found, expected = (
+        fitted(each, model=model, features=["day"]) for each in (with_placeholders, with_blanks)
+    )
+
+    np.testing.assert_allclose(found.output(with_placeholders), expected.output(with_blanks))
+    later = pd.DataFrame({"day": [pd.Timestamp("2020-01-01") + pd.Timedelta(days=1_300)]})
+    assert found.output(later) == pytest.approx([130], abs=2)
+
+
+@pytest.mark.parametrize(
+    ("dates", "placeholders"),
+    [
+        (["1970-01-01", "2020-01-01", "2020-06-01", "2021-01-01", "2022-01-01"], ["1970-01-01"]),
+        (["2020-01-01", "2020-06-01", "2021-01-01", "2022-01-01", "2202-03-04"], ["2202-03-04"]),
+        (["2020-01-01", "2020-01-02", "2020-01-03", "2020-01-04", "2026-01-01"], []),
+        (["1950-01-01", "2000-01-01", "2050-01-01", "2100-01-01", "2150-01-01"], []),
+        (["2020-01-01", "9999-12-31"], ["9999-12-31"]),
+    ],
+)
+def test_only_dates_far_from_all_the_others_are_placeholders(dates, placeholders):
+    days = np.array(dates, "datetime64[D]").astype(float)
+
+    earliest, latest = real_date_range(days)
+
+    assert np.array(dates)[(days < earliest) | (days > latest)].tolist() == placeholders
+
+
+@pytest.mark.parametrize("overlap", ["nested", "mostly equal"])
+def test_the_standard_errors_of_overlapping_codes_cover_the_true_effects(overlap):
+    random = np.random.default_rng(0)
+    shop = random.integers(0, 150, 3_000)
+    mostly_equal = np.where(random.random(3_000) < 0.9, shop, random.integers(0, 150, 3_000))
+    other = shop // 4 if overlap == "nested" else mostly_equal
+    of_shop, of_other = random.normal(size=(2, 150))
+    frame = pd.DataFrame({"shop": [f"S{k:03}" for k in shop], "other": [f"O{k:03}" for k in other]})
+
+    model = fitted(frame.assign(y=of_shop[shop] + of_other[other] + random.normal(size=3_000)))
+
+    effect = effects_of(model)["shop",]
+    errors = effect.values[0, :-1] - (of_shop - of_shop[shop].mean())
+    assert errors.std() < 0.7
+    assert np.std(errors / effect.std_errors[0, :-1]) == pytest.approx(1, abs=0.2)
 
 
 def test_a_place_is_one_surface_and_exclude_is_the_way_back():

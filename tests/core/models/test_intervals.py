@@ -112,6 +112,16 @@ def test_the_bounds_of_19_errors_at_90_percent_are_the_least_and_the_greatest():
         conformal.bounds(np.array([2.0]), 0.95)
 
 
+def test_the_interval_of_a_prediction_below_0_reaches_down_to_it():
+    predicted = np.linspace(-2, 10, 1_000)
+    y = np.random.default_rng(0).poisson(np.maximum(predicted, 0.1))
+
+    low, high = Conformal.fit(y, predicted, proportional=False).bounds(predicted, 0.9)
+
+    assert ((low <= predicted) & (predicted <= high)).all()
+    assert low[predicted >= 0].min() == 0
+
+
 def test_the_classical_interval_is_shown_to_miss_where_the_spread_is_uneven():
     reported = foldwise.evaluate(claims(3_000, 0), target="y", model="ols").to_dict()["intervals"]
     assert (reported["method"], reported["by_fifth"][0] > 0.98, reported["by_fifth"][-1] < 0.85) == (

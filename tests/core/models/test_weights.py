@@ -12,7 +12,7 @@ import foldwise
 from foldwise.core.models.catalogue import MODELS
 from foldwise.core.training import plan
 from foldwise.core.training.fitting import train
-from tests.tables import column, houses, keys_for, study_of
+from tests.tables import column, houses, keys_for, policies, study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -137,6 +137,43 @@ def test_logistic_inference_is_that_of_statsmodels():
     theirs = sm.GLM(frame.sold == "yes", X, sm.families.Binomial(), var_weights=frame.w).fit(tol=1e-14)
     np.testing.assert_allclose(column(document, "estimate"), theirs.params, rtol=1e-8)
     np.testing.assert_allclose(column(document, "std_error"), theirs.bse, rtol=1e-7)
+
+
+def final_fit(frame, **keys):
+    study = study_of(frame, **keys)
+    return train(study, study.plan.folds.everything, final=True).fit
+
+
+@pytest.mark.parametrize("total", [1, 100])
+@pytest.mark.parametrize("model", ["poisson", "logistic"])
+def test_shares_give_the_inference_of_weights_whose_mean_is_1(model, total):
+    frame = policies().eval("share = share / share.mean()")
+    params = {}
+    family = sm.families.Poisson()
+    if model == "logistic":
+        frame = frame.assign(claims=np.sign(frame.claims))
+        params = {"C": "inf"}
+        family = sm.families.Binomial()
+    shares = frame.assign(share=total * frame.share / len(frame))
+
+    fit = final_fit(shares, model=model, target="claims", features=["age"], weight="share", params=params)
+
+    theirs = sm.GLM(frame.claims, sm.add_constant(frame.age), family, var_weights=frame.share).fit(tol=1e-14)
+    np.testing.assert_allclose(fit.inference.std_errors[:, 0], theirs.bse, rtol=1e-6)
+    if model == "poisson":
+        assert fit.statistics["dispersion"] == pytest.approx(theirs.pearson_chi2 / theirs.df_resid)
+    else:
+        assert fit.statistics["likelihood_ratio"] == pytest.approx(theirs.null_deviance - theirs.deviance)
+
+
+def test_the_small_weights_of_a_rate_are_its_exposures():
+    frame = policies().eval("years = years / 100").eval("rate = claims / years")
+    keys = {"model": "poisson", "features": ["age"]}
+
+    of_rates = final_fit(frame, target="rate", weight="years", **keys)
+    of_counts = final_fit(frame, target="claims", exposure="years", **keys)
+
+    np.testing.assert_allclose(of_rates.inference.std_errors, of_counts.inference.std_errors, rtol=1e-6)
 
 
 @pytest.mark.parametrize("model", ["ridge", "quantile", "logistic", "tree"])

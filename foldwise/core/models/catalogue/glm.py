@@ -98,9 +98,10 @@ def _with_inference(design: Design, settings: GlmSettings, fit: Fit[Linear]) -> 
             fit, statistics={key: statistics[key] for key in ("deviance", "null_deviance", "dispersion")}
         )
     fixed_dispersion = design.family.dispersion
+    dispersion = fixed_dispersion * design.weight_per_case if fixed_dispersion else statistics["dispersion"]
     inference = Inference(
         design.encoding.to_own_units() @ predictor.weights,
-        glm.std_errors(design, curvature.root) * np.sqrt(fixed_dispersion or statistics["dispersion"]),
+        glm.std_errors(design, curvature.root) * np.sqrt(dispersion),
         np.inf if fixed_dispersion else statistics["residual_dof"],
     )
     return replace(fit, inference=inference, statistics=statistics)
@@ -129,7 +130,8 @@ def _statistics(likelihood: Likelihood, predictor: Linear) -> dict[str, float]:
         )
         return tuple(weighted_sum(part, weight) for part in parts)
 
-    deviance, null_deviance, pearson, saturated = np.sum(list(likelihood.over_blocks(sums)), axis=0).tolist()
+    totals = np.sum(list(likelihood.over_blocks(sums)), axis=0) / design.weight_per_case
+    deviance, null_deviance, pearson, saturated = totals.tolist()
     n_parameters = design.moments.decomposition.rank + design.intercept
     dof = design.n - n_parameters
     statistics = {

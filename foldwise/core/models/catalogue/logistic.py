@@ -110,16 +110,18 @@ def _with_inference(design: Design, settings: LogisticSettings, fit: Fit[Logit])
     )
     if settings.penalised:
         return fit
-    inference = Inference(
-        design.encoding.to_own_units() @ weights, glm.std_errors(design, curvature.root), np.inf
+    std_errors = glm.std_errors(design, curvature.root) * np.sqrt(design.weight_per_case)
+    inference = Inference(design.encoding.to_own_units() @ weights, std_errors, np.inf)
+    return replace(
+        fit, inference=inference, statistics=_statistics(design, -curvature.loss / design.weight_per_case)
     )
-    return replace(fit, inference=inference, statistics=_statistics(design, -curvature.loss))
 
 
 def _statistics(design: Design, log_likelihood: float) -> dict[str, float]:
     """Return the likelihood-ratio test against the null model, McFadden's pseudo-R2, AIC and BIC."""
     counts = design.class_totals
     null = float(xlogy(counts, counts / design.total if design.intercept else 1 / len(counts)).sum())
+    null /= design.weight_per_case
     n_slopes = (len(counts) - 1) * design.moments.decomposition.rank
     n_parameters = n_slopes + (len(counts) - 1) * design.intercept
     return {

@@ -13,6 +13,8 @@ from foldwise.core.preprocessing.terms import Term
 
 # The days that the training rows must span for a cycle to be told from elapsed time.
 SHORTEST_SPANS = {"time of day": 1.5, "weekday": 13, "time of year": 540}
+# Over fewer days, a rise or a fall may be a season, and so is not extrapolated as a trend.
+SHORTEST_TREND = SHORTEST_SPANS["time of year"]
 MOST_DATES_WITH_SPANS = 5
 ROWS_LOOKED_AT = 2_000
 
@@ -38,8 +40,7 @@ class Dates(Step):
         features = training.features
         cells = Cells(features, training.some_rows(ROWS_LOOKED_AT))
         for column in features.dates:
-            # Evenly spread dates span this many standard deviations.
-            span = np.sqrt(12) * training.deviation[features.number_positions[column]]
+            span = date_span(training.deviation[features.number_positions[column]])
             is_filled = ~np.isnan(cells.numbers(column))
             for part, period in PERIODS.items():
                 expression = DatePart(column, part)
@@ -67,6 +68,11 @@ class Dates(Step):
         if not basis.date_parts:
             return 0
         return len(PERIODS) * len(features.dates) + comb(min(len(features.dates), MOST_DATES_WITH_SPANS), 2)
+
+
+def date_span(deviation: float) -> float:
+    """Return the days that evenly spread dates with this standard deviation would span."""
+    return float(np.sqrt(12) * deviation)
 
 
 def _has_close_days(days: np.ndarray) -> bool:

@@ -15,7 +15,7 @@ from foldwise.core.models.solvers.additive.problem import Problem
 from foldwise.core.models.solvers.additive.sparse_blocks import Grid, SparseBlock, Words
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.expressions import PERIODS, Cells, IsBlank, Lookup, Sum
-from foldwise.core.preprocessing.steps.dates import Dates
+from foldwise.core.preprocessing.steps.dates import SHORTEST_TREND, Dates
 from foldwise.core.preprocessing.terms import Term, values_of
 
 
@@ -121,9 +121,15 @@ class SolverColumns:
             monotone=monotone,
             seed=self.design.seed,
             periods={j: PERIODS[term.cycle] for j, term in enumerate(self.numbers) if term.cycle},
-            times=[positions[name] for name in (*features.dates, features.time) if name],
+            is_final=self.design.has_all_rows,
+            times={
+                positions[name]: SHORTEST_TREND if name in features.dates else 0.0
+                for name in (*features.dates, features.time)
+                if name
+            },
             places=[(positions[latitude], positions[longitude]) for latitude, longitude in features.places],
             sparse_blocks=[block for name in features.columns for block in self.sparse_blocks_of(name)],
+            pooled_levels={code.column: code.coarse_codes == code.coarse_codes.max() for code in self.codes},
         )
 
     def sparse_blocks_of(self, column: str) -> Iterator[tuple[SparseBlock, np.ndarray | None]]:

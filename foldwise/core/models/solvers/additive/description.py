@@ -26,7 +26,8 @@ def describe(solution: Solution, columns: SolverColumns) -> Additive:
     intercept = solution.intercept.copy()
     blanks = _blank_flags(solution, columns)
     effects = []
-    for table in _with_whole_codes(solution, columns):
+    draws = {table.columns: table.values for table in _with_whole_codes(solution.error_draws, columns)}
+    for table in _with_whole_codes(solution.tables, columns):
         mean, spread = _mean_and_spread(interpolate(table.values, *map(locate, table.axes)), sample.weight)
         intercept += mean
         values = (table.values.T - mean).T
@@ -39,6 +40,8 @@ def describe(solution: Solution, columns: SolverColumns) -> Additive:
         if axis.shape == "levels" and axis.column in level_rows:
             shares = np.append(level_rows[axis.column], 0) / columns.design.n
         errors = table.errors.copy()
+        if table.columns in draws:
+            errors = np.maximum(errors, _joint_errors(draws[table.columns], shares, n_scores=len(errors)))
         is_flagged = axis.shape != "levels" and axes[0].term.columns[0] in encoding.blank_flags
         if not (shares[-1] or is_flagged):  # What training never saw is taken for average.
             values[:, -1] = 0
@@ -57,6 +60,15 @@ def describe(solution: Solution, columns: SolverColumns) -> Additive:
     ):
         terms.setdefault(term.name, term)
     return Additive(tuple(terms.values()), intercept, tuple(effects), bool(encoding.features.classes), words)
+
+
+def _joint_errors(draws: np.ndarray, shares: np.ndarray, n_scores: int) -> np.ndarray:
+    """Return the standard errors of a centred effect, with shape (n_scores, n_nodes).
+
+    `draws` holds its random errors, with shape (n_draws * n_scores, n_nodes).
+    """
+    centred = draws - (draws @ shares)[:, None]
+    return np.asarray(np.sqrt(np.square(centred).reshape(-1, n_scores, len(shares)).mean(axis=0)))
 
 
 def _mean_and_spread(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
@@ -91,9 +103,9 @@ def _term_axis(axis: Axis, columns: SolverColumns, blanks: Sequence[Term | None]
     return TermAxis(columns.numbers[axis.column], axis.shape, axis.knots, blanks[axis.column])
 
 
-def _with_whole_codes(solution: Solution, columns: SolverColumns) -> list[Table]:
+def _with_whole_codes(separate: Sequence[Table], columns: SolverColumns) -> list[Table]:
     """Return the tables, with that of each code's commonest levels added into that of all its levels."""
-    tables = {table.columns: table for table in solution.tables}
+    tables = {table.columns: table for table in separate}
     for code in columns.codes:
         key = frozenset([(True, code.column)])
         coarse = tables.pop(frozenset([(True, code.coarse_column)]), None)

@@ -15,6 +15,7 @@ from foldwise.core.models.solvers.additive.problem import Problem, Solution
 from foldwise.core.models.solvers.additive.sparse_stages import (
     add_finer_grids,
     add_sparse_blocks,
+    error_draws,
     sparse_tables,
     word_weights,
 )
@@ -39,8 +40,10 @@ def fit_additive(problem: Problem) -> Solution:
     fit.add_pairs()
     # A trend is judged before a fine grid takes up the ups and downs that it must stand out from.
     trends = _trends(fit)
+    may_overlap = bool(fit.sparse.blocks)  # It has codes, words or surfaces.
     add_finer_grids(fit)
-    return _finish(fit, trends)
+    draws = by_columns(list(error_draws(fit)), places=()) if may_overlap and problem.is_final else []
+    return replace(_finish(fit, trends), error_draws=draws)
 
 
 def _finish(fit: Fit, trends: Mapping[int, np.ndarray]) -> Solution:
@@ -88,7 +91,10 @@ def _trends(fit: Fit) -> dict[int, np.ndarray]:
         has_time = ~np.isnan(times)
         partial_residuals = interpolate(table, fit.locate(axis)) - gradient / np.maximum(curvature, 1e-300)
         pairs = zip(partial_residuals[:, has_time], curvature[:, has_time], strict=True)
-        slopes = fit.unit * np.array([validated_slope(times[has_time], *pair) for pair in pairs])
+        shortest_span = fit.problem.times[axis.column]
+        slopes = fit.unit * np.array(
+            [validated_slope(times[has_time], effects, weights, shortest_span) for effects, weights in pairs]
+        )
         if slopes.any() and (slopes * fit.problem.monotone.get(axis.column, 0) >= 0).all():
             trends[axis.column] = slopes
     return trends

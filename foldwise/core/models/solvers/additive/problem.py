@@ -29,11 +29,15 @@ class Problem:
     pairs: int
     monotone: Directions
     seed: int
+    is_final: bool = False  # It is the fit on all rows, whose standard errors are reported.
     periods: Mapping[int, float] = field(default_factory=dict)  # The period of each cyclic number, by column.
-    times: Sequence[int] = ()  # The numbers along which a trend may be carried forward.
+    # The numbers along which a trend may be extrapolated, each with the shortest span that can show one.
+    times: Mapping[int, float] = field(default_factory=dict)
     places: Sequence[tuple[int, int]] = ()  # Each latitude with its longitude, among the numbers.
     # Codes and words, each with the flags of its terms that have enough rows, or None if all have.
     sparse_blocks: Sequence[tuple[SparseBlock, np.ndarray | None]] = ()
+    # For each code, by column, a mask of the levels that are not among the commonest, which have dense terms.
+    pooled_levels: Mapping[int, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -47,3 +51,6 @@ class Solution:
     sample: Cases  # The rows that the knots were chosen on.
     dof: float
     converged: bool
+    # For each single column, its table under random errors from the joint posterior. `values` has shape
+    # (n_draws * n_scores, n_nodes). It is empty unless codes, text or places can overlap with other columns.
+    error_draws: Sequence[Table] = ()

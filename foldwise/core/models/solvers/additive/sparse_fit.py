@@ -185,13 +185,34 @@ class SparseFit:
             self.dispersion = dispersion
             self._step(ITERATIONS_A_STEP, probes=False)
 
+    def draw_errors(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return `count` draws of the dense and of the sparse coefficients' errors, from their posterior.
+
+        Each has shape (count * n_scores, n_terms). A draw solves the penalised normal equations for random
+        noise in the rows and in the prior (Papandreou and Yuille, 2010). A term that no row holds gets 0.
+        """
+        penalties = self._penalties()
+        information = self.information
+        diagonal = information + penalties[self._n_dense :]
+        curvature = np.tile(self.curvature, (count, 1))
+        row_noise = np.sqrt(curvature) * random.standard_normal(curvature.shape)
+        prior_noise = np.sqrt(penalties) * random.standard_normal((len(curvature), len(penalties)))
+        noise = np.sqrt(self.dispersion) * (self._sums(row_noise) + prior_noise)
+        draws = self._solve(noise, np.zeros_like(noise), penalties, diagonal, LAST_ITERATIONS)
+        return draws[:, : self._n_dense], draws[:, self._n_dense :] * information.any(axis=0)
+
+    def _penalties(self) -> np.ndarray:
+        """Return the penalty of each dense and then each sparse term, with shape (n_terms,)."""
+        penalties = self.dispersion / self.terms.term_variances
+        if not self.dense:
+            return penalties
+        posterior = self.dense.posterior
+        return np.append(posterior.penalties * self.dispersion / posterior.dispersion, penalties)
+
     def _step(self, iterations: int, *, probes: bool) -> np.ndarray:
         """Take one Newton step. With `probes`, return each block's degrees of freedom."""
-        penalties = self.dispersion / self.terms.term_variances
-        diagonal = self.information + penalties
-        if self.dense:
-            prior = self.dense.posterior
-            penalties = np.append(prior.penalties * self.dispersion / prior.dispersion, penalties)
+        penalties = self._penalties()
+        diagonal = self.information + penalties[self._n_dense :]
         start = self._coefficients
         negative_gradient = -self._sums(self.gradient) - penalties * start
         if not probes:

@@ -21,6 +21,9 @@ from foldwise.core.models.solvers.additive.stacked import StackedMatrix
 from foldwise.core.models.solvers.additive.tables import Table
 
 FIRST_SPARSE_UPDATES = 10
+COLLAPSED_SHARE = 0.05  # A code's first variance is too small under this share of that of its rarer levels.
+ERROR_DRAWS = 32  # A standard error from so many draws is itself accurate to about an eighth.
+DRAWS_AT_ONCE = 8
 
 
 def add_sparse_blocks(fit: Fit) -> None:
@@ -36,6 +39,13 @@ def add_sparse_blocks(fit: Fit) -> None:
     gradient, curvature = fit.by_row()
     for block, is_used in blocks:
         variance = likeliest_variance(matrix_of([block], fit.cases, is_used), gradient, curvature)[0]
+        if isinstance(block, Grid) and block.axes[0].shape == "levels":
+            # A code's commonest levels are fitted already. If they are most of its levels, their residuals
+            # suggest a variance of almost 0, from which the updates do not recover.
+            is_pooled = np.append(fit.problem.pooled_levels[block.axes[0].column], False)
+            of_pooled = likeliest_variance(matrix_of([block], fit.cases, is_pooled), gradient, curvature)[0]
+            if variance < COLLAPSED_SHARE * of_pooled:
+                variance = of_pooled
         fit.sparse = fit.sparse.with_block(block, variance or 1.0, is_used)
     _learn_sparse(fit, FIRST_SPARSE_UPDATES)
     fit.learn(LATER_UPDATES)
@@ -103,7 +113,7 @@ def _free_axes(fit: Fit) -> dict[tuple[bool, int], Axis]:
 
 
 def sparse_tables(fit: Fit) -> Iterator[Table]:
-    """Yield each grid's table. Its standard errors treat each term alone, and so are a little too small."""
+    """Yield each grid's table. Its standard errors treat each term alone: see `error_draws`."""
     errors = 1 / np.sqrt(fit.sparse_information + 1 / fit.sparse.term_variances)
     for block, own in zip(fit.sparse.blocks, fit.sparse.slices, strict=True):
         if isinstance(block, Grid):
@@ -113,6 +123,28 @@ def sparse_tables(fit: Fit) -> Iterator[Table]:
                 values,
                 fit.unit * block.table(errors[:, own]) if len(block.axes) == 1 else None,
             )
+
+
+def error_draws(fit: Fit) -> Iterator[Table]:
+    """Yield the table of each block of one column, with random errors from the joint posterior as values.
+
+    The values have shape (n_draws * n_scores, n_nodes). They show what the separate standard errors miss: a
+    postcode's effect, for example, is hard to tell from that of its region.
+    """
+    dense = DenseTerms(fit.cases, fit.posterior, fit.point.coefficients)
+    cases = replace(fit.memory.cases, offset=fit.own_offset)
+    matrix = StackedMatrix([fit.sparse.matrix(fit.cases)])
+    sparse_fit = SparseFit(fit.sparse, matrix, cases, fit.loss, fit.problem.seed, dense)
+    sparse_fit.dispersion *= fit.rows / fit.problem.rows  # A sampled row stands for several.
+    random = np.random.default_rng(fit.problem.seed)
+    batches = [sparse_fit.draw_errors(DRAWS_AT_ONCE, random) for _ in range(ERROR_DRAWS // DRAWS_AT_ONCE)]
+    dense_draws, sparse_draws = (fit.unit * np.vstack(draws) for draws in zip(*batches, strict=True))
+    for dense_block, own in fit.prior.spans:
+        if len(dense_block.axes) == 1:
+            yield Table(dense_block.axes, dense_block.table(dense_draws[:, own]))
+    for block, own in zip(fit.sparse.blocks, fit.sparse.slices, strict=True):
+        if isinstance(block, Grid) and len(block.axes) == 1:
+            yield Table(block.axes, block.table(sparse_draws[:, own]))
 
 
 def word_weights(fit: Fit) -> np.ndarray:

@@ -18,18 +18,23 @@ STOPPED_T = 2.5
 STEP_T = 2.0
 
 
-def validated_slope(times: np.ndarray, effects: np.ndarray, weights: np.ndarray) -> float:
+def validated_slope(
+    times: np.ndarray, effects: np.ndarray, weights: np.ndarray, shortest_span: float = 0.0
+) -> float:
     """Return the slope at which the effect of time goes on, or 0 if staying level predicts as well.
 
     `effects` are the partial residuals of time, on the scale of the link. A slope is fitted to the earlier
-    rows and tried on the later ones, from several origins.
+    rows and tried on the later ones, from several origins. The slope is 0 if the times span less than
+    `shortest_span`.
     """
-    # A few placeholders, such as 1900-01-01, would squeeze all the other rows into one period.
+    # A few times long before the rest would squeeze all the other rows into one period.
     first, last = np.quantile(times, [STRAY_SHARE, 1 - STRAY_SHARE])
     is_kept = times >= first - (last - first)
     times = times[is_kept]
     effects = effects[is_kept]
     weights = weights[is_kept]
+    if np.ptp(times) < shortest_span:
+        return 0.0
 
     share_of_span = (times - times.min()) / (np.ptp(times) or 1)
     period = np.minimum(share_of_span * PERIODS, PERIODS - 1).astype(np.intp)

@@ -1,0 +1,39 @@
+"""Finds dates such as 9999-12-31 and 1900-01-01, which stand for "no date" and are modelled as blanks."""
+
+import numpy as np
+
+MOST_AT_ONE_END = 3
+FEWEST_REAL_DAYS = 4
+SHORTEST_GAP = 3_652  # Ten years, in days.
+# A column that holds no placeholder in training may hold one when it is scored. These limits catch that.
+EARLIEST = float(np.datetime64("1000-01-01").astype(np.int64))
+LATEST = float(np.datetime64("2900-01-01").astype(np.int64))
+YEARS_1_TO_9999 = (-719_162.0, 2_932_897.0)  # The range of a column whose real dates pass those limits.
+
+
+def real_date_range(days: np.ndarray) -> tuple[float, float]:
+    """Return the first and the last day that count as real dates. A date outside them is a placeholder.
+
+    `days` holds a column's distinct days since 1970, ascending and without blanks. Up to three at each end
+    are placeholders if the gap to the other days is over ten years, and longer than those days span.
+    """
+    # The widest cuts come first, since a placeholder that is left in would make every gap look short.
+    cuts = [(early, late) for early in range(MOST_AT_ONE_END + 1) for late in range(MOST_AT_ONE_END + 1)]
+    for n_early, n_late in sorted(cuts, key=sum, reverse=True):
+        stop = len(days) - n_late
+        if stop - n_early < FEWEST_REAL_DAYS:
+            continue
+        first = days[n_early]
+        last = days[stop - 1]
+        shortest_gap = max(SHORTEST_GAP, last - first)
+        if n_early and first - days[n_early - 1] <= shortest_gap:
+            continue
+        if n_late and days[stop] - last <= shortest_gap:
+            continue
+        # A margin of two days allows for a placeholder's time of day and its time zone.
+        earliest = days[n_early - 1] + 2 if n_early else EARLIEST
+        latest = days[stop] - 2 if n_late else LATEST
+        if first > EARLIEST and last < LATEST:
+            return float(max(earliest, EARLIEST)), float(min(latest, LATEST))
+        return YEARS_1_TO_9999
+    return EARLIEST, LATEST
