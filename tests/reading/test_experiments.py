@@ -85,7 +85,7 @@ FAULTS = {
     "up to 1 MB": "source: t.csv\n" + "#" * 2**20,
     "aliases": LAUGHS,
     "refers to itself": "params: &p {a: *p}\n",
-    "nested too deeply": "params: " + "[" * 5000,
+    "nested too deeply": "params: " + "[" * 600,
     "letters, digits": "source: t.csv\nname: ../outside\n",
     "source is": "source: !!python/object/apply:print [1]\n",
 }

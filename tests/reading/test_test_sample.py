@@ -125,7 +125,7 @@ def test_a_comparison_does_not_score_them():
         ("year > 0", "every row"),
         ("year", "not true or false"),
         ("yaer > 1", "yaer"),
-        ("random() < 0.2", "at random"),
+        ("random() < 0.2", "uses random numbers"),
         ("year >", "not a SQL condition"),
     ],
 )
