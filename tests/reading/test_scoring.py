@@ -187,7 +187,11 @@ def test_percentages_that_have_lost_their_sign_are_refused(score):
 
 @pytest.mark.parametrize(
     ("feature", "query"),
-    [("fee", None), ("fee", "SELECT * FROM source"), ("twice", "SELECT 2 * fee AS twice FROM source")],
+    [
+        ("fee", None),
+        pytest.param("fee", "SELECT * FROM source", marks=pytest.mark.slow),
+        ("twice", "SELECT 2 * fee AS twice FROM source"),
+    ],
 )
 def test_amounts_in_another_currency_than_in_training_are_refused(score, feature, query):
     for cell in ("0", "USD 0"):
@@ -196,7 +200,10 @@ def test_amounts_in_another_currency_than_in_training_are_refused(score, feature
         score("fee,x\n€5,1\n", [feature], query=query)
 
 
-@pytest.mark.parametrize("query", [None, "SELECT * FROM source", "SELECT w * 1 AS w, y FROM source"])
+@pytest.mark.parametrize(
+    "query",
+    [None, pytest.param("SELECT * FROM source", marks=pytest.mark.slow), "SELECT w * 1 AS w, y FROM source"],
+)
 def test_a_unit_is_the_trained_one_or_none(score, query):
     keys = {"training": "w,y\n1 kg,1\n2 kg,5\n3 kg,2\n", "query": query}
 

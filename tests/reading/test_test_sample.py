@@ -62,7 +62,7 @@ def without_test_score(result):
             },
             marks=pytest.mark.slow,
         ),
-        {"time": "year", "folds": 3},
+        pytest.param({"time": "year", "folds": 3}, marks=pytest.mark.slow),
     ],
 )
 def test_changing_the_test_rows_changes_only_their_score(keys, tmp_path):

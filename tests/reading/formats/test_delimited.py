@@ -245,7 +245,7 @@ def test_what_cannot_be_read_says_why(read, content, settings, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("cell", ["€ each", "£ each", "°C", "it\u2019s", "Tromsø"])
-@pytest.mark.parametrize("n_rows", [1, 300])
+@pytest.mark.parametrize("n_rows", [1, pytest.param(300, marks=pytest.mark.slow)])
 def test_a_table_of_signs_and_no_prose_is_decoded(read, encoding, cell, n_rows):
     assert read(("x,unit\n" + f"1,{cell}\n" * n_rows).encode(encoding))["unit"] == [cell] * n_rows
 

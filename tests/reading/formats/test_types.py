@@ -36,7 +36,15 @@ def test_every_duckdb_type_has_a_kind_that_suits_it(read):
 
 
 @pytest.mark.parametrize(
-    "interval", ["b - a", "a - b", "age(b, a)", "to_days(n)", "to_months(n)", "n * INTERVAL '1.5 seconds'"]
+    "interval",
+    [
+        "b - a",
+        "to_months(n)",
+        *(
+            pytest.param(interval, marks=pytest.mark.slow)
+            for interval in ("a - b", "age(b, a)", "to_days(n)", "n * INTERVAL '1.5 seconds'")
+        ),
+    ],
 )
 def test_an_interval_is_the_seconds_that_duckdb_counts(read, interval):
     text = "a,b,n\n2020-01-01 10:00,2024-03-05 12:30,-14\n2024-01-01 00:00,,27\n"

@@ -85,7 +85,9 @@ def test_years_from_all_round_the_century_are_refused_until_the_first_is_given(r
     "keys",
     [
         {"features": ["birth"]},
-        {"features": ["birth"], "query": "SELECT * FROM source WHERE premium > 0"},
+        pytest.param(
+            {"features": ["birth"], "query": "SELECT * FROM source WHERE premium > 0"}, marks=pytest.mark.slow
+        ),
         {"query": "SELECT premium, 2000 - year(birth) AS age FROM source"},
     ],
 )

@@ -16,7 +16,7 @@ def written(*forms):
      ["{} years", "{} year"], ["${}/hr"], ["{} km/h"], ["{} b"], ["{} l/100km"], ["{} €/m²"]],
     ids=str,
 )  # fmt: skip
-@pytest.mark.parametrize("kinds", [{}, {"x": "numeric"}])
+@pytest.mark.parametrize("kinds", [{}, pytest.param({"x": "numeric"}, marks=pytest.mark.slow)])
 def test_one_unit_reads_as_numbers_with_a_note(read_cells, forms, kinds):
     table = read_cells(written(*forms), kinds=kinds)
 
