@@ -162,7 +162,8 @@ def evaluated(name):
 # Between them these reach every section of the report. A sweep over the other cases is slow.
 REPRESENTATIVE = {
     *("ols", "ridge", "lasso", "logistic", "tree", "regression_tree", "additive", "kmeans", "pca"),
-    *("three classes", "decided", "claims", "log target", "outlier", "noise", "tiny", "hostile", "challenger"),
+    *("three classes", "decided", "claims", "log target", "outlier", "noise", "tiny", "hostile"),
+    "challenger",
 }
 
 
@@ -171,10 +172,7 @@ def sweep(names):
     return [pytest.param(name, marks=[] if name in REPRESENTATIVE else [pytest.mark.slow]) for name in names]
 
 
-@pytest.fixture(
-    params=sweep([*CASES, "challenger"])
-    ]
-)
+@pytest.fixture(params=sweep([*CASES, "challenger"]))
 def result(request):
     return evaluated(request.param)
 

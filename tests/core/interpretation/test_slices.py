@@ -80,8 +80,8 @@ def test_a_slice_that_is_no_column_is_refused():
         "Gaussian",
         "two classes",
         pytest.param("rare class", marks=pytest.mark.slow),
-        "three classes",
-        "counts",
+        pytest.param("three classes", marks=pytest.mark.slow),
+        pytest.param("counts", marks=pytest.mark.slow),
     ],
 )
 def test_a_planted_weak_slice_is_named(kind):
