@@ -219,6 +219,7 @@ def _next_steps(
     invocation: Invocation,
 ) -> Iterator[NextStep]:
     """Yield the next steps: what to do about the main causes, and then how to retrain or use the model."""
+    experiment = result.evidence.experiment
     presentation = presentation_of(result.evidence)
     failed = {*overview.checks_with_status(result, Status.FAIL)}
     causes = [each for each in result.headlines if not each.finding.waived]
@@ -233,11 +234,11 @@ def _next_steps(
         command = f"foldwise promote {registry['name']} {registry['version']}"
         yield NextStep("Approve it to put it in use:", Instruction("", (command,)))
     elif registry:
-        command = presentation.command_for(result.evidence.experiment, registry["name"])
+        command = presentation.command_for(experiment, registry["name"])
         if not registry.get("champion"):
             command += f" --version {registry['version']}"
         yield NextStep(presentation.command_label, Instruction("", (command,)))
-    elif commands.has_file(experiment := result.evidence.experiment):
+    elif commands.has_file(experiment):
         command = invocation.register or commands.command_for(experiment)
         yield NextStep(
             "Register it, so that it can score rows and be retrained:", Instruction("", (command,))

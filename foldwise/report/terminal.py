@@ -4,7 +4,6 @@ Print them with `crop=False`: a command wider than the screen is left whole, so 
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -37,12 +36,16 @@ def summary(
     """Return what a person should know of a result, in about one screen. `next_steps` are commands."""
     evidence = result.evidence
     presentation = presentation_of(evidence)
-    sentences = (presentation.score_in_words, presentation.skill_in_words, overview.tuning_in_words)
+    sentences = [
+        presentation.score_in_words(evidence),
+        presentation.skill_in_words(evidence),
+        overview.tuning_in_words(evidence),
+        next(answers.classification_in_words(evidence), None),
+    ]
     opening: list[RenderableType] = [
         Text.assemble((evidence.experiment.name, "bold"), f": {printable(presentation.subject(evidence))}"),
         Paragraph(result.verdict, "", f"bold {STYLES[result.verdict]}", overview.verdict_in_words(result)),
-        *(Paragraph("", text) for sentence in sentences if (text := sentence(evidence))),
-        *(Paragraph("", text) for text in islice(answers.classification_in_words(evidence), 1)),
+        *(Paragraph("", text) for text in sentences if text),
     ]
     tested = review.test_in_words(evidence)
     if tested:
@@ -171,7 +174,9 @@ def _errors_and_failures(comparison: Comparison) -> Iterator[Paragraph]:
     for each in comparison.candidates:
         if each.result is None:
             yield Paragraph("Error", f"{each.name} could not be trained. {each.error}", "red")
-        elif failed := overview.checks_with_status(each.result, Status.FAIL):
+            continue
+        failed = overview.checks_with_status(each.result, Status.FAIL)
+        if failed:
             failing.setdefault(listing(failed), []).append(each.name)
     for checks, names in failing.items():
         text = f"{listing(names, len(names))} fail{'s' * (len(names) == 1)} {checks}."

@@ -49,7 +49,8 @@ def _median(rows: pd.DataFrame, name: str) -> dict[str, Any]:
     cells = {key: rows.at[middle, key] for key in (name, offset_column(name)) if key in rows}
     if has_value and filled.dtype.kind == "M":
         cells[name] = cells[name].floor("min")
-    elif has_value and (spread := np.ptp(filled.to_numpy(dtype=float))):
+    elif has_value and filled.nunique() > 1:
+        spread = np.ptp(filled.to_numpy(dtype=float))
         cells[name] = round(float(cells[name]), DIGITS - 1 - int(np.floor(np.log10(spread))))
     return cells
 
