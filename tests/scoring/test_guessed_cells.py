@@ -107,6 +107,12 @@ def test_a_thousands_point_is_put_back_where_training_shows_it():
             result.model.predict(as_pandas_reads(*cells))
 
 
+def test_a_thousands_point_in_text_is_read_as_in_training_without_a_setting():
+    result = model_of({"5,25": 5.25, "850": 850, "1.234": 1234, "43.210": 43210})
+
+    np.testing.assert_allclose(result.model.predict(pd.DataFrame({"x": ["12.500"]})), [12500])
+
+
 @pytest.mark.parametrize("numbers", [[12.5], [1234.0, 7.25], [12, 3], [1.234, 0.5], [850.125]])
 def test_true_numbers_stay_as_they_are_in_a_column_with_a_decimal_comma(numbers):
     result = german_model(5.25, 850, 1234, 43210)

@@ -126,13 +126,15 @@ class Conventions:
 
         It may in a file separated by semicolons. It may beside several whole numbers in the hundreds, as in
         987, 1.234, 650, which is how thousands look. Unless the file is separated by commas, it also may when
-        the column has any unambiguous number, or when another column has decimal commas.
+        the column has any unambiguous number, when another column has decimal commas, or when training wrote
+        its thousands so.
         """
         piece = self.raw.piece(either.rows[0])
         is_trained_on_decimals = trained and not trained.whole and trained.convention != ","
         if piece.separator == ";" or (len(counts.hundreds.examples) > 1 and not is_trained_on_decimals):
             return True
         hinted = either.count < counts.numbers.count or "," in self.marks.get(piece.file, ())
+        hinted |= bool(trained and trained.bare_thousands)
         return piece.separator != "," and hinted
 
     def date_orders(self, name: str, counts: CellCounts, trained: Column | None) -> ChosenConvention:
