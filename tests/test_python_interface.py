@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 import foldwise
+from tests.scoring.tables import fitted
 from tests.tables import houses, keys_for
 
 
@@ -70,10 +71,10 @@ def test_the_frames_hold_what_the_json_holds(result):
 
 
 def test_coefficients_are_by_class_or_empty(frame):
-    by_class = foldwise.evaluate(frame, target="town", features=["area"]).coefficients
+    by_class = fitted(frame, target="town", features=["area"]).coefficients
 
     assert list(by_class.loc["area"].index) == ["Birch", "Cedar"]
-    assert foldwise.evaluate(frame, **keys_for("tree")).coefficients.empty
+    assert fitted(frame, **keys_for("tree")).coefficients.empty
 
 
 @pytest.mark.parametrize("n", [240, 21_000])

@@ -11,7 +11,7 @@ import sqlglot
 
 import foldwise
 from tests.scoring.engines import ENGINES, assert_same_scores, exported
-from tests.scoring.tables import PORTABLE_QUERIES, fitted, listings, trained
+from tests.scoring.tables import PORTABLE_QUERIES, fitted, listings, quick_at, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -110,6 +110,16 @@ def score(dialect, request, tmp_path):
     return score
 
 
+# DuckDB runs the query in its own words, so SQLite is the quick test of the translation.
+@pytest.mark.parametrize(
+    "dialect",
+    [
+        "sqlite",
+        pytest.param("duckdb", marks=pytest.mark.slow),
+        pytest.param("postgres", marks=pytest.mark.server),
+        pytest.param("spark", marks=pytest.mark.spark),
+    ],
+)
 @pytest.mark.parametrize("group", EXPRESSIONS)
 def test_each_function_gives_duckdbs_answer(score, group):
     result = model_of(*EXPRESSIONS[group])
@@ -117,7 +127,9 @@ def test_each_function_gives_duckdbs_answer(score, group):
     assert_same_scores(score(result, visits().drop(columns="y")), result.predict(visits()))
 
 
-@pytest.mark.parametrize("form", ["text with offsets", "text in UTC", "clock times", "instants"])
+@pytest.mark.parametrize(
+    "form", quick_at({0, 3}, ["text with offsets", "text in UTC", "clock times", "instants"])
+)
 def test_times_are_read_in_utc_whatever_the_connections_zone(score, form):
     frame = visits()
     instants = pd.to_datetime(frame["at"], utc=True)
@@ -147,7 +159,7 @@ def by_level(in_query):
     return model(visits(), kinds={"code": "category"}, **keys)
 
 
-@pytest.mark.parametrize("in_query", [False, True])
+@pytest.mark.parametrize("in_query", quick_at({1}, [False, True]))
 def test_a_level_is_known_in_any_numeric_type_and_any_spacing(score, dialect, in_query):
     frame = visits()
     spellings = ["RED  OAK", "red\toak ", "Red\N{NO-BREAK SPACE}Oak", "red oak.", "redoak"]
@@ -161,13 +173,16 @@ def test_a_level_is_known_in_any_numeric_type_and_any_spacing(score, dialect, in
 
 @pytest.mark.parametrize(
     ("expression", "cells", "message"),
-    [
-        ("x / (n - 3) > 1", {}, "division by zero"),
-        ("coalesce(ln(x - 5), 0)", {}, "no logarithm"),
-        ("upper(word)", {"word": "straße"}, "would differ from training"),
-        ("x + 1", {"x": "30d"}, "30d"),
-        ('hour("at")', {"at": "2024-01-01 10:00:00 IST"}, "not an ISO date"),
-    ],
+    quick_at(
+        {0, 3},
+        [
+            ("x / (n - 3) > 1", {}, "division by zero"),
+            ("coalesce(ln(x - 5), 0)", {}, "no logarithm"),
+            ("upper(word)", {"word": "straße"}, "would differ from training"),
+            ("x + 1", {"x": "30d"}, "30d"),
+            ('hour("at")', {"at": "2024-01-01 10:00:00 IST"}, "not an ISO date"),
+        ],
+    ),
 )
 def test_a_row_that_would_differ_is_an_error(score, dialect, expression, cells, message):
     result = model_of(expression)
@@ -218,14 +233,15 @@ def test_a_query_that_reads_the_time_zone_runs_only_in_utc(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "expression", ["round(x)", "lag(x) OVER ()", "median(x) OVER (PARTITION BY n)", 'week("at")']
+    "expression",
+    quick_at({0}, ["round(x)", "lag(x) OVER ()", "median(x) OVER (PARTITION BY n)", 'week("at")']),
 )
 def test_any_other_function_is_refused_by_name(expression, tmp_path):
     with pytest.raises(foldwise.InputError, match=f'uses `"?{expression.partition("(")[0]}.*in Spark'):
         exported(model_of(expression), tmp_path, "spark")
 
 
-@pytest.mark.parametrize("group", EXPRESSIONS)
+@pytest.mark.parametrize("group", quick_at({0}, EXPRESSIONS))
 def test_bigquery_and_snowflake_get_only_what_their_manuals_allow(group, tmp_path):
     result = model_of(*EXPRESSIONS[group])
     statements = {name: exported(result, tmp_path, name) for name in ("bigquery", "snowflake")}
@@ -249,6 +265,7 @@ def test_bigquery_gets_names_that_it_can_hold(tmp_path):
         exported(result("a/b", "a.b", "c"), tmp_path, "bigquery")
 
 
+@pytest.mark.slow
 def test_a_statement_over_bigquerys_limit_is_refused(tmp_path):
     codes = [f"{'long name of a product ' * 300}{k}" for k in range(40)]
     result = model(

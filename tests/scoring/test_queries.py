@@ -33,7 +33,10 @@ def test_derived_columns_agree_and_every_row_is_scored(query, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "column", ["rooms // 2", "CAST(rooms AS VARCHAR) || town", "town LIKE 'b%'", "strftime(listed, '%b')"]
+    "column",
+    quick_at(
+        {0}, ["rooms // 2", "CAST(rooms AS VARCHAR) || town", "town LIKE 'b%'", "strftime(listed, '%b')"]
+    ),
 )
 def test_what_may_mean_something_else_elsewhere_is_for_duckdb_alone(column, tmp_path):
     result, new, expected = trained(f'SELECT "House No", price, area, {column} AS made FROM source')

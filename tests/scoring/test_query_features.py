@@ -61,7 +61,7 @@ def as_stored_before(result):
     return foldwise.Result(with_data(replace(evidence, model=model), profile=profile), {})
 
 
-@pytest.mark.parametrize("seed", quick_at({0, 1}, range(36)))
+@pytest.mark.parametrize("seed", quick_at({0}, range(36)))
 def test_scoring_the_training_table_gives_every_training_row_its_features(seed, tmp_path):
     query = QueryBuilder(seed).query()
     result, expected = trained(query)
@@ -90,18 +90,21 @@ def test_scoring_the_training_table_gives_every_training_row_its_features(seed, 
 
 @pytest.mark.parametrize(
     ("query", "id"),
-    [
-        (
-            f"WITH paid AS (FROM source WHERE status = 'paid') SELECT cust, {TOTAL} FROM paid GROUP BY cust",
-            "cust",
-        ),
-        (f"SELECT {SPEND} FROM source WHERE status = 'paid'", "id"),
-        (
-            "SELECT cust, count(*) f, max(y) y "
-            "FROM (SELECT DISTINCT cust, day, cust AS y FROM source) GROUP BY 1",
-            "cust",
-        ),
-    ],
+    quick_at(
+        {0},
+        [
+            (
+                f"WITH paid AS (FROM source WHERE status = 'paid') SELECT cust, {TOTAL} FROM paid GROUP BY cust",
+                "cust",
+            ),
+            (f"SELECT {SPEND} FROM source WHERE status = 'paid'", "id"),
+            (
+                "SELECT cust, count(*) f, max(y) y "
+                "FROM (SELECT DISTINCT cust, day, cust AS y FROM source) GROUP BY 1",
+                "cust",
+            ),
+        ],
+    ),
 )
 def test_a_filter_that_feeds_other_rows_stays_also_in_an_older_version(query, id, tmp_path):
     result, expected = trained(query, id=id)
@@ -124,15 +127,18 @@ def test_the_rows_that_a_kept_filter_leaves_out_are_reported(tmp_path):
 
 @pytest.mark.parametrize(
     "query",
-    [
-        f"SELECT * FROM (SELECT {SPEND}, status FROM source) WHERE status = 'paid' AND y > 0",
-        f"SELECT {SPEND} FROM source WHERE cust < 20",
-        "SELECT id, amount AS f, lead(y) OVER (ORDER BY id) AS y FROM source WHERE day < 20",
-        "WITH old AS (FROM source WHERE day < 20) "
-        "SELECT id, y, amount / (SELECT avg(amount) FROM old) f FROM old",
-        "SELECT id, y, amount / mean AS f FROM source JOIN (SELECT cust, avg(amount) AS mean FROM source "
-        "GROUP BY cust) USING (cust) WHERE day < 20 AND mean > 30",
-    ],
+    quick_at(
+        {0, 4},
+        [
+            f"SELECT * FROM (SELECT {SPEND}, status FROM source) WHERE status = 'paid' AND y > 0",
+            f"SELECT {SPEND} FROM source WHERE cust < 20",
+            "SELECT id, amount AS f, lead(y) OVER (ORDER BY id) AS y FROM source WHERE day < 20",
+            "WITH old AS (FROM source WHERE day < 20) "
+            "SELECT id, y, amount / (SELECT avg(amount) FROM old) f FROM old",
+            "SELECT id, y, amount / mean AS f FROM source JOIN (SELECT cust, avg(amount) AS mean FROM source "
+            "GROUP BY cust) USING (cust) WHERE day < 20 AND mean > 30",
+        ],
+    ),
 )
 def test_a_filter_that_only_chooses_final_rows_goes_and_rows_keep_their_order(query, tmp_path):
     result, expected = trained(query)
@@ -144,12 +150,15 @@ def test_a_filter_that_only_chooses_final_rows_goes_and_rows_keep_their_order(qu
 
 @pytest.mark.parametrize(
     "query",
-    [
-        f"SELECT cust, {TOTAL} FROM source WHERE y IS NOT NULL GROUP BY cust",
-        "SELECT cust, y, sum(amount) AS f FROM source GROUP BY cust, y",
-        "SELECT cust, y, sum(amount) AS f FROM source GROUP BY ALL",
-        f"SELECT cust, {TOTAL} FROM (SELECT DISTINCT * EXCLUDE (id) FROM source) GROUP BY cust",
-    ],
+    quick_at(
+        {0},
+        [
+            f"SELECT cust, {TOTAL} FROM source WHERE y IS NOT NULL GROUP BY cust",
+            "SELECT cust, y, sum(amount) AS f FROM source GROUP BY cust, y",
+            "SELECT cust, y, sum(amount) AS f FROM source GROUP BY ALL",
+            f"SELECT cust, {TOTAL} FROM (SELECT DISTINCT * EXCLUDE (id) FROM source) GROUP BY cust",
+        ],
+    ),
 )
 def test_the_target_may_be_absent_only_if_training_showed_that_no_feature_depends_on_it(query, tmp_path):
     twice = pd.concat([orders(), orders()[:99]], ignore_index=True)
@@ -210,14 +219,17 @@ def test_a_column_left_by_an_earlier_run_of_the_query_is_made_again():
 
 @pytest.mark.parametrize(
     "query",
-    [
-        "SELECT id, y, amount_1 AS f FROM (SELECT * FROM source JOIN "
-        "(SELECT cust, avg(amount) * 2 AS amount FROM source GROUP BY 1) USING (cust))",
-        "SELECT id, y, s.a + b.abs() AS f FROM (SELECT id, y, {'a': amount} AS s, -day AS b FROM source)",
-        "WITH s(a, b, c) AS (SELECT id, amount, y FROM source) SELECT a AS id, c AS y, b AS f FROM s",
-        "SELECT id || k AS id, y, v AS f FROM source UNPIVOT (v FOR k IN (amount, day)) WHERE cust > 4",
-        "SELECT id, y, greatest(*COLUMNS('^(am|da)')) AS f FROM source",
-    ],
+    quick_at(
+        {0, 3},
+        [
+            "SELECT id, y, amount_1 AS f FROM (SELECT * FROM source JOIN "
+            "(SELECT cust, avg(amount) * 2 AS amount FROM source GROUP BY 1) USING (cust))",
+            "SELECT id, y, s.a + b.abs() AS f FROM (SELECT id, y, {'a': amount} AS s, -day AS b FROM source)",
+            "WITH s(a, b, c) AS (SELECT id, amount, y FROM source) SELECT a AS id, c AS y, b AS f FROM s",
+            "SELECT id || k AS id, y, v AS f FROM source UNPIVOT (v FOR k IN (amount, day)) WHERE cust > 4",
+            "SELECT id, y, greatest(*COLUMNS('^(am|da)')) AS f FROM source",
+        ],
+    ),
 )
 def test_a_column_that_is_read_under_another_name_or_none_is_still_made(query, tmp_path):
     result, expected = trained(query)

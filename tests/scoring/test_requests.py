@@ -16,7 +16,7 @@ from foldwise.reading.requests import redefined_inputs
 from foldwise.saved_model import save_model
 from foldwise.serving import carried_code
 from tests.scoring.engines import assert_same_scores
-from tests.scoring.tables import fitted, listings
+from tests.scoring.tables import fitted, listings, quick_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 KEYS = {"target": "price", "id": "House No", "folds": 2}
@@ -171,7 +171,7 @@ def answer(model, body, kind="application/json"):
     return json.loads(response, parse_constant=pytest.fail)["predictions"]
 
 
-@pytest.mark.parametrize("rows", [1, 12])
+@pytest.mark.parametrize("rows", quick_at({0}, [1, 12]))
 def test_the_server_takes_each_of_mlflows_payloads(served, rows):
     result, model, _ = served
     frame = listings().drop(columns=["price", "listed"]).sort_values("age", na_position="first")[:rows]

@@ -11,7 +11,7 @@ import pytest
 
 import foldwise
 from tests.scoring.deliveries import N_SCORED, deliveries, delivery_model
-from tests.scoring.tables import fitted
+from tests.scoring.tables import fitted, quick_at
 from tests.tables import houses, keys_for, policies
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -51,7 +51,8 @@ def added_up(sheet, values, frame):
 
 
 @pytest.mark.parametrize(
-    ("model", "params"), [("logistic", {}), ("additive", {}), ("additive", {"shape": "steps"})]
+    ("model", "params"),
+    quick_at({0, 1}, [("logistic", {}), ("additive", {}), ("additive", {"shape": "steps"})]),
 )
 def test_a_scorecards_points_add_up_to_the_probability(model, params, tmp_path):
     frame = houses(1500).assign(sold=lambda f: f.sold.mask((f.town == "Ash") & (f.age > 50), "yes"))
@@ -73,7 +74,9 @@ def test_a_scorecards_points_add_up_to_the_probability(model, params, tmp_path):
         np.testing.assert_allclose(1 / (1 + against), result.predict(rows).probability, rtol=1e-9)
 
 
-@pytest.mark.parametrize(("model", "n"), [("poisson", 600), ("poisson", 21_000), ("additive", 3000)])
+@pytest.mark.parametrize(
+    ("model", "n"), quick_at({0, 2}, [("poisson", 600), ("poisson", 21_000), ("additive", 3000)])
+)
 def test_relativities_multiply_to_the_prediction_and_show_each_levels_exposure(model, n, tmp_path):
     frame, params = policies(n), {"family": "poisson"} if model == "additive" else {}
     keys = {"features": ["age", "power", "region"], "reference": {"region": "south"}, "params": params}

@@ -11,7 +11,7 @@ from foldwise.api.inputs import split_frames
 from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.reading.further_tables import open_tables
 from foldwise.reading.sources import open_table
-from tests.scoring.tables import fitted
+from tests.scoring.tables import fitted, quick_at
 
 RNG = np.random.default_rng(0)
 REGIONS = pd.DataFrame({"region": list("abcdefgh"), "size": RNG.normal(5, 2, 8).round(2)})
@@ -60,22 +60,22 @@ def by_hand():
 
 @pytest.mark.parametrize(
     "query",
-    [
-        "FROM source JOIN regions USING (region) JOIN outcomes USING (shop_id)",
-        "FROM source NATURAL JOIN regions LEFT JOIN outcomes USING (shop_id) WHERE y IS NOT NULL",
-        "SELECT s.*, r.size, o.y FROM source s JOIN outcomes o ON o.shop_id = s.shop_id "
-        "LEFT JOIN regions r ON r.region = s.region WHERE o.y > -99 AND s.shop_id < 200",
-        "SELECT o.shop_id, x, size, y FROM outcomes o JOIN source s ON s.shop_id = o.shop_id "
-        "JOIN regions USING (region) ORDER BY 1",
-        pytest.param(
+    quick_at(
+        {0, 2},
+        [
+            "FROM source JOIN regions USING (region) JOIN outcomes USING (shop_id)",
+            "FROM source NATURAL JOIN regions LEFT JOIN outcomes USING (shop_id) WHERE y IS NOT NULL",
+            "SELECT s.*, r.size, o.y FROM source s JOIN outcomes o ON o.shop_id = s.shop_id "
+            "LEFT JOIN regions r ON r.region = s.region WHERE o.y > -99 AND s.shop_id < 200",
+            "SELECT o.shop_id, x, size, y FROM outcomes o JOIN source s ON s.shop_id = o.shop_id "
+            "JOIN regions USING (region) ORDER BY 1",
             "SELECT o.*, x, size FROM source JOIN outcomes o USING (shop_id) JOIN regions USING (region)",
-            marks=pytest.mark.slow,
-        ),
-        "WITH known AS (FROM outcomes WHERE y < 99) "
-        "SELECT * FROM known JOIN source USING (shop_id) JOIN Regions USING (region) ORDER BY shop_id",
-        "SELECT s.*, (SELECT size FROM regions r WHERE r.region = s.region) AS size, o.* EXCLUDE (shop_id) "
-        "FROM source s JOIN outcomes o USING (shop_id)",
-    ],
+            "WITH known AS (FROM outcomes WHERE y < 99) "
+            "SELECT * FROM known JOIN source USING (shop_id) JOIN Regions USING (region) ORDER BY shop_id",
+            "SELECT s.*, (SELECT size FROM regions r WHERE r.region = s.region) AS size, o.* EXCLUDE (shop_id) "
+            "FROM source s JOIN outcomes o USING (shop_id)",
+        ],
+    ),
 )
 def test_rows_without_an_outcome_are_scored_as_a_table_joined_by_hand_would_be(query, by_hand):
     tables = keys_of(regions=REGIONS, outcomes=OUTCOMES)
