@@ -35,7 +35,7 @@ from foldwise.reading.events.labels import active_entities
 from foldwise.reading.events.parts import Cutoffs
 from foldwise.reading.events.time_notes import dated_table_notes, late_row_notes, zone_notes
 from foldwise.reading.parsing.typed_table import TypedTable
-from foldwise.reading.scoring import open_scoring_table
+from foldwise.reading.scoring import open_for_model, open_scoring_table
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.derived import Derivation
 from foldwise.reading.sql.queries import Query
@@ -141,16 +141,12 @@ class EntityRows:
         filtered: bool = False,
     ) -> AbstractContextManager[TypedTable]:
         """Open a table like the training source, with the columns that the experiment's query makes of it."""
-        experiment = self._experiment
-        return open_scoring_table(
+        return open_for_model(
+            self._model,
             source,
             self._needed,
             optional=self._optional_through_query,
             read=read,
-            query=experiment.query,
-            target=experiment.target,
-            levels=self._model.levels,
-            kinds=experiment.kinds,
             tables=tables,
             filtered=filtered,
         )

@@ -21,7 +21,7 @@ from foldwise.core.table import RepeatedRows, Table
 from foldwise.core.wording import listing
 from foldwise.reading.pandas_guesses import refuse_unclear_blanks
 from foldwise.reading.parsing.typed_table import TypedTable
-from foldwise.reading.scoring import open_scoring_table
+from foldwise.reading.scoring import open_for_model
 from foldwise.reading.table_sources import TableSources
 from foldwise.row_scoring import RowScorer
 
@@ -115,20 +115,11 @@ class Scorer(RowScorer):
     @contextmanager
     def _open_rows(self, source: str | pd.DataFrame, read: ReadOptions) -> Iterator[Table]:
         """Yield the source through the experiment's query, for a model without features from events."""
-        model = self.evidence.model
-        trained = self.evidence.experiment
+        model = self.model
         with (
             self.tables.open(self.joined_tables) as tables,
-            open_scoring_table(
-                source,
-                model.inputs,
-                optional=self.optional,
-                read=read,
-                query=trained.query,
-                target=trained.target,
-                levels=model.levels,
-                kinds=trained.kinds,
-                tables=tables,
+            open_for_model(
+                model, source, model.inputs, optional=self.optional, read=read, tables=tables
             ) as table,
         ):
             self.inspect_tables(tables)

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 
 import pandas as pd
@@ -11,6 +11,7 @@ from foldwise.core.data.clocks import offset_columns
 from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import DATAFRAME, Kind, ReadOptions
+from foldwise.core.models.model import Model
 from foldwise.core.table import Column
 from foldwise.reading.formats.decoding import is_unicode
 from foldwise.reading.formats.dispatch import files_on_disk, read_source
@@ -20,6 +21,32 @@ from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
+
+
+def open_for_model(
+    model: Model,
+    source: str | pd.DataFrame,
+    columns: Sequence[Column],
+    *,
+    optional: Sequence[Column],
+    read: ReadOptions,
+    tables: Mapping[str, TypedTable],
+    filtered: bool = False,
+) -> AbstractContextManager[TypedTable]:
+    """Open a table like the model's training source, with these of the columns that its query makes of it."""
+    experiment = model.experiment
+    return open_scoring_table(
+        source,
+        columns,
+        optional=optional,
+        read=read,
+        query=experiment.query,
+        target=experiment.target,
+        levels=model.levels,
+        kinds=experiment.kinds,
+        tables=tables,
+        filtered=filtered,
+    )
 
 
 @contextmanager
