@@ -94,7 +94,8 @@ def test_scoring_the_training_table_gives_every_training_row_its_features(seed, 
         {0},
         [
             (
-                f"WITH paid AS (FROM source WHERE status = 'paid') SELECT cust, {TOTAL} FROM paid GROUP BY cust",
+                f"WITH paid AS (FROM source WHERE status = 'paid') SELECT cust, {TOTAL} "
+                "FROM paid GROUP BY cust",
                 "cust",
             ),
             (f"SELECT {SPEND} FROM source WHERE status = 'paid'", "id"),

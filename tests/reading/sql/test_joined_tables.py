@@ -72,8 +72,8 @@ def by_hand():
             "SELECT o.*, x, size FROM source JOIN outcomes o USING (shop_id) JOIN regions USING (region)",
             "WITH known AS (FROM outcomes WHERE y < 99) "
             "SELECT * FROM known JOIN source USING (shop_id) JOIN Regions USING (region) ORDER BY shop_id",
-            "SELECT s.*, (SELECT size FROM regions r WHERE r.region = s.region) AS size, o.* EXCLUDE (shop_id) "
-            "FROM source s JOIN outcomes o USING (shop_id)",
+            "SELECT s.*, (SELECT size FROM regions r WHERE r.region = s.region) AS size, "
+            "o.* EXCLUDE (shop_id) FROM source s JOIN outcomes o USING (shop_id)",
         ],
     ),
 )
