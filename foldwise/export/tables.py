@@ -16,7 +16,7 @@ from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Tree
 from foldwise.core.preprocessing.steps.dates import Dates
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
-from foldwise.core.tasks.classification import called
+from foldwise.core.tasks.classification import predict_classes
 from foldwise.export.entries import Entry, EntryKey, entries, level_place
 
 KINDS = {
@@ -216,7 +216,7 @@ def _rule_sheet(tree: Tree, model: Model) -> Sheet:
     rows = pd.DataFrame({"rule": rules_by_leaf.values(), "rows": tree.rows[leaves]})
     if tree.has_classes:
         shares = tree.values[leaves]
-        rows["prediction"] = np.array(classes)[called(shares, model.cutoff)]
+        rows["prediction"] = np.array(classes)[predict_classes(shares, model.cutoff)]
         rows[[f"probability_{label}" for label in classes]] = shares
     else:
         rows["prediction"] = tree.values[leaves]

@@ -13,7 +13,7 @@ from foldwise.core.evidence.effects import pairs_of
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.predictors import Additive, Components, Tree
 from foldwise.core.result import Result
-from foldwise.core.tasks.classification import called
+from foldwise.core.tasks.classification import predict_classes
 from foldwise.core.wording import listing
 from foldwise.report.effect_labels import pair_in_words, scale_in_words
 from foldwise.report.formats import number, p_value, percent, relativity
@@ -174,7 +174,7 @@ def _of_tree(predictor: Tree, evidence: Evidence) -> TextTable:
             (rules[leaf], number(predictor.values[leaf]), f"{predictor.rows[leaf]:,}") for leaf in leaves
         ]
         return TextTable(["Rule", "Predicts", "Rows"], means)
-    predicted = called(predictor.values, model.cutoff)
+    predicted = predict_classes(predictor.values, model.cutoff)
     rows = [
         (
             rules[leaf],

@@ -137,7 +137,7 @@ def test_a_placeholder_date_is_a_blank_by_every_route(model, tmp_path):
     listed = pd.Series(pd.date_range("2020-01-01", periods=240, freq="3D").strftime("%Y-%m-%d"))
     frame = houses().assign(listed=listed.mask(listed.index % 12 == 0, "2099-01-01"))
     frame["price"] += np.arange(240)
-    result = foldwise.evaluate(frame, **keys_for(model, features=["area", "listed"], folds=2))
+    result = fitted(frame, **keys_for(model, features=["area", "listed"], folds=2))
     cells = [None, "2099-01-01", "9999-12-31", "0001-01-01", "2021-01-01"]
     rows = pd.DataFrame({"area": 90.0, "listed": cells})
 

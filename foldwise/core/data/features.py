@@ -88,9 +88,7 @@ class Features:
     levels: dict[str, tuple[str, ...]]  # Each category's levels, sorted, with BLANK last where it occurs.
     transforms: dict[str, Transform] = field(default_factory=dict)
     with_blanks: tuple[int, ...] = ()  # The positions, among the numbers, of those that have blanks.
-    two_valued: tuple[
-        int, ...
-    ] = ()  # Likewise of those with two values, whose powers would only repeat them.
+    two_valued: tuple[int, ...] = ()  # Likewise of those with two values, which need no powers.
     only_rounding: tuple[int, ...] = ()  # Those that vary by rounding alone, and were asked for by name.
     target: str | None = None
     classes: tuple[str, ...] = ()  # They are sorted, except that the positive one of two is second.
@@ -100,9 +98,7 @@ class Features:
     references: dict[str, int | None] = field(default_factory=dict)
     # These are empty for a model that learns from numbers and categories alone.
     dates: tuple[str, ...] = ()  # Those of the numbers that are dates.
-    zones: dict[str, str] = field(
-        default_factory=dict
-    )  # The zone of each date that training had in one zone.
+    zones: dict[str, str] = field(default_factory=dict)  # The zone of each date that training had in one.
     time: str | None = None  # The number that orders the folds.
     # Each text's vocabulary, from `common_words`. A text whose values repeat is among the categories too.
     words: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -286,7 +282,8 @@ class Features:
         if self.family.log_target:
             _require_domain(y, "log", self.target, index)
         domain = self.family.outside_domain(y)
-        if domain and (first := _first_flagged(domain[0], index)) is not None:
+        first = _first_flagged(domain[0], index) if domain else None
+        if domain and first is not None:
             raise OutsideDomainError(
                 f"Column {self.target!r}, row {index[first] + 1}: the target is {y[first]:g}, and "
                 f"{self.family.name} needs targets {domain[1]}. Correct the value, filter such rows out with "

@@ -22,7 +22,7 @@ UNNAMED = re.compile(r"column_\d+|unnamed: \d+")
 ID_NAMES = re.compile(rf"{UNNAMED.pattern}|index|idx|row|(cust(omer)?|user|order|patient|record)id")
 
 # Keys that cannot name the same column. A time, weight or exposure may be a feature, and an id the group.
-RIVAL_KEYS = (
+EXCLUSIVE_KEYS = (
     *(("target", key) for key in ("features", "exclude", "id", "group", "time", "weight", "exposure")),
     *(("features", key) for key in ("exclude", "id", "group")),
     ("target", "protected"),
@@ -119,7 +119,7 @@ def resolve_columns(experiment: Experiment, profile: Profile) -> Experiment:
         for key in ("target", "group", "time", "weight", "exposure")
     }
     named = lists | singles
-    for first, second in RIVAL_KEYS:
+    for first, second in EXCLUSIVE_KEYS:
         both = [name for name in named[first] if name in named[second]]
         if both:
             raise InputError(

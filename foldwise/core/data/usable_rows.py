@@ -41,7 +41,7 @@ class UsableRows:
     placeholders: dict[str, list[str]] = field(default_factory=dict)  # The placeholder dates of each column.
 
 
-def survey(
+def find_usable_rows(
     table: Table,
     experiment: Experiment,
     features: Sequence[str],
@@ -134,11 +134,9 @@ def survey(
     could_be_counts = (
         experiment.weight and not (experiment.group or experiment.time) and len(used) <= MOST_COUNTS
     )
-    if (
-        could_be_counts
-        and labels is not None
-        and (groups := _combination_numbers(table, features, used, labels)) is not None
-    ):
+    if could_be_counts and labels is not None:
+        groups = _combination_numbers(table, features, used, labels)
+    if could_be_counts and groups is not None:
         notes.append(
             Note("This is a table of counts by class, so rows with the same features stay in one fold.")
         )

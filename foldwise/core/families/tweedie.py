@@ -9,7 +9,7 @@ from scipy.special import xlogy
 from foldwise.core.families.family import Derivatives, Family, Observed, weights_of
 
 # Stands in for the mean of rows that are all zero, whose logarithm is not finite.
-NEXT_TO_NOTHING = 1e-20
+TINY = 1e-20
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ class Tweedie(Family):
         if p == 1:
             half_deviance = xlogy(y, y) - y * output - y + np.exp(output)
         elif p == 2:
-            half_deviance = np.expm1(log_ratio := np.log(y) - output) - log_ratio
+            log_ratio = np.log(y) - output
+            half_deviance = np.expm1(log_ratio) - log_ratio
         else:
             half_deviance = y ** (2 - p) / ((1 - p) * (2 - p)) + self.derivatives(y, output[None]).losses
         return 2 * np.maximum(half_deviance, 0)
@@ -68,7 +69,7 @@ class Tweedie(Family):
 
     def best_constant(self, blocks: Iterable[Observed]) -> np.ndarray:
         total, weight = np.sum([(y @ each, each.sum()) for y, each in map(self.rates, blocks)], axis=0)
-        return np.array(np.log(total / weight or NEXT_TO_NOTHING))
+        return np.array(np.log(total / weight or TINY))
 
     def _about_the_mean(self, rates: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
         """Return the weighted mean rate, and the total deviance of the rates from it."""
@@ -79,7 +80,8 @@ class Tweedie(Family):
 
     def tally(self, rows: Observed, output: np.ndarray) -> tuple[float, ...]:
         """Return a batch's total weight and deviance, and its rates' total weight, mean and deviance."""
-        weight, (rates, rate_weight) = weights_of(rows), self.rates(rows)
+        weight = weights_of(rows)
+        rates, rate_weight = self.rates(rows)
         deviance = self.losses(rows.y, output) @ weight
         return weight.sum(), deviance, rate_weight.sum(), *self._about_the_mean(rates, rate_weight)
 

@@ -8,7 +8,7 @@ import pandas as pd
 from foldwise.core.interpretation.bands import bands
 from foldwise.core.interpretation.group_means import GroupMeans, group_means
 from foldwise.core.interpretation.held_out import HeldOut
-from foldwise.core.tasks.classification import called
+from foldwise.core.tasks.classification import predict_classes
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def compare_groups(held_out: HeldOut, column: str) -> GroupOutcomes:
             measure("mae", "mean absolute error", np.abs(errors)),
         ]
     elif len(classes) == 2:
-        predicted = called(held_out.output, held_out.cutoffs)
+        predicted = predict_classes(held_out.output, held_out.cutoffs)
         measures = [
             selection_rate(predicted, 1),
             measure("false_positive_rate", "false positive rate", predicted == 1, among=y == 0),
@@ -97,7 +97,7 @@ def compare_groups(held_out: HeldOut, column: str) -> GroupOutcomes:
             measure("calibration_gap", "probability minus actual rate", held_out.expected - y),
         ]
     else:
-        predicted = called(held_out.output, held_out.cutoffs)
+        predicted = predict_classes(held_out.output, held_out.cutoffs)
         measures = [
             *(selection_rate(predicted, k) for k in range(len(classes))),
             measure("error_rate", "error rate", predicted != y),

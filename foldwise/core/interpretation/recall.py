@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from foldwise.core.interpretation.held_out import HeldOut
-from foldwise.core.tasks.classification import called
+from foldwise.core.tasks.classification import predict_classes
 
 Z = 1.959964
 
@@ -40,7 +40,7 @@ class ClassRows:
     @classmethod
     def of(cls, held_out: HeldOut, code: int) -> Self:
         places = np.flatnonzero((held_out.targets.y == code) & (held_out.weight > 0))
-        is_caught = called(held_out.output[places], held_out.cutoffs[places]) == code
+        is_caught = predict_classes(held_out.output[places], held_out.cutoffs[places]) == code
         clusters = None if held_out.clusters is None else held_out.clusters[places]
         label = held_out.evidence.model.features.classes[code]
         return cls(code, label, places, is_caught, held_out.weight[places], clusters)

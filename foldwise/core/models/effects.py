@@ -125,7 +125,8 @@ def interpolate(values: np.ndarray, *positions: Position) -> np.ndarray:
     `values` has shape (n_scores, n_nodes) for one position, and (n_scores, n_nodes, n_other_nodes) for two.
     """
     flat = values.reshape(len(values), -1)
-    if len(positions) == 1 and (fraction := positions[0].fraction) is not None:
+    fraction = positions[0].fraction
+    if len(positions) == 1 and fraction is not None:
         # This form gives exactly the same value everywhere between two nodes of equal value.
         node = positions[0].node
         return flat.take(node, axis=1) + fraction * np.diff(flat, append=0.0).take(node, axis=1)

@@ -17,7 +17,7 @@ PATHS_AT_ONCE = 100_000
 Path = list[tuple[int, bool]]
 
 
-class Moves(NamedTuple):
+class TreeSteps(NamedTuple):
     """One step down the trees for many rows. Entry i takes `row[i]` from `node[i]` to `child[i]`."""
 
     tree: np.ndarray
@@ -40,7 +40,7 @@ class Forest:
     level_set: Array  # A split on a category's code has no threshold, and names a row of `goes_left`.
     goes_left: Array  # A column for a level without a code, and then one for each code.
 
-    def moves(self, X: np.ndarray) -> Iterator[Moves]:
+    def moves(self, X: np.ndarray) -> Iterator[TreeSteps]:
         """Yield every row's way down every tree. `X` holds the terms, with shape (n_rows, n_terms)."""
         trees_at_once = max(PATHS_AT_ONCE // max(len(X), 1), 1)
         for start in range(0, len(self.roots), trees_at_once):
@@ -56,7 +56,7 @@ class Forest:
                 row = row[inner]
                 node = node[inner]
                 child = self._children(node, X[row, self.term[node]])
-                yield Moves(tree, row, node, child)
+                yield TreeSteps(tree, row, node, child)
                 node = child
 
     def _children(self, node: np.ndarray, values: np.ndarray) -> np.ndarray:

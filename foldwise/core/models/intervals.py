@@ -18,7 +18,8 @@ MOST_SCORES_OF_A_BAND = 199
 # or further in. Widening takes less evidence, since a narrow interval is the worse mistake.
 TO_WIDEN = 0.5
 TO_NARROW = 1.5
-FEWEST_REPEATS, MOST_REPEATED_VALUES = 3, 20  # In a band.
+FEWEST_REPEATS = 3  # The rows of a band that must share a target for it to count as repeated.
+MOST_REPEATED_VALUES = 20
 
 
 @dataclass(frozen=True)

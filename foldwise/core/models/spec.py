@@ -161,7 +161,7 @@ class Fit(Generic[P]):
 
 
 @dataclass(frozen=True)
-class Loss:
+class TuningLoss:
     """What tuning minimises for a model without a target, and so without a family."""
 
     name: str
@@ -187,7 +187,7 @@ class ModelSpec:
     task: Task
     settings: type[Settings]
     fit: Solver
-    loss: Loss | None = None
+    loss: TuningLoss | None = None
     # Adds what only the model on all rows reports, such as inference.
     finish: Callable[[Design, Any, Fit], Fit] | None = None
     # Matches cluster numbers or component signs to the champion's. Each predictor comes with its Encoding.

@@ -18,7 +18,7 @@ MOST_COMBINATIONS = 256
 FEW_FLAGS = 8
 
 
-class Joined(NamedTuple):
+class JoinedCategories(NamedTuple):
     """Neighbouring categories that share one code, which numbers the combinations of their levels."""
 
     lookups: list[tuple[int, np.ndarray]]  # Each category, and what each of its levels adds to the code.
@@ -34,20 +34,20 @@ class FlagLayout:
     """
 
     def __init__(self, lookups: Sequence[np.ndarray]) -> None:
-        self.joined: list[Joined] = []
+        self.joined: list[JoinedCategories] = []
         self.count = 0
         for category, lookup in enumerate(lookups):
             size = int(lookup.max()) + 1 - self.count
             if size <= 0:
                 continue
             if not self.joined or len(self.joined[-1].flags) * (size + 1) > MOST_COMBINATIONS:
-                self.joined.append(Joined([], slice(self.count, self.count), np.zeros((1, 0))))
+                self.joined.append(JoinedCategories([], slice(self.count, self.count), np.zeros((1, 0))))
             earlier_lookups, span, flags = self.joined.pop()
             one_hot = np.eye(size + 1)[:, 1:]
             codes = np.where(lookup < 0, 0, lookup + 1 - self.count)
             self.count += size
             self.joined.append(
-                Joined(
+                JoinedCategories(
                     [*earlier_lookups, (category, codes * len(flags))],
                     slice(span.start, self.count),
                     np.hstack([np.tile(flags, (len(one_hot), 1)), one_hot.repeat(len(flags), axis=0)]),
@@ -97,7 +97,8 @@ class CompactMatrix:
 
         `weights` has shape (n_rows,), and must not be negative.
         """
-        (n, width), roots = self.dense.shape, np.sqrt(weights)
+        n, width = self.dense.shape
+        roots = np.sqrt(weights)
         scaled = np.empty((n, 1 + width), order="C" if len(self.codes) else "F")
         scaled[:, 0] = roots
         np.multiply(self.dense, roots[:, None], out=scaled[:, 1:])

@@ -38,7 +38,7 @@ class Design:
     def __init__(
         self, row_source: RowSource, cells: CellSet, encoding: Encoding, seed: int, *, exact: bool = False
     ) -> None:
-        self._supply = row_source
+        self._row_source = row_source
         self._exact = exact
         self.cells = cells
         self.encoding = encoding
@@ -87,12 +87,12 @@ class Design:
     @property
     def has_all_rows(self) -> bool:
         """Return whether these are all the usable rows, and not the training rows of a fold."""
-        return self.cells == self._supply.folds.everything
+        return self.cells == self._row_source.folds.everything
 
     @property
     def entities(self) -> np.ndarray | None:
         """Return the entity of each row of the whole table, or None unless entities repeat."""
-        return self._supply.folds.entities
+        return self._row_source.folds.entities
 
     @property
     def last_fold_with_gap(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -100,7 +100,7 @@ class Design:
 
         Return None if there is no gap, or no inner fold.
         """
-        folds = self._supply.folds
+        folds = self._row_source.folds
         inner = folds.within(self.cells) if folds.stretches else []
         if not inner:
             return None
@@ -109,12 +109,12 @@ class Design:
 
     def held_out(self, cells: CellSet) -> "Design":
         """Return the design of other cells, encoded with what was learned from these rows."""
-        return Design(self._supply, cells, self.encoding, self.seed, exact=self._exact)
+        return Design(self._row_source, cells, self.encoding, self.seed, exact=self._exact)
 
     @cached_property
     def rows(self) -> Rows:
         """Return all the rows in memory, in the table's order."""
-        return self._supply.rows(self.cells)
+        return self._row_source.rows(self.cells)
 
     @cached_property
     def X(self) -> np.ndarray:
@@ -154,7 +154,7 @@ class Design:
         """
         width = self.compact_width if compact else self.p
         step = max(CELLS_PER_BATCH // (width + 1), 2 * self.p, 100)
-        blocks: Iterable[Rows] = self._supply.blocks(self.cells)
+        blocks: Iterable[Rows] = self._row_source.blocks(self.cells)
         if every > 1:
             # The rows are copied, so that the blocks that they come from can be freed.
             blocks = [Rows.join([block[np.arange(0, len(block), every)] for block in blocks])]
@@ -177,13 +177,13 @@ class Design:
     @cached_property
     def level_counts(self) -> list[np.ndarray]:
         """Return, for each category, how many of these rows hold each of its levels."""
-        return Totals(self.encoding.features, self._supply.summaries(self.cells)).level_counts
+        return Totals(self.encoding.features, self._row_source.summaries(self.cells)).level_counts
 
     @cached_property
     def word_counts(self) -> np.ndarray:
         """Return how many of these rows hold each word of each text, in shape (n_words,)."""
         counts = np.zeros(sum(map(len, self.encoding.features.words.values())), dtype=np.int64)
-        for rows in self._supply.blocks(self.cells) if len(counts) else ():
+        for rows in self._row_source.blocks(self.cells) if len(counts) else ():
             assert rows.words is not None
             counts += np.bincount(rows.words.indices, minlength=len(counts))
         return counts
@@ -193,7 +193,7 @@ class Design:
         """Return the total weight of each class's rows, in shape (n_classes,)."""
         classes = len(self.encoding.features.classes)
         return np.sum(
-            [np.bincount(rows.y, rows.weight, classes) for rows in self._supply.blocks(self.cells)], 0
+            [np.bincount(rows.y, rows.weight, classes) for rows in self._row_source.blocks(self.cells)], 0
         )
 
     def row_weights(self, rows: Rows) -> np.ndarray | None:
@@ -218,7 +218,7 @@ class Design:
     def is_exact(self) -> bool:
         """Return whether the moments come from QR, and not from cross-products."""
         if self._summarized:
-            return self._exact or self._supply.method == "qr"
+            return self._exact or self._row_source.method == "qr"
         return self._exact or self.n < 20 * self.p or 2 * self.compact_width > self.p
 
     def best_constant(self) -> np.ndarray:
@@ -229,13 +229,13 @@ class Design:
 
     @cached_property
     def _best_constant(self) -> np.ndarray:
-        return self.family.best_constant(self._supply.blocks(self.cells))
+        return self.family.best_constant(self._row_source.blocks(self.cells))
 
     def baseline(self) -> np.ndarray:
         """Return the output of a model that ignores the features."""
         if self.family == Gaussian():
             return self.best_constant()
-        return self.family.baseline(self._supply.blocks(self.cells))
+        return self.family.baseline(self._row_source.blocks(self.cells))
 
     def mean_squared_errors(self, intercepts: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """Return the weighted mean squared error of each of several linear models, in shape (n_models,).
@@ -254,7 +254,7 @@ class Design:
     @property
     def _summarized(self) -> bool:
         """Return whether the moments can be computed from the cells' summaries, without reading the rows."""
-        return self._supply.method != "totals" and self._summary_maps is not None
+        return self._row_source.method != "totals" and self._summary_maps is not None
 
     @cached_property
     def _shift(self) -> np.ndarray:
@@ -272,7 +272,7 @@ class Design:
         Each block has p + 2 columns.
         """
         if self._summarized:
-            for summary in self._supply.summaries(self.cells, exact=self._exact):
+            for summary in self._row_source.summaries(self.cells, exact=self._exact):
                 yield _encode_factor(summary, self.encoding, self._summary_maps or [])
             return
         if not self.is_exact:

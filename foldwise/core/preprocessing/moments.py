@@ -12,7 +12,7 @@ WIDEST = 2_000
 
 
 @dataclass(frozen=True)
-class Decomposition:
+class RankDecomposition:
     """The rank-revealing decomposition of a design, which shows what can be estimated from it."""
 
     whitener: np.ndarray  # W, p x rank, such that the columns of XW are orthonormal.
@@ -76,7 +76,7 @@ class Moments:
         return np.column_stack([intercept_column, np.vstack([-self.mean[:-1] @ root, root])])
 
     @cached_property
-    def decomposition(self) -> Decomposition:
+    def decomposition(self) -> RankDecomposition:
         """Return the design's rank, dependent terms and whitener, from the SVD of its unit-length columns."""
         lengths = np.linalg.norm(self.X, axis=0)
         sizes = np.sqrt(self.total) * np.abs(self.mean[:-1] + self.offset)
@@ -101,7 +101,7 @@ class Moments:
             if np.abs(self.X[:, shared] @ (shortest - whitener[shared])).max(initial=0) < 1e-2:
                 whitener[shared] = shortest
         condition = values[0] / values[-1] if len(values) else 1.0
-        return Decomposition(whitener, dependent, np.where(varies, lengths, 1.0), vectors, condition)
+        return RankDecomposition(whitener, dependent, np.where(varies, lengths, 1.0), vectors, condition)
 
     def estimable(self, to_own_units: sparse.csr_array) -> np.ndarray:
         """Return a mask of the raw terms, the intercept first, whose coefficient every solution agrees on.

@@ -11,7 +11,9 @@ from scipy import sparse
 
 from foldwise.core.data.features import Rows
 
-Place = tuple[tuple[int, ...], np.dtype, int]  # An array's shape and type, and where in its block it starts.
+ArrayLayout = tuple[
+    tuple[int, ...], np.dtype, int
+]  # An array's shape and type, and where in its block it starts.
 
 
 class SpooledRows:
@@ -26,12 +28,12 @@ class SpooledRows:
         self._blocks = [(cell, *self._write(rows)) for cell, rows in blocks]
         self._file.flush()
 
-    def _write(self, rows: Rows) -> tuple[int, int, dict[str, list[Place]]]:
+    def _write(self, rows: Rows) -> tuple[int, int, dict[str, list[ArrayLayout]]]:
         """Append a block to the file, and return its start, its size in bytes and its arrays' places."""
         # A memory map can only start at a multiple of the allocation granularity.
         padding = -self._file.tell() % mmap.ALLOCATIONGRANULARITY
         start = self._file.seek(padding, 1)
-        places: dict[str, list[Place]] = {}
+        places: dict[str, list[ArrayLayout]] = {}
         for name, value in vars(rows).items():
             if value is None:
                 continue

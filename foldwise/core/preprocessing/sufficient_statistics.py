@@ -23,7 +23,7 @@ ROWS_FOR_ORIGIN = 33
 CELLS_PER_STEP = 250_000  # About what stays in the processor's cache.
 
 
-class Parts(NamedTuple):
+class FactorColumns(NamedTuple):
     """The columns of a Summary's factor."""
 
     ones: np.ndarray
@@ -55,11 +55,11 @@ class Summary:
     level_weights: Array | None = None  # None without weights.
     level_positives: Array | None = None  # The rows with a target above 0, where the family has a log link.
 
-    def parts(self, features: Features) -> Parts:
+    def parts(self, features: Features) -> FactorColumns:
         """Return the columns of the factor, split by what they stand for."""
         assert self.factor is not None
         ends = np.cumsum([1, len(features.numbers), 1, len(features.with_blanks)])
-        return Parts(*np.split(self.factor, ends, axis=1))
+        return FactorColumns(*np.split(self.factor, ends, axis=1))
 
 
 class Totals:
@@ -82,7 +82,8 @@ class Totals:
         )
         origin_offsets = origins - base - offset
         sum_of_squares = (squares + 2 * origin_offsets * sums + observed * origin_offsets**2).sum(axis=0)
-        self.mean, self.deviation = base + offset, np.sqrt(np.maximum(sum_of_squares, 0) / self.total)
+        self.mean = base + offset
+        self.deviation = np.sqrt(np.maximum(sum_of_squares, 0) / self.total)
         # How much there is to estimate a flag from: its rows, or its weight where that is more.
         self.blank_sizes = (self.total - total_observed) * max(1, self.n / self.total)
 
@@ -164,7 +165,8 @@ class _Accumulator:
         flags[:] = 0
         for flag, j in enumerate(self.features.with_blanks):
             blank = np.isnan(values[:, j])
-            values[blank, j], flags[:, flag] = 0, blank
+            values[blank, j] = 0
+            flags[:, flag] = blank
             observed[j] -= blank.sum() if weight is None else weight[blank].sum()
         self.observed += observed
         self._count_levels(rows)
@@ -179,7 +181,8 @@ class _Accumulator:
                 augmented *= np.sqrt(weight)[:, None]
             if self.method == "products":
                 self.matrix += 0 if self.layout else augmented.T @ augmented
-                self.sums, self.squares = self.matrix[0, 1 : 1 + count], self.matrix.diagonal()[1 : 1 + count]
+                self.sums = self.matrix[0, 1 : 1 + count]
+                self.squares = self.matrix.diagonal()[1 : 1 + count]
                 return
             self.sums += values.sum(axis=0) if weight is None else augmented[:, 0] @ values
             self.squares += np.einsum("ij,ij->j", values, values)

@@ -21,7 +21,7 @@ from foldwise.core.result_json.interpretation import among_metrics, by_column
 from foldwise.core.serialization import given, strict
 from foldwise.core.table import TableSummary
 from foldwise.core.tasks import CLUSTERING
-from foldwise.core.tasks.classification import called
+from foldwise.core.tasks.classification import predict_classes
 
 FORMAT = 1
 MOST_ROWS_LISTED = 1_000
@@ -165,10 +165,12 @@ def _selection(evidence: Evidence) -> dict[str, Any] | None:
 
 def _migration(evidence: Evidence) -> dict[str, Any] | None:
     """Return how rows moved between the champion's clusters and this version's, or None."""
-    if not (evidence.champion_comparison and (migration := evidence.champion_comparison.migration)):
+    comparison = evidence.champion_comparison
+    if not (comparison and comparison.migration):
         return None
+    migration = comparison.migration
     return {
-        "champion": evidence.champion_comparison.version,
+        "champion": comparison.version,
         "moved": migration.moved,
         "counts": migration.counts,
     }
@@ -248,7 +250,7 @@ def _of_tree(predictor: Tree, evidence: Evidence) -> dict[str, Any]:
     for leaf, rule in predictor.rules().items():
         entry = {"rule": rule, "prediction": predictor.values[leaf], "rows": predictor.rows[leaf]}
         if classes:
-            entry["prediction"] = classes[called(predictor.values[[leaf]], model.cutoff)[0]]
+            entry["prediction"] = classes[predict_classes(predictor.values[[leaf]], model.cutoff)[0]]
             entry["probabilities"] = dict(zip(classes, predictor.values[leaf], strict=True))
         leaves.append(entry)
     return {"tree": {"rules": leaves, "importances": _by_term(evidence, predictor.importances)}}

@@ -13,7 +13,7 @@ from foldwise.core.families.family import Observed, weighted_sum
 from foldwise.core.tasks.task import Context, Task
 
 
-class Tally(NamedTuple):
+class ClassificationTally(NamedTuple):
     """The summary of one batch of rows from which the classification metrics are computed."""
 
     rows: np.ndarray  # The confusion matrix, as counts of rows.
@@ -26,7 +26,7 @@ class Tally(NamedTuple):
     probabilities: np.ndarray  # With two classes, only the positive class's column is kept.
 
 
-def called(probabilities: np.ndarray, cutoff: float | np.ndarray) -> np.ndarray:
+def predict_classes(probabilities: np.ndarray, cutoff: float | np.ndarray) -> np.ndarray:
     """Return the index of each row's predicted class, given probabilities of shape (n_rows, n_classes).
 
     With two classes, a row is positive at or above `cutoff`. With more, it gets the likeliest class.
@@ -119,11 +119,13 @@ class Classification(Task):
     primary = "accuracy"
     has_target = has_classes = True
 
-    def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> Tally:
+    def tally(
+        self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray
+    ) -> ClassificationTally:
         y = rows.y
         weight = rows.weight
         k = output.shape[1]
-        cells = y * k + called(output, context.cutoff)
+        cells = y * k + predict_classes(output, context.cutoff)
         counts, confusion = (np.bincount(cells, each, k * k).reshape(k, k) for each in (None, weight))
         log_loss, brier = (weighted_sum(losses(y, output), weight) for losses in (log_losses, brier_scores))
         # These are copies, because a view would keep the whole batch in memory.
@@ -132,13 +134,13 @@ class Classification(Task):
             None if weight is None else weight.copy(),
             np.array(output[:, int(k == 2) :]),
         )
-        return Tally(counts, confusion, log_loss, brier, *kept)
+        return ClassificationTally(counts, confusion, log_loss, brier, *kept)
 
-    def counts(self, context: Context, tallies: Sequence[Tally]) -> np.ndarray:
+    def counts(self, context: Context, tallies: Sequence[ClassificationTally]) -> np.ndarray:
         """Return the confusion matrix, with a row for each actual class and a column for each prediction."""
         return np.sum([tally.rows for tally in tallies], axis=0)
 
-    def metrics(self, context: Context, tallies: Sequence[Tally]) -> dict[str, float]:
+    def metrics(self, context: Context, tallies: Sequence[ClassificationTally]) -> dict[str, float]:
         """Return the classification metrics.
 
         Precision, recall, F1 and the areas are those of the positive class. With more than two classes, they
@@ -178,7 +180,7 @@ class Classification(Task):
 
     def predictions(self, context: Context, output: np.ndarray) -> dict[str, np.ndarray]:
         classes = context.features.classes
-        prediction = {"prediction": labels(classes)[called(output, context.cutoff)]}
+        prediction = {"prediction": labels(classes)[predict_classes(output, context.cutoff)]}
         if len(classes) == 2:
             return prediction | {"probability": output[:, 1]}
         return prediction | {f"probability_{label}": output[:, k] for k, label in enumerate(classes)}

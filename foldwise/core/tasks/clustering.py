@@ -11,7 +11,7 @@ from foldwise.core.tasks.task import Context, Task
 # The silhouette compares every row with every other.
 SILHOUETTE_ROWS = 5_000
 ROWS_IN_A_BLOCK = 400
-Tally = tuple[np.ndarray, np.ndarray]
+ClusteringTally = tuple[np.ndarray, np.ndarray]
 
 
 def silhouettes(
@@ -73,13 +73,13 @@ class Clustering(Task):
     name = "clustering"
     primary = "silhouette"
 
-    def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> Tally:
+    def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> ClusteringTally:
         return X, output
 
-    def counts(self, context: Context, tallies: Sequence[Tally]) -> np.ndarray:
+    def counts(self, context: Context, tallies: Sequence[ClusteringTally]) -> np.ndarray:
         return np.bincount(np.concatenate([output[:, 1] for _, output in tallies]).astype(np.intp))
 
-    def metrics(self, context: Context, tallies: Sequence[Tally]) -> dict[str, float]:
+    def metrics(self, context: Context, tallies: Sequence[ClusteringTally]) -> dict[str, float]:
         from sklearn.metrics import calinski_harabasz_score
 
         X, output = map(np.concatenate, zip(*tallies, strict=True))

@@ -7,7 +7,7 @@ import numpy as np
 from foldwise.core.families.family import Observed
 from foldwise.core.tasks.task import Context, Task
 
-Tally = tuple[int, float, float]
+DecompositionTally = tuple[int, float, float]
 
 
 class Decomposition(Task):
@@ -16,11 +16,13 @@ class Decomposition(Task):
     name = "decomposition"
     primary = "explained_variance"
 
-    def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> Tally:
+    def tally(
+        self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray
+    ) -> DecompositionTally:
         """Return the number of rows, and the sums of squares that the components lose and keep."""
         return len(output), output[:, 0].sum(), np.square(output[:, 1:]).sum()
 
-    def metrics(self, context: Context, tallies: Sequence[Tally]) -> dict[str, float]:
+    def metrics(self, context: Context, tallies: Sequence[DecompositionTally]) -> dict[str, float]:
         """Return the explained variance and the reconstruction error, both about the training rows' mean."""
         n, lost, kept = np.sum(tallies, axis=0).tolist()
         explained = kept / (kept + lost) if kept + lost else np.nan

@@ -9,7 +9,7 @@ from foldwise.core.families.family import Observed, total_weight, weighted_sum
 from foldwise.core.tasks.task import Context, Task
 
 
-class Tally(NamedTuple):
+class RegressionTally(NamedTuple):
     """The weighted sums over one batch of rows from which the regression metrics are computed."""
 
     n: float  # The rows' total weight.
@@ -28,7 +28,7 @@ class Regression(Task):
     primary = "r2"
     has_target = has_gaussian_residuals = True
 
-    def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> Tally:
+    def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> RegressionTally:
         family = context.features.family
         y = rows.y
         weight = rows.weight
@@ -38,9 +38,9 @@ class Regression(Task):
         with np.errstate(over="ignore"):
             parts = np.square(shifted - offset), np.square(errors), np.abs(errors)
             totals = (weighted_sum(part, weight) for part in parts)
-            return Tally(total_weight(rows), y[0], offset, *totals, family.tally(rows, output))  # type: ignore[call-arg]
+            return RegressionTally(total_weight(rows), y[0], offset, *totals, family.tally(rows, output))  # type: ignore[call-arg]
 
-    def metrics(self, context: Context, tallies: Sequence[Tally]) -> dict[str, float]:
+    def metrics(self, context: Context, tallies: Sequence[RegressionTally]) -> dict[str, float]:
         n, first, offset, spread, squared, absolute = np.array([tally[:-1] for tally in tallies]).T
         means = first - first[0] + offset
         total_squares = spread.sum() + n @ np.square(means - np.average(means, weights=n))

@@ -166,7 +166,8 @@ def in_sample(sample: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.nda
     places = np.full(index[-1] + 1 - index[0], -1)
     places[sample[low:high] - index[0]] = np.arange(low, high)
     places = places[index - index[0]]
-    return (found := np.flatnonzero(places >= 0)), places[found]
+    found = np.flatnonzero(places >= 0)
+    return found, places[found]
 
 
 def _ids(study: Study, model: Model, cells: CellSet) -> pd.DataFrame | None:

@@ -12,7 +12,7 @@ from foldwise.core.models.model import Model
 from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.table import Table
 from foldwise.core.training import forecaster
-from foldwise.core.training.dealing import validate_gap
+from foldwise.core.training.fold_choice import validate_gap
 from foldwise.core.training.plan import Plan, make_plan
 
 Sink = Callable[[pd.DataFrame], object]

@@ -31,7 +31,7 @@ NEVER_TUNED_IN_ESTIMATORS = ("class_weight", "one_se")
 
 
 @dataclass(frozen=True)
-class Axis:
+class TunableSetting:
     """A setting that can be `auto`."""
 
     values: tuple[Any, ...]
@@ -41,13 +41,13 @@ class Axis:
 
 PENALTIES = tuple(10 ** (half / 2) for half in range(-6, 7))
 AXES = {
-    "degree": Axis(tuple(range(1, 11)), -1),
-    "max_depth": Axis(tuple(range(1, 11)), -1),
-    "n_clusters": Axis(tuple(range(2, 11)), -1),
-    "n_components": Axis(tuple(range(1, 51)), -1),
-    "alpha": Axis(PENALTIES, 1, is_penalty=True),
-    "C": Axis(PENALTIES, -1, is_penalty=True),
-    "l1_ratio": Axis((0.1, 0.5, 0.7, 0.9, 0.95, 1.0), 1),
+    "degree": TunableSetting(tuple(range(1, 11)), -1),
+    "max_depth": TunableSetting(tuple(range(1, 11)), -1),
+    "n_clusters": TunableSetting(tuple(range(2, 11)), -1),
+    "n_components": TunableSetting(tuple(range(1, 51)), -1),
+    "alpha": TunableSetting(PENALTIES, 1, is_penalty=True),
+    "C": TunableSetting(PENALTIES, -1, is_penalty=True),
+    "l1_ratio": TunableSetting((0.1, 0.5, 0.7, 0.9, 0.95, 1.0), 1),
 }
 
 

@@ -25,7 +25,8 @@ def require_memory(model: str, rows: int, terms: int, streams: bool) -> None:
     `streams` is true of a model that keeps a matrix of terms by terms, and not the rows.
     """
     needed = 8 * (terms + 4) * (10 * min(rows, terms) if streams else 4 * rows)
-    if needed > (free := _free_memory()):
+    free = _free_memory()
+    if needed > free:
         remedy = (
             "Use fewer columns, or --model gd, which needs no matrix of terms by terms."
             if streams
@@ -42,7 +43,8 @@ def _free_memory() -> int:
     """Return the bytes left under the tightest of the machine's, the process's and the container's limits."""
     process = psutil.Process()
     limits = [psutil.virtual_memory().available]
-    if hasattr(psutil, "RLIMIT_AS") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+    cap = process.rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else 0
+    if cap > 0:
         limits.append(cap - process.memory_info().vms)
     with contextlib.suppress(OSError, ValueError):  # No container, or one whose limit is "max".
         limits.append(int(CONTAINER_LIMIT.read_text()) - process.memory_info().rss)

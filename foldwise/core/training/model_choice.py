@@ -67,7 +67,8 @@ def choose_model(experiment: Experiment, profile: Profile) -> tuple[Experiment, 
     has_labels = is_label(target) and (target.kind != "numeric" or profile.n_rows - target.missing > 2)
     if experiment.model is None:
         default = "poisson" if experiment.exposure else "logistic" if has_labels else "ridge"
-        validate_model(experiment := experiment.changed(model=default))
+        experiment = experiment.changed(model=default)
+        validate_model(experiment)
     spec = spec_of(experiment)
     settings = ParameterGrid.parse(spec, experiment.params).first
     if isinstance(settings, FamilySettings):

@@ -12,7 +12,7 @@ from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import Features, Transform
 from foldwise.core.data.folds import Folds
 from foldwise.core.data.roles import NOT_KEPT, Role, assign_roles, fitting_names, name_key, resolve_columns
-from foldwise.core.data.usable_rows import UsableRows, survey
+from foldwise.core.data.usable_rows import UsableRows, find_usable_rows
 from foldwise.core.data.words import FEWEST_ROWS
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
@@ -24,7 +24,7 @@ from foldwise.core.serialization import Array
 from foldwise.core.table import SMALLEST_RANGE, Note, Profile, Table
 from foldwise.core.tasks.metric_names import require_measurable
 from foldwise.core.training import limits
-from foldwise.core.training.dealing import deal
+from foldwise.core.training.fold_choice import choose_folds
 from foldwise.core.training.grid import ParameterGrid
 from foldwise.core.training.model_choice import choose_model, validate_model
 from foldwise.core.wording import listing
@@ -96,7 +96,7 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
             + (", or forecast the target from its own past with --horizon." if is_series else ".")
         )
     categories, texts = _categories_and_texts(names, experiment, profile, spec)
-    usable = survey(table, experiment, names, spec.task.has_classes, categories, texts)
+    usable = find_usable_rows(table, experiment, names, spec.task.has_classes, categories, texts)
     wordless = [name for name in texts if name not in usable.words and name not in categories]
     roles |= dict.fromkeys(wordless, Role("ignored", "free text in which no word recurs"))
     features = _features(
@@ -120,7 +120,7 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
         limits.require_memory(spec.name, n, terms, spec.streams)
     for settings in grid.candidates(largest_feature_set, n):
         settings.require_support(n, terms)
-    folds, fold_notes = deal(usable, experiment)
+    folds, fold_notes = choose_folds(usable, experiment)
     return Plan(
         experiment=experiment,
         roles=roles,

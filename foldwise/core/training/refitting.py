@@ -90,7 +90,7 @@ def _has_text_or_numeric_codes(model: Model) -> bool:
     return bool(model.features.words or numeric.intersection(model.features.levels))
 
 
-def offering(experiment: Experiment, selectable: Sequence[str], table: Table) -> Experiment:
+def with_selectable_features(experiment: Experiment, selectable: Sequence[str], table: Table) -> Experiment:
     """Return the experiment with the features `selectable` added to its own, as far as the table has them."""
     if not selectable:
         return experiment
@@ -106,7 +106,7 @@ def refit(
 
     Each fold chooses again among the features `selectable`. A choice made on all rows would flatter it.
     """
-    study = prepare(table, offering(experiment, selectable, table), is_trial=True)
+    study = prepare(table, with_selectable_features(experiment, selectable, table), is_trial=True)
     selectable = tuple(name for name in selectable if name in study.plan.features.columns)
     study.plan = replace(study.plan, sample=positions, selectable=selectable)
     return [fit_fold(study, k) for k in range(1, study.plan.n_folds + 1)]

@@ -89,7 +89,8 @@ def _losses(study: Study, fold: Fold) -> np.ndarray:
     The shape is (3, n_rows), with the rows thinned to about MOST_ROWS_A_FOLD. A fit that failed gives NaN.
     """
     design = study.design(fold.train, study.grid.first.basis)
-    if not design.p or (fit := study.fit(design, [study.grid.first])[0]).problem:
+    fit = study.fit(design, [study.grid.first])[0] if design.p else None
+    if fit is None or fit.problem:
         return np.full((3, 1), np.nan)
     constant = design.best_constant()
     test = design.held_out(fold.test)

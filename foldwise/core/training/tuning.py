@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.core.data.folds import CellSet, Fold
 from foldwise.core.families.family import weights_of
-from foldwise.core.models.spec import Fit, Loss, Settings
+from foldwise.core.models.spec import Fit, Settings, TuningLoss
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.steps.step import Basis
 from foldwise.core.tasks.classification import cheapest_cutoff, ranked
@@ -119,9 +119,9 @@ def tune(
     return chosen, Tuning(varied(chosen), _tuning_loss(study).name, tuple(curve))
 
 
-def _tuning_loss(study: Study) -> Loss:
+def _tuning_loss(study: Study) -> TuningLoss:
     """Return the loss that tuning minimises: the model's own if it has one, or else its family's."""
-    return study.spec.loss or Loss(study.plan.features.family.loss_name, _family_losses)
+    return study.spec.loss or TuningLoss(study.plan.features.family.loss_name, _family_losses)
 
 
 def _family_losses(design: Design, predictors: Sequence[Any]) -> np.ndarray:
@@ -133,7 +133,8 @@ def _family_losses(design: Design, predictors: Sequence[Any]) -> np.ndarray:
     totals = np.zeros(len(predictors))
     for rows, X in predictors[0].batches(design):
         losses = np.array([family.losses(rows.y, rows.shifted(each.output(X))) for each in predictors])
-        totals += losses.sum(axis=1) if (weights := design.row_weights(rows)) is None else losses @ weights
+        weights = design.row_weights(rows)
+        totals += losses.sum(axis=1) if weights is None else losses @ weights
     return totals / design.total
 
 

@@ -12,7 +12,7 @@ from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Tree
 from foldwise.core.table import SOURCE, Column
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
-from foldwise.core.tasks.classification import called, labels
+from foldwise.core.tasks.classification import labels, predict_classes
 from foldwise.export.sql import cells, clocks
 from foldwise.export.sql.dialects import Dialect, find_dialect
 from foldwise.export.sql.events import EventStages
@@ -271,7 +271,7 @@ class _Statement:
         `spelt` has the SQL literal of each class. Of two classes, only the second gets a probability.
         """
         leaves = [leaf for leaf, _ in tree.forest.leaf_paths()]
-        predicted_classes = called(tree.values, self.model.cutoff)
+        predicted_classes = predict_classes(tree.values, self.model.cutoff)
         yield case(((str(leaf), spelt[predicted_classes[leaf]]) for leaf in leaves), of="score")
         for shares in tree.values.T[len(spelt) == 2 :]:
             yield self.sql.cast(

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
 from foldwise.core.result import Result
-from foldwise.core.tasks.classification import called, ranked
+from foldwise.core.tasks.classification import predict_classes, ranked
 from foldwise.report.formats import number
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import ACCENT, GUIDE, INNER, MAIN, Canvas, Key, Pen, text_width
@@ -147,7 +147,7 @@ def _weighted_confusion(evidence: Evidence) -> np.ndarray:
     if weight is None:
         return evidence.confusion
     k = probabilities.shape[1]
-    cell_of_row = k * y + called(probabilities, evidence.model.cutoff)
+    cell_of_row = k * y + predict_classes(probabilities, evidence.model.cutoff)
     return np.bincount(cell_of_row, weight, k * k).reshape(k, k)
 
 

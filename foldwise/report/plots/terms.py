@@ -6,7 +6,7 @@ from foldwise.core.evidence.coefficients import Coefficient
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.predictors import Tree
 from foldwise.core.result import Result
-from foldwise.core.tasks.classification import called
+from foldwise.core.tasks.classification import predict_classes
 from foldwise.core.wording import counted
 from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, is_unstable, strongest, term_label, vif_name
 from foldwise.report.formats import number, percent
@@ -184,7 +184,7 @@ def _draw_leaf(canvas: Canvas, evidence: Evidence, x: float, grown: Tree, node: 
     y = canvas.bottom + 7
     start = x + 9
     if grown.has_classes:
-        predicted = int(called(grown.values[[node]], evidence.model.cutoff)[0])
+        predicted = int(predict_classes(grown.values[[node]], evidence.model.cutoff)[0])
         classes = evidence.model.features.classes
         pen = Pen.of_class(classes[predicted], classes)
         length = grown.values[node, predicted]

@@ -10,7 +10,7 @@ from foldwise.core.models.effects import Axis
 from foldwise.core.models.solvers.additive import streamed
 from foldwise.core.models.solvers.additive.likelihood import Cases, InMemory
 from foldwise.core.models.solvers.additive.losses import Huber, loss_for
-from foldwise.core.models.solvers.additive.terms import Block, Part, constant_block
+from foldwise.core.models.solvers.additive.terms import PriorKind, TermBlock, constant_block
 
 ROWS = 30_000
 RARE_ROWS = 8
@@ -22,7 +22,7 @@ def block_on(*axes):
         np.eye(axis.size)[:-1] if len(axes) == 1 else random.normal(size=(3, axis.size)) for axis in axes
     )
     picks = tuple(np.arange(len(basis)) for basis in bases)
-    return Block(axes, bases, picks, (Part.PAIR,), np.ones((1, len(picks[0]))), np.ones(1))
+    return TermBlock(axes, bases, picks, (PriorKind.PAIR,), np.ones((1, len(picks[0]))), np.ones(1))
 
 
 def rows_and_blocks(classes):

@@ -10,7 +10,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.training.fitting import fit_fold
 from foldwise.core.training.plan import make_plan
-from foldwise.core.training.refitting import held_out, offering, recipe
+from foldwise.core.training.refitting import held_out, recipe, with_selectable_features
 from foldwise.core.training.study import Study
 
 STANDARD_ERRORS = 2
@@ -33,7 +33,9 @@ def damage(evidence: Evidence, suspects: np.ndarray) -> Damage:
     model = evidence.model
     sample = evidence.sample
     table = SampleTable.of(evidence, sample.frame)
-    plan = make_plan(table, offering(recipe(model, evidence.experiment), evidence.selectable, table))
+    plan = make_plan(
+        table, with_selectable_features(recipe(model, evidence.experiment), evidence.selectable, table)
+    )
     plan = replace(plan, selectable=evidence.selectable)
     cells = np.where(suspects, UNUSED, plan.folds.cells)
     if set(np.unique(plan.folds.cells)) - set(np.unique(cells)):  # A part of a tiny table would be empty.

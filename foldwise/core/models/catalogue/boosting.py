@@ -20,8 +20,8 @@ from foldwise.core.tasks import REGRESSION
 
 # Boosting stops after PATIENCE rounds without a gain on the validation rows, which are one row in ONE_IN.
 PATIENCE = 20
-ONE_IN = 10
-NEVER = -50.0  # The score of a class that the training rows lack.
+ROWS_PER_VALIDATION_ROW = 10
+ABSENT_CLASS_SCORE = -50.0  # The score of a class that the training rows lack.
 
 
 class BoostingSettings(CurveSettings):
@@ -52,7 +52,8 @@ def _fit(design: Design, settings: BoostingSettings) -> Fit[Boosted]:
     unit = 1.0
     loss = {}
     if isinstance(family, Tweedie):
-        centre, (y, weight) = float(design.best_constant()), family.rates(design.rows)
+        centre = float(design.best_constant())
+        y, weight = family.rates(design.rows)
         y = y * np.exp(-centre)
         loss = {"loss": HalfTweedieLoss(family.power)}
     elif not classes:
@@ -95,7 +96,7 @@ def _fit(design: Design, settings: BoostingSettings) -> Fit[Boosted]:
     intercept = np.zeros(1)
     places = [0]
     if classes > 2:
-        intercept = np.where(np.isin(np.arange(classes), estimator.classes_), 0.0, NEVER)
+        intercept = np.where(np.isin(np.arange(classes), estimator.classes_), 0.0, ABSENT_CLASS_SCORE)
         places = estimator.classes_[-estimator.n_trees_per_iteration_ :].tolist()
     intercept[places] += centre + unit * estimator._baseline_prediction[0]
     rounds = (dict(zip(places, each, strict=True)) for each in estimator._predictors)
@@ -142,7 +143,7 @@ def _validation_mask(strata: np.ndarray, seed: int) -> np.ndarray:
     order = np.random.default_rng(seed).permutation(len(strata))
     order = order[np.argsort(strata[order], kind="stable")]
     aside = np.zeros(len(strata), dtype=bool)
-    aside[order[ONE_IN // 2 :: ONE_IN]] = True
+    aside[order[ROWS_PER_VALIDATION_ROW // 2 :: ROWS_PER_VALIDATION_ROW]] = True
     aside[order[np.unique(strata[order], return_index=True)[1]]] = False
     return aside
 
@@ -152,7 +153,7 @@ def _constant_scores(design: Design) -> np.ndarray:
     constant = design.best_constant()
     if not design.encoding.features.classes:
         return constant[None]
-    scores = np.log(np.maximum(constant, np.exp(NEVER)))
+    scores = np.log(np.maximum(constant, np.exp(ABSENT_CLASS_SCORE)))
     return np.diff(scores) if len(scores) == 2 else scores
 
 

@@ -10,7 +10,7 @@ from foldwise.core.families import Family, Tweedie
 from foldwise.core.families.family import weighted_sum
 from foldwise.core.models.predictors import Linear
 from foldwise.core.models.solvers import glm
-from foldwise.core.models.solvers.likelihood import Block, Likelihood
+from foldwise.core.models.solvers.likelihood import EncodedRows, Likelihood
 from foldwise.core.models.spec import Count, Fit, Inference, LinearSettings, ModelSpec, Penalty, TweediePower
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.steps.step import Basis, LevelRows
@@ -91,7 +91,8 @@ def _with_inference(design: Design, settings: GlmSettings, fit: Fit[Linear]) -> 
     curvature = glm.curvature(likelihood, fit.predictor.weights.T, settings.alpha * design.total)
     if not curvature:
         return fit
-    fit = replace(fit, predictor=(predictor := _predictor(curvature.weights)), leverage_root=curvature.root)
+    predictor = _predictor(curvature.weights)
+    fit = replace(fit, predictor=predictor, leverage_root=curvature.root)
     statistics = _statistics(likelihood, predictor)
     if settings.penalised:
         return replace(
@@ -116,7 +117,7 @@ def _statistics(likelihood: Likelihood, predictor: Linear) -> dict[str, float]:
     family = likelihood.family
     constant = design.best_constant() * design.intercept
 
-    def sums(block: Block) -> tuple:
+    def sums(block: EncodedRows) -> tuple:
         X, y, weight, offset = block
         offset = np.zeros(len(y)) if offset is None else offset
         output = predictor.output(X) + offset

@@ -19,7 +19,7 @@ from foldwise.core.tasks import REGRESSION
 # Relative gradients: descent stops at the first, and counts as converged below the second.
 WHOLE_BATCH_GOALS = 1e-10, 1e-4
 SMALL_BATCH_GOALS = 1e-4, 2e-2
-HOPELESS = 1e12  # Descent gives up when the loss is this many times the first.
+DIVERGENCE_RATIO = 1e12  # Descent gives up when the loss is this many times the first.
 # Without `max_iter`, whole batches get as many passes as read this many cells, within these bounds.
 CELLS_AFFORDED = 10**10
 FEWEST_PASSES = 1_000
@@ -35,7 +35,7 @@ class DescentSettings(PenalisedSettings):
     max_iter: Count | None = None
 
 
-class Problem:
+class DescentObjective:
     """The loss as a function of the weights. The last weight is the intercept, less the mean response."""
 
     def __init__(self, design: Design, alpha: float, whole: bool) -> None:
@@ -56,10 +56,13 @@ class Problem:
             self.y = rows[:, -1]
             ones = np.r_[root, np.zeros(len(rows) - 1)]
         else:
-            self.X, self.y, ones = design.X, design.y - self.level, np.ones(design.n)
+            self.X = design.X
+            self.y = design.y - self.level
+            ones = np.ones(design.n)
             if design.rows.weight is not None:
                 ones = np.sqrt(design.rows.weight / mean_weight)
-                self.X, self.y = self.X * ones[:, None], self.y * ones
+                self.X = self.X * ones[:, None]
+                self.y = self.y * ones
         self.roots = ones
         self.X = np.ascontiguousarray(np.column_stack([self.X, ones * design.intercept]))
         self.shrink = np.r_[np.full(design.p, alpha * design.penalty_scale / design.total), 0]
@@ -86,7 +89,7 @@ def _fit(design: Design, settings: DescentSettings) -> Fit:
     """Return the fit by gradient descent, with its loss curve and any reason why it did not converge."""
     size = design.n if settings.batch_size == "all" else min(settings.batch_size, design.n)
     whole = size == design.n
-    problem = Problem(design, settings.alpha, whole)
+    problem = DescentObjective(design, settings.alpha, whole)
     curvature = problem.largest_eigenvalue() or 1.0
     steepest = curvature if whole else (np.square(problem.X).sum(axis=1).max() + problem.shrink.max()) or 1.0
     ceiling = 2 / steepest
@@ -102,7 +105,7 @@ def _fit(design: Design, settings: DescentSettings) -> Fit:
     gradient_scale = np.sqrt(2 * loss * curvature)
     with np.errstate(over="ignore", invalid="ignore"):
         for t in range(settings.max_iter or (affordable if whole else FEWEST_PASSES)):
-            if np.linalg.norm(gradient) <= goal * gradient_scale or loss > HOPELESS * losses[0]:
+            if np.linalg.norm(gradient) <= goal * gradient_scale or loss > DIVERGENCE_RATIO * losses[0]:
                 break
             rate = first_rate / (1 + t) if settings.learning_rate == "eta0/(1+t)" else rate
             trial = weights - rate * gradient if whole else epoch(weights, rate)
@@ -138,7 +141,9 @@ def _fit(design: Design, settings: DescentSettings) -> Fit:
     return Fit(predictor, problem_text, statistics=statistics, loss_curve=_loss_curve(losses))
 
 
-def _epoch_function(problem: Problem, size: int, design: Design) -> Callable[[np.ndarray, float], np.ndarray]:
+def _epoch_function(
+    problem: DescentObjective, size: int, design: Design
+) -> Callable[[np.ndarray, float], np.ndarray]:
     """Return a function of (weights, rate) that makes one pass over the rows, in a new order each time."""
     random = np.random.default_rng(design.seed)
     X = problem.X
@@ -147,7 +152,8 @@ def _epoch_function(problem: Problem, size: int, design: Design) -> Callable[[np
     def mini_batches(weights: np.ndarray, rate: float) -> np.ndarray:
         order = random.permutation(len(y))
         for start in range(0, len(y), size):
-            batch = X[rows := order[start : start + size]]
+            rows = order[start : start + size]
+            batch = X[rows]
             # A short last batch takes a shorter step, so that every row counts the same.
             weights = weights - rate / size * (
                 batch.T @ (batch @ weights - y[rows]) + len(rows) * problem.shrink * weights

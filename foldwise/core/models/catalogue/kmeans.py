@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from foldwise.core.errors import InputError
 from foldwise.core.models.predictors import Centres
-from foldwise.core.models.spec import Count, Fit, Loss, ModelSpec, Positive, Settings
+from foldwise.core.models.spec import Count, Fit, ModelSpec, Positive, Settings, TuningLoss
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.tasks import CLUSTERING
@@ -76,7 +76,8 @@ def _best_start(
     from sklearn.cluster import KMeans
 
     k = min(settings.n_clusters, len(X))
-    if len(X) > (size := max(most_rows, 100 * k)):
+    size = max(most_rows, 100 * k)
+    if len(X) > size:
         X = X[np.random.default_rng(seed).choice(len(X), size, replace=False)]
     return KMeans(k, n_init=starts, max_iter=settings.max_iter, random_state=seed).fit(X).cluster_centers_
 
@@ -123,7 +124,7 @@ KMEANS = ModelSpec(
     task=CLUSTERING,
     settings=KMeansSettings,
     fit=_fit,
-    loss=Loss("1 - silhouette", _silhouette_loss),
+    loss=TuningLoss("1 - silhouette", _silhouette_loss),
     align=_match_segment_numbers,
     to_compare={"n_clusters": "auto"},
 )

@@ -21,7 +21,7 @@ from foldwise.core.tasks import REGRESSION
 TOLERANCE = 1e-9
 # How far the optimality conditions may be missed, as a share of the largest gradient at zero.
 SLACK = 1e-7
-FELL_SHORT = "Coordinate descent did not reach the optimum. Raise `alpha` or `max_iter`."
+NOT_CONVERGED = "Coordinate descent did not reach the optimum. Raise `alpha` or `max_iter`."
 
 Penalties = float | np.ndarray
 
@@ -36,10 +36,12 @@ class ElasticNetSettings(PenalisedSettings):
     l1_ratio: Annotated[float, Field(ge=0, le=1)] = 0.5
 
 
-Either = LassoSettings | ElasticNetSettings
+SparseSettings = LassoSettings | ElasticNetSettings
 
 
-def _fit(design: Design, candidates: Sequence[Either], _start: Fit[Linear] | None) -> list[Fit[Linear]]:
+def _fit(
+    design: Design, candidates: Sequence[SparseSettings], _start: Fit[Linear] | None
+) -> list[Fit[Linear]]:
     """Return a fit for each candidate. Those that differ only in `alpha` share one regularisation path."""
     moments = design.moments
     fits = dict[int, Fit[Linear]]()
@@ -53,7 +55,7 @@ def _fit(design: Design, candidates: Sequence[Either], _start: Fit[Linear] | Non
     return [fits[i] for i in range(len(candidates))]
 
 
-def _path_of(settings: Either) -> tuple[float, int]:
+def _path_of(settings: SparseSettings) -> tuple[float, int]:
     """Return the settings that candidates must share to lie on one regularisation path."""
     return settings.l1_ratio, settings.max_iter
 
@@ -68,7 +70,8 @@ def _coordinate_descent(moments: Moments, alphas: np.ndarray, l1_ratio: float, m
     if not X.shape[1]:
         return np.zeros((0, len(alphas)))
     # A small penalty is reached soonest from larger ones.
-    largest = np.abs(Xy := X.T @ y).max() / moments.total
+    Xy = X.T @ y
+    largest = np.abs(Xy).max() / moments.total
     warm_up = largest * 0.25 ** np.arange(1, 10)
     steps = np.r_[warm_up[warm_up > alphas[0]], alphas] * moments.total / len(X)
     # Convergence is judged by the optimality conditions. Validation would take longer than the descent.
@@ -108,7 +111,7 @@ def _polished_fits(
         if alone or missed > allowed:
             slopes = _active_set(X, y, slopes, l1, l2, steps=20 * X.shape[1] if alone else 30)
         fell_short = alone and _kkt_violations(X, y, slopes, l1, l2).max(initial=0) > allowed
-        yield Fit(Linear(moments.intercept_for(slopes), slopes), FELL_SHORT if fell_short else None)
+        yield Fit(Linear(moments.intercept_for(slopes), slopes), NOT_CONVERGED if fell_short else None)
 
 
 def _kkt_violations(
@@ -135,7 +138,8 @@ def _active_set(
     step moves towards that solution. It drops a term that reaches zero on the way, or else adds the term
     whose gradient most exceeds `l1`.
     """
-    slopes, signs = slopes.copy(), np.sign(slopes)
+    slopes = slopes.copy()
+    signs = np.sign(slopes)
     for _ in range(steps):
         active = np.flatnonzero(signs)
         if len(active):
@@ -143,7 +147,8 @@ def _active_set(
             move, best_length = _descent_direction(X[:, active], y, active_slopes, l1 * signs[active], l2)
             with np.errstate(divide="ignore", invalid="ignore"):
                 to_zero = np.where(move * signs[active] < 0, -active_slopes / move, np.inf)
-            if not np.isfinite(length := min(to_zero.min(), best_length)):
+            length = min(to_zero.min(), best_length)
+            if not np.isfinite(length):
                 break
             slopes[active] += length * move
             if length < best_length:
@@ -180,7 +185,7 @@ def _descent_direction(
     return right.T @ (right @ negative_gradient / values**2) / units, 1.0
 
 
-def _with_terms_kept(design: Design, settings: Either, fit: Fit[Linear]) -> Fit[Linear]:
+def _with_terms_kept(design: Design, settings: SparseSettings, fit: Fit[Linear]) -> Fit[Linear]:
     """Return the fit with the names of the terms whose slopes are not zero, and with its leverage."""
     kept = np.flatnonzero(fit.predictor.slopes)
     root = leverage_root(design.moments, settings.alpha * design.total * (1 - settings.l1_ratio), kept)

@@ -17,7 +17,7 @@ from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.steps.step import Basis
 from foldwise.core.tasks import CLASSIFICATION
 
-NEVER = 50.0  # The log-odds against a class that the training rows lack.
+ABSENT_CLASS_LOG_ODDS = 50.0  # The log-odds against a class that the training rows lack.
 
 
 class LogisticSettings(LinearSettings):
@@ -81,7 +81,7 @@ def _of_all_classes(weights: np.ndarray, present: np.ndarray, classes: int) -> L
     A class that the training rows lack gets a probability of almost 0.
     """
     by_class = np.zeros((weights.shape[1], classes))
-    by_class[0] = -NEVER
+    by_class[0] = -ABSENT_CLASS_LOG_ODDS
     by_class[:, present] = np.column_stack([np.zeros(len(by_class)), weights.T])
     return Logit(by_class[:, 1:] - by_class[:, :1])
 

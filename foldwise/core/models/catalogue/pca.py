@@ -7,7 +7,7 @@ import numpy as np
 
 from foldwise.core.errors import InputError
 from foldwise.core.models.predictors import Components
-from foldwise.core.models.spec import Count, Fit, Loss, ModelSpec, Settings
+from foldwise.core.models.spec import Count, Fit, ModelSpec, Settings, TuningLoss
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.moments import svd
@@ -79,7 +79,7 @@ PCA = ModelSpec(
     task=DECOMPOSITION,
     settings=PcaSettings,
     fit=_fit,
-    loss=Loss("negative log-likelihood", _negative_log_likelihoods),
+    loss=TuningLoss("negative log-likelihood", _negative_log_likelihoods),
     align=_match_signs,
     to_compare={"n_components": "auto"},
     streams=True,

@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 from foldwise.core.data.features import Features, Rows, spelling
 from foldwise.core.errors import InputError
 from foldwise.core.models.estimators import anatomy
-from foldwise.core.models.estimators.calling import own_calling
+from foldwise.core.models.estimators.decision_rule import decision_rule_of
 from foldwise.core.models.estimators.making import make_repeatable
 from foldwise.core.models.predictors.estimator import (
     Fitted,
@@ -74,12 +74,12 @@ def fit_estimator(estimator: Any, name: str, design: Design, rows: Rows) -> Fit[
             held_out = _stratified_quarter(rows.y, design.seed)
             trial = fitted(cloned(estimator, name), ~held_out) if held_out.any() else None
             predictor = replace(predictor, sharpness=_log_odds_factor(trial, learned, design, rows[held_out]))
-        calling = own_calling(predictor, position_of, design.encoding, rows)
+        rule = decision_rule_of(predictor, position_of, design.encoding, rows)
 
     unconverged = [each for each in caught if issubclass(each.category, ConvergenceWarning)]
     others = [each for each in caught if each not in unconverged and not _is_for_developers(each)]
-    notes = [*_estimator_notes(predictor), *calling.notes, *_warnings_as_notes(name, others)]
-    fit = Fit(predictor, notes=tuple(notes), cutoff=calling.cutoff)
+    notes = [*_estimator_notes(predictor), *rule.notes, *_warnings_as_notes(name, others)]
+    fit = Fit(predictor, notes=tuple(notes), cutoff=rule.cutoff)
     return replace(fit, problem=f"{name} says: {_warning_text(unconverged[0])}") if unconverged else fit
 
 

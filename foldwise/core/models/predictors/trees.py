@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from foldwise.core.models.forest import Forest, Moves
+from foldwise.core.models.forest import Forest, TreeSteps
 from foldwise.core.models.predictors.predictor import Contributions, Predictor, from_scores
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.terms import Term
@@ -109,12 +109,12 @@ class Boosted(Predictor):
         """The sum of the values at the trees' roots, with shape (n_scores,)."""
         return self.values[self.forest.roots].reshape(-1, len(self.intercept)).sum(axis=0)
 
-    def _places(self, moves: Moves, n_rows: int) -> np.ndarray:
+    def _places(self, moves: TreeSteps, n_rows: int) -> np.ndarray:
         """Return where each move counts in a flattened array of shape (n_scores, n_rows)."""
         if len(self.intercept) == 1:
             return moves.row
         return moves.tree % len(self.intercept) * n_rows + moves.row
 
-    def _gains(self, moves: Moves) -> np.ndarray:
+    def _gains(self, moves: TreeSteps) -> np.ndarray:
         """Return how much each move from a node to its child changes the row's score."""
         return self.values[moves.child] - self.values[moves.node]

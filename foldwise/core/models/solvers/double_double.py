@@ -33,7 +33,8 @@ def add(a: Pair, b: Pair) -> Pair:
 
 def multiply(a: Pair, b: Pair) -> Pair:
     high = a[0] * b[0]
-    (a1, a2), (b1, b2) = _halves(a[0]), _halves(b[0])
+    a1, a2 = _halves(a[0])
+    b1, b2 = _halves(b[0])
     return high, (((a1 * b1 - high) + a1 * b2 + a2 * b1) + a2 * b2) + (a[0] * b[1] + a[1] * b[0])
 
 
@@ -51,5 +52,6 @@ def total(a: Pair, axis: int) -> Pair:
     for _ in range(2):
         coarse = (rest + grid) - grid
         sums.append(coarse.sum(axis=axis))
-        rest, grid = rest - coarse, grid * 2.0 ** (rest.shape[axis].bit_length() - 51)
+        rest = rest - coarse
+        grid = grid * 2.0 ** (rest.shape[axis].bit_length() - 51)
     return add(exact_sum(*sums), ((rest + low).sum(axis=axis), 0.0))

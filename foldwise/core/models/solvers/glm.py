@@ -5,20 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.core.models.solvers.likelihood import Likelihood, Point
+from foldwise.core.models.solvers.likelihood import GlmPoint, Likelihood
 from foldwise.core.models.solvers.newton import Newton, Optimum, inverse_root
 from foldwise.core.preprocessing.design import Design
 
 # Newton decrements: for a model that is kept, and for one that only places a point on the tuning curve.
-EXACT = 1e-13
-CLOSE = 1e-5
+FINAL_TOLERANCE = 1e-13
+TUNING_TOLERANCE = 1e-5
 # Beyond this many rows a pass is slow. A fit then starts from that of a sample and stops when CLOSE, a few
 # thousandths of a standard error from the optimum. The model of all rows takes one more step.
 MANY_ROWS = 100_000
 SAMPLED_ROWS = 30_000
 
 
-class Solution(NamedTuple):
+class GlmSolution(NamedTuple):
     """The fit under one penalty. `weights` has shape (n_scores, 1 + n_terms), with the intercept first."""
 
     weights: np.ndarray
@@ -40,7 +40,7 @@ def solve(
     earlier: np.ndarray | None,
     penalties: Sequence[float],
     max_iters: Sequence[int],
-) -> Iterator[Solution]:
+) -> Iterator[GlmSolution]:
     """Yield the optimum under each penalty in turn, each started from the one before.
 
     `constant` holds the weights of the intercept-only model, and `earlier` those of a fit on similar rows.
@@ -66,13 +66,17 @@ def solve(
         point = newton.start(constant)
     for penalty, max_iter in zip(penalties, max_iters, strict=True):
         optimum = newton.minimise(
-            point, penalty, EXACT if one_penalty and not large else CLOSE, max_iter, ahead=large
+            point,
+            penalty,
+            FINAL_TOLERANCE if one_penalty and not large else TUNING_TOLERANCE,
+            max_iter,
+            ahead=large,
         )
         may_diverge = one_penalty and not penalty and not (large and _has_settled(newton, optimum))
         if may_diverge and large and optimum.converged:
-            optimum = newton.minimise(optimum.point, penalty, CLOSE, max_iter)
+            optimum = newton.minimise(optimum.point, penalty, TUNING_TOLERANCE, max_iter)
         point = optimum.point
-        yield Solution(
+        yield GlmSolution(
             optimum.weights, optimum.converged, _separating_terms(newton, point) if may_diverge else []
         )
 
@@ -84,7 +88,7 @@ def _has_settled(newton: Newton, found: Optimum) -> bool:
     return newton.has_hessian and found.converged and step < 0.02
 
 
-def _separating_terms(newton: Newton, point: Point) -> list[int]:
+def _separating_terms(newton: Newton, point: GlmPoint) -> list[int]:
     """Return the indices of up to ten terms that separate the classes, or the zeros from the rest.
 
     At a true optimum a Newton step moves nothing. Under separation the likelihood has gone flat, yet

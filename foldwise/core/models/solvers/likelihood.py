@@ -17,7 +17,7 @@ MOST_BYTES_KEPT = 64 * 2**20
 
 
 @dataclass(frozen=True)
-class Point:
+class GlmPoint:
     """The unpenalised loss and its derivatives at some weights.
 
     `weights` and `gradient` have shape (n_scores, 1 + n_terms), with the intercept first. `hessian` is
@@ -30,7 +30,7 @@ class Point:
     hessian: np.ndarray | None = None
 
 
-class Block(NamedTuple):
+class EncodedRows(NamedTuple):
     """One block of rows, encoded and ready for the loss to be computed."""
 
     X: CompactMatrix
@@ -63,29 +63,29 @@ class Likelihood:
         self.shape = (len(self.present) - 1, design.p + 1)
         self.n = design.n // every
 
-    def _block(self, rows: Rows) -> Block:
+    def _block(self, rows: Rows) -> EncodedRows:
         design = self.design
         y = rows.y
         if len(self.present) < len(design.encoding.features.classes):
             y = np.searchsorted(self.present, y)
-        return Block(design.compact(rows), y, design.row_weights(rows), rows.offset)
+        return EncodedRows(design.compact(rows), y, design.row_weights(rows), rows.offset)
 
     def _rows(self) -> Iterator[Rows]:
         return self.design.blocks(compact=True, every=self.every)
 
     @cached_property
-    def _kept(self) -> list[Block] | None:
+    def _kept(self) -> list[EncodedRows] | None:
         """The encoded blocks, or None if they are too large to keep between passes."""
         fits_in_memory = 8 * self.n * (self.design.compact_width + 2) <= MOST_BYTES_KEPT
         return [self._block(rows) for rows in self._rows()] if fits_in_memory else None
 
-    def over_blocks(self, work: Callable[[Block], tuple]) -> Iterable[tuple]:
+    def over_blocks(self, work: Callable[[EncodedRows], tuple]) -> Iterable[tuple]:
         """Return the result of `work` for each block of rows."""
         if self._kept is None:
             return in_parallel(lambda rows: work(self._block(rows)), self._rows())
         return map(work, self._kept)
 
-    def at(self, weights: np.ndarray, *, with_hessian: bool = False, expected: bool = False) -> Point:
+    def at(self, weights: np.ndarray, *, with_hessian: bool = False, expected: bool = False) -> GlmPoint:
         """Return the loss and its derivatives at `weights`, which has shape (n_scores, 1 + n_terms).
 
         With `expected`, the Hessian is replaced by Fisher's information, which differs for some families.
@@ -94,7 +94,7 @@ class Likelihood:
         pairs = list(combinations_with_replacement(range(n_scores), 2)) if with_hessian else []
 
         @np.errstate(over="ignore", invalid="ignore")  # A step may be too long, and is then cut back.
-        def sums(block: Block) -> tuple:
+        def sums(block: EncodedRows) -> tuple:
             X, y, weight, offset = block
             scores = _scores(X, weights)
             derivatives = self.family.derivatives(
@@ -122,7 +122,7 @@ class Likelihood:
                 products += block_products.reshape(products.shape)
         if not self.intercept:
             gradient[:, 0] = products[:, 0] = products[:, :, 0] = 0
-        point = Point(weights, float(loss), gradient)
+        point = GlmPoint(weights, float(loss), gradient)
         if not with_hessian:
             return point
         hessian = np.empty((n_scores, size, n_scores, size))

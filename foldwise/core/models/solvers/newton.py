@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from foldwise.core.models.solvers.likelihood import Likelihood, Point
+from foldwise.core.models.solvers.likelihood import GlmPoint, Likelihood
 
 MOST_WEIGHTS_FOR_NEWTON = 1_500
 # A Hessian is kept while each step cuts the Newton decrement to this share of the last.
@@ -17,7 +17,7 @@ class Optimum(NamedTuple):
     """Where a minimisation ended, and whether it converged."""
 
     weights: np.ndarray
-    point: Point  # The last that was visited: one step short of the weights.
+    point: GlmPoint  # The last that was visited: one step short of the weights.
     converged: bool
 
 
@@ -33,13 +33,13 @@ class Newton:
         self.hessian: np.ndarray | None = None
         self.has_hessian = n_scores * size <= MOST_WEIGHTS_FOR_NEWTON
 
-    def start(self, weights: np.ndarray) -> Point:
+    def start(self, weights: np.ndarray) -> GlmPoint:
         """Return the point at these weights, and keep its Hessian for the steps that follow."""
         point = self.likelihood.at(weights, with_hessian=self.has_hessian)
         self.hessian = point.hessian
         return point
 
-    def start_after(self, weights: np.ndarray, hessian: np.ndarray, penalty: float) -> Point:
+    def start_after(self, weights: np.ndarray, hessian: np.ndarray, penalty: float) -> GlmPoint:
         """Return a starting point one step on from `weights`, if that step lowers the objective.
 
         The step uses a sample's `hessian`, so that the full Hessian is first computed near the optimum.
@@ -51,7 +51,7 @@ class Newton:
         moved = self.start(weights - _linear_solver(hessian)(gradient).reshape(weights.shape))
         return moved if self.objective(moved, penalty)[0] < value else self.start(weights)
 
-    def objective(self, point: Point, penalty: float) -> tuple[float, np.ndarray]:
+    def objective(self, point: GlmPoint, penalty: float) -> tuple[float, np.ndarray]:
         """Return the penalised loss and its flattened gradient."""
         penalty_gradient = self._coupling @ point.weights * self._penalised * penalty
         return point.loss + float((penalty_gradient * point.weights).sum()) / 2, (
@@ -62,7 +62,7 @@ class Newton:
         return np.kron(self._coupling, np.diag(self._penalised * penalty))
 
     def minimise(
-        self, point: Point, penalty: float, tolerance: float, max_iter: int, *, ahead: bool = False
+        self, point: GlmPoint, penalty: float, tolerance: float, max_iter: int, *, ahead: bool = False
     ) -> Optimum:
         """Return the optimum under this penalty, by Newton steps from `point` with a backtracking search.
 
@@ -103,7 +103,7 @@ class Newton:
                 self.hessian = None
         return Optimum(point.weights, point, False)
 
-    def _quasi_newton(self, point: Point, penalty: float, max_iter: int) -> Optimum:
+    def _quasi_newton(self, point: GlmPoint, penalty: float, max_iter: int) -> Optimum:
         """Return the optimum by L-BFGS, for a model that has too many weights for a Hessian."""
         from scipy.optimize import minimize
 

@@ -59,7 +59,8 @@ class ExactTerms:
         low = np.zeros_like(high)
         count = len(self.unit)
         numbers = double_double.exact_sum(self.encoding.filled(rows), -self.centre)
-        high[:, 1 : 1 + count], low[:, 1 : 1 + count] = numbers[0] / self.unit, numbers[1] / self.unit
+        high[:, 1 : 1 + count] = numbers[0] / self.unit
+        low[:, 1 : 1 + count] = numbers[1] / self.unit
         position = {power: j for j, power in enumerate(self.encoding.powers, 1)}
         for power in self.encoding.powers[count:]:
             j = position[power]
@@ -137,7 +138,8 @@ def _gradient(design: Design, terms: ExactTerms, weights: double_double.Pair) ->
     squared_error = 0.0
     step = max(CELLS_PER_STEP // (design.p + 1), 64)
     for rows, X in design.batches():
-        (high, low), y = terms.of(rows, X), design.family.response(rows.y)
+        high, low = terms.of(rows, X)
+        y = design.family.response(rows.y)
         for part in (slice(start, start + step) for start in range(0, len(y), step)):
             matrix = high[part], low[part]
             residual = double_double.add(

@@ -2,6 +2,6 @@
 
 from foldwise.core.models.solvers.additive.fitting import fit_additive
 from foldwise.core.models.solvers.additive.likelihood import Cases
-from foldwise.core.models.solvers.additive.problem import Problem, Solution
+from foldwise.core.models.solvers.additive.problem import AdditiveProblem, AdditiveSolution
 
-__all__ = ["Cases", "Problem", "Solution", "fit_additive"]
+__all__ = ["AdditiveProblem", "AdditiveSolution", "Cases", "fit_additive"]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from foldwise.core.models.effects import Axis
-from foldwise.core.models.solvers.additive.dense_fit import LATER_UPDATES, ROUGHLY, Fit
+from foldwise.core.models.solvers.additive.dense_fit import COARSE_TOLERANCE, LATER_UPDATES, AdditiveFit
 from foldwise.core.models.solvers.additive.likelihood import Cases, Quadratic
 from foldwise.core.models.solvers.additive.losses import Huber
 from foldwise.core.models.solvers.additive.sparse_fit import SparseFit, without_terms
@@ -18,7 +18,7 @@ from foldwise.core.models.solvers.additive.streamed import NodeTerms, Streamed, 
 MOST_ROWS_OF_SPARSE_BLOCKS = 2_000_000  # Their terms are held in memory.
 
 
-def extend_to_all_rows(fit: Fit) -> Streamed:
+def extend_to_all_rows(fit: AdditiveFit) -> Streamed:
     """Update the fit and its prior in place from all the rows, and return their streamed likelihood."""
     fit.prune()
     rows_per_sampled_row = fit.problem.rows / fit.rows
@@ -47,11 +47,11 @@ def extend_to_all_rows(fit: Fit) -> Streamed:
     for updates in (1, LATER_UPDATES):
         start = fit.point
         fit.learn(updates, Quadratic(start, hessians))
-        fit.point, _ = fit.posterior.descend(streamed, start, steps=1, gain=ROUGHLY)
+        fit.point, _ = fit.posterior.descend(streamed, start, steps=1, gain=COARSE_TOLERANCE)
     return streamed
 
 
-def _learn_sparse_on_all_rows(fit: Fit) -> None:
+def _learn_sparse_on_all_rows(fit: AdditiveFit) -> None:
     """Fit the sparse blocks again, as the sample has too few rows of each level and word.
 
     The dense terms stay as the sample gave them.

@@ -8,7 +8,7 @@ import numpy as np
 from foldwise.core.models.solvers.additive.columns import SolverColumns
 from foldwise.core.models.solvers.additive.description import word_terms
 from foldwise.core.models.solvers.additive.likelihood import Cases
-from foldwise.core.models.solvers.additive.losses import Huber, Loss, loss_for
+from foldwise.core.models.solvers.additive.losses import AdditiveLoss, Huber, loss_for
 from foldwise.core.models.solvers.additive.sparse_blocks import Words, likeliest_variance, matrix_of
 from foldwise.core.models.solvers.additive.sparse_fit import SparseFit, SparseTerms, without_terms
 from foldwise.core.models.solvers.additive.stacked import StackedMatrix
@@ -47,7 +47,7 @@ def column_scores(design: Design) -> Iterator[tuple[Term, np.ndarray]]:
         yield from zip(_score_terms(name, terms, columns), held_out, strict=True)
 
 
-def _with_constant_offset(cases: Cases, loss: Loss) -> Cases:
+def _with_constant_offset(cases: Cases, loss: AdditiveLoss) -> Cases:
     """Return the rows with the best constant added to their offsets, and weights scaled to a mean of 1.
 
     A least-squares target is scaled to a standard deviation of 1, as the priors expect.
@@ -58,7 +58,9 @@ def _with_constant_offset(cases: Cases, loss: Loss) -> Cases:
     return replace(cases, y=y, weight=weight, offset=offset)
 
 
-def _cross_fitted(terms: SparseTerms, cases: Cases, loss: Loss, seed: int) -> tuple[SparseTerms, np.ndarray]:
+def _cross_fitted(
+    terms: SparseTerms, cases: Cases, loss: AdditiveLoss, seed: int
+) -> tuple[SparseTerms, np.ndarray]:
     """Return the terms fitted on all rows, and each row's out-of-fold scores: (n_scores, n_rows)."""
     matrix = terms.matrix(cases)
     targets = without_terms(cases)

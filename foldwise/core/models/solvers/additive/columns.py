@@ -11,7 +11,7 @@ from foldwise.core.data.words import FEWEST_ROWS, is_pair
 from foldwise.core.models.effects import Axis, Shape, coordinates
 from foldwise.core.models.solvers.additive.likelihood import Cases
 from foldwise.core.models.solvers.additive.monotone import Directions
-from foldwise.core.models.solvers.additive.problem import Problem
+from foldwise.core.models.solvers.additive.problem import AdditiveProblem
 from foldwise.core.models.solvers.additive.sparse_blocks import Grid, SparseBlock, Words
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.expressions import PERIODS, Cells, IsBlank, Lookup, Sum
@@ -19,7 +19,7 @@ from foldwise.core.preprocessing.steps.dates import SHORTEST_TREND, Dates
 from foldwise.core.preprocessing.terms import Term, values_of
 
 
-class Code(NamedTuple):
+class ManyLevelCategory(NamedTuple):
     """A category with too many levels for a dense term each."""
 
     term: Term  # A level's position among all those that the training rows hold.
@@ -63,8 +63,8 @@ class SolverColumns:
             return None
         return Term(f"{term.name}[blank]", "blank", term.step, Sum(tuple(map(IsBlank, term.columns))))
 
-    def _codes(self, categories: list[Term], first_column: int) -> Iterator[Code]:
-        """Yield a Code for each category with over MOST_LEVELS levels, numbered from `first_column`."""
+    def _codes(self, categories: list[Term], first_column: int) -> Iterator[ManyLevelCategory]:
+        """Yield each category with over MOST_LEVELS levels, numbered from `first_column`."""
         features = self._features
         many = [j for j, rows in enumerate(self.design.level_counts) if np.count_nonzero(rows) > MOST_LEVELS]
         for column, j in enumerate(many, first_column):
@@ -76,7 +76,7 @@ class SolverColumns:
             levels = tuple(np.array(features.levels[name], dtype=object)[seen])
             positions = Lookup(name, levels, tuple(np.arange(len(seen), dtype=float).tolist()), default=-1.0)
             term = Term(f"{coarse.name}[every level]", "category", coarse.step, positions)
-            yield Code(
+            yield ManyLevelCategory(
                 term, levels, column, j, coarse.expression.table(features)[seen].astype(np.intp), counts[seen]
             )
 
@@ -104,12 +104,12 @@ class SolverColumns:
             blocks = (rows[np.flatnonzero(generator.random(len(rows)) < share)] for rows in blocks)
         return self.cases(Rows.join(list(blocks)))
 
-    def problem(self, shape: Shape, pairs: int, monotone: Directions) -> Problem:
-        """Return the Problem of fitting this design with at most `pairs` pairs of columns."""
+    def problem(self, shape: Shape, pairs: int, monotone: Directions) -> AdditiveProblem:
+        """Return the AdditiveProblem of fitting this design with at most `pairs` pairs of columns."""
         features = self._features
         positions = features.number_positions
         flagged = self.design.encoding.blank_flags.keys()
-        return Problem(
+        return AdditiveProblem(
             read=lambda: map(self.cases, self.design.blocks(compact=True)),
             sample=self._sample,
             rows=self.design.n,

@@ -9,10 +9,10 @@ from foldwise.core.models.effects import Axis, Position
 from foldwise.core.models.solvers.additive.likelihood import Cases, InMemory, Quadratic
 from foldwise.core.models.solvers.additive.losses import Huber, loss_for
 from foldwise.core.models.solvers.additive.margins import few_rows, find_margins
-from foldwise.core.models.solvers.additive.monotone import is_held
-from foldwise.core.models.solvers.additive.pairs import Screen
+from foldwise.core.models.solvers.additive.monotone import is_monotone
+from foldwise.core.models.solvers.additive.pairs import PairScreen
 from foldwise.core.models.solvers.additive.posterior import Posterior, Prior
-from foldwise.core.models.solvers.additive.problem import Problem
+from foldwise.core.models.solvers.additive.problem import AdditiveProblem
 from foldwise.core.models.solvers.additive.repeated_rows import DesignEffects
 from foldwise.core.models.solvers.additive.sparse_fit import SparseTerms
 from foldwise.core.models.solvers.additive.terms import constant_block, main_block
@@ -21,9 +21,11 @@ LATER_UPDATES = 3  # The number of updates of a prior that has almost converged.
 ROUNDS_OF_PAIRS = 2
 STEPS_AN_UPDATE = 4
 LEAST_DOF = 0.1  # A term with fewer degrees of freedom than about this is pruned.
-REACH, LEAST_REACH = 0.6, 3.0  # The factor and the floor of the Huber limit, in standard deviations.
-APART = 2.0  # An error this many times the largest of the rest is no part of their tail.
-ROUGHLY = 0.5  # The log-likelihood that may be left to gain while the prior still moves.
+# The factor and the floor of the Huber limit, in standard deviations.
+HUBER_FACTOR = 0.6
+LEAST_HUBER_LIMIT = 3.0
+OUTLIER_RATIO = 2.0  # An error this many times the largest of the rest is no part of their tail.
+COARSE_TOLERANCE = 0.5  # The log-likelihood that may be left to gain while the prior still moves.
 
 
 def _locate(cases: Cases, known: dict[Axis, Position], axis: Axis) -> Position:
@@ -33,10 +35,10 @@ def _locate(cases: Cases, known: dict[Axis, Position], axis: Axis) -> Position:
     return known[axis]
 
 
-class Fit:
+class AdditiveFit:
     """The state of an additive fit on rows that are in memory. The rows' offsets hold the sparse blocks."""
 
-    def __init__(self, problem: Problem, raw: Cases) -> None:
+    def __init__(self, problem: AdditiveProblem, raw: Cases) -> None:
         self.problem = problem
         self.loss = loss_for(problem.family)
         # Priors are stated on the link's scale, which for least squares is the target's own deviation.
@@ -104,7 +106,7 @@ class Fit:
             self.posterior: Posterior = Posterior(
                 self.prior, likelihood.products(self.point), self._dispersion()
             )
-            self.point, _ = self.posterior.descend(likelihood, self.point, STEPS_AN_UPDATE, ROUGHLY)
+            self.point, _ = self.posterior.descend(likelihood, self.point, STEPS_AN_UPDATE, COARSE_TOLERANCE)
             self.dof = float(self.posterior.dof.sum())
 
     def errors(self) -> np.ndarray:
@@ -127,11 +129,11 @@ class Fit:
         squares = np.square(np.minimum(abs_errors, largest_of_the_rest))
         variance = np.average(squares, weights=self.cases.weight) / self._free_share()
         rows = self.problem.rows
-        deviations = max(LEAST_REACH, REACH * np.sqrt(rows / (self.dof + np.log(rows + 1))))
+        deviations = max(LEAST_HUBER_LIMIT, HUBER_FACTOR * np.sqrt(rows / (self.dof + np.log(rows + 1))))
         old_limit = self.loss.limit
         self.loss.limit = deviations * np.sqrt(variance)
 
-        fades_from = max(self.loss.limit, APART * largest_of_the_rest)
+        fades_from = max(self.loss.limit, OUTLIER_RATIO * largest_of_the_rest)
         shares = np.square(
             np.divide(fades_from, abs_errors, out=np.ones_like(abs_errors), where=abs_errors > fades_from)
         )
@@ -148,7 +150,7 @@ class Fit:
             > LEAST_DOF * posterior.penalties
         )
         for block, own in self.prior.spans:
-            held = any(is_held(axis, self.problem.monotone) for axis in block.axes)
+            held = any(is_monotone(axis, self.problem.monotone) for axis in block.axes)
             kept[own] |= held or (len(block.axes) == 1 and block.axes[0].shape == "levels")
             kept[own.start] = True
         self.prior = Prior(
@@ -176,7 +178,9 @@ class Fit:
         mains = [
             (b.axes[0], table) for b, table in zip(self.prior.blocks, self.tables(), strict=True) if b.axes
         ]
-        screen = Screen([self.margins[axis] for axis, _ in mains], [table for _, table in mains], self.locate)
+        screen = PairScreen(
+            [self.margins[axis] for axis, _ in mains], [table for _, table in mains], self.locate
+        )
         pairs_left = self.problem.pairs
         for rounds_left in range(ROUNDS_OF_PAIRS, 0, -1):
             blocks = screen.choose(*self.by_row(), -(-pairs_left // rounds_left))

@@ -10,14 +10,14 @@ import numpy as np
 from foldwise.core.models.effects import Axis, Effect, TermAxis, WordEffect, interpolate
 from foldwise.core.models.predictors import Additive
 from foldwise.core.models.solvers.additive.columns import SolverColumns
-from foldwise.core.models.solvers.additive.problem import Solution
-from foldwise.core.models.solvers.additive.tables import Table, added_up
+from foldwise.core.models.solvers.additive.problem import AdditiveSolution
+from foldwise.core.models.solvers.additive.tables import EffectTable, added_up
 from foldwise.core.preprocessing.expressions import IsBlank, WordSum
 from foldwise.core.preprocessing.steps.blank_flags import BlankFlags
 from foldwise.core.preprocessing.terms import Term
 
 
-def describe(solution: Solution, columns: SolverColumns) -> Additive:
+def describe(solution: AdditiveSolution, columns: SolverColumns) -> Additive:
     """Return the solution as a predictor, with each effect centred and its mean moved to the intercept."""
     encoding = columns.design.encoding
     sample = solution.sample
@@ -78,7 +78,7 @@ def _mean_and_spread(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarra
     return mean, float(np.sqrt(variances.mean()))
 
 
-def _blank_flags(solution: Solution, columns: SolverColumns) -> list[Term | None]:
+def _blank_flags(solution: AdditiveSolution, columns: SolverColumns) -> list[Term | None]:
     """Return for each number the flag that sends a blank to its last node, or None to score it as the mean.
 
     A code such as 999 can pull the mean far from every amount. A blank is then scored as the average row.
@@ -103,7 +103,7 @@ def _term_axis(axis: Axis, columns: SolverColumns, blanks: Sequence[Term | None]
     return TermAxis(columns.numbers[axis.column], axis.shape, axis.knots, blanks[axis.column])
 
 
-def _with_whole_codes(separate: Sequence[Table], columns: SolverColumns) -> list[Table]:
+def _with_whole_codes(separate: Sequence[EffectTable], columns: SolverColumns) -> list[EffectTable]:
     """Return the tables, with that of each code's commonest levels added into that of all its levels."""
     tables = {table.columns: table for table in separate}
     for code in columns.codes:
@@ -117,7 +117,7 @@ def _with_whole_codes(separate: Sequence[Table], columns: SolverColumns) -> list
     return list(tables.values())
 
 
-def _word_effects(solution: Solution, columns: SolverColumns) -> Iterator[WordEffect]:
+def _word_effects(solution: AdditiveSolution, columns: SolverColumns) -> Iterator[WordEffect]:
     """Yield the effect of each text column, centred on the sample's rows."""
     features = columns.design.encoding.features
     for column, span in features.word_spans.items():

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from foldwise.core.models.effects import Axis, Position
-from foldwise.core.models.solvers.additive.terms import Block
+from foldwise.core.models.solvers.additive.terms import TermBlock
 
 Locate = Callable[[Axis], Position]
 
@@ -18,7 +18,8 @@ def term_values(basis: np.ndarray, position: Position) -> np.ndarray:
         return basis.take(node, axis=1)
     hats = np.zeros((basis.shape[1] + 1, len(node)))
     each = np.arange(len(node))
-    hats[node, each], hats[node + 1, each] = 1 - fraction, fraction
+    hats[node, each] = 1 - fraction
+    hats[node + 1, each] = fraction
     return basis @ hats[:-1]
 
 
@@ -29,7 +30,7 @@ class Terms:
     in `dense`, with shape (n_dense_terms, n_rows).
     """
 
-    def __init__(self, blocks: Sequence[Block], locate: Locate, rows: int) -> None:
+    def __init__(self, blocks: Sequence[TermBlock], locate: Locate, rows: int) -> None:
         flagged = [block for block in blocks if block.is_sparse]
         starts = np.cumsum([0, *map(len, flagged)])
         self.first_dense = int(starts[-1])
@@ -45,7 +46,7 @@ class Terms:
         self.dense = np.empty((0, rows))
         self.extend(blocks[len(flagged) :], locate)
 
-    def extend(self, blocks: Sequence[Block], locate: Locate) -> None:
+    def extend(self, blocks: Sequence[TermBlock], locate: Locate) -> None:
         """Append the terms of these blocks to the dense terms."""
         start = len(self.dense)
         dense = np.empty((start + sum(map(len, blocks)), self.dense.shape[1]))

@@ -7,11 +7,11 @@ import numpy as np
 
 from foldwise.core.models.effects import interpolate
 from foldwise.core.models.solvers.additive.all_rows import extend_to_all_rows
-from foldwise.core.models.solvers.additive.dense_fit import Fit
+from foldwise.core.models.solvers.additive.dense_fit import AdditiveFit
 from foldwise.core.models.solvers.additive.likelihood import Likelihood
 from foldwise.core.models.solvers.additive.losses import Huber
 from foldwise.core.models.solvers.additive.monotone import constrain, straighten
-from foldwise.core.models.solvers.additive.problem import Problem, Solution
+from foldwise.core.models.solvers.additive.problem import AdditiveProblem, AdditiveSolution
 from foldwise.core.models.solvers.additive.sparse_stages import (
     add_finer_grids,
     add_sparse_blocks,
@@ -19,22 +19,22 @@ from foldwise.core.models.solvers.additive.sparse_stages import (
     sparse_tables,
     word_weights,
 )
-from foldwise.core.models.solvers.additive.tables import Table, by_columns
+from foldwise.core.models.solvers.additive.tables import EffectTable, by_columns
 from foldwise.core.models.solvers.additive.tails import limit_thin_tails
-from foldwise.core.models.solvers.additive.terms import Block
+from foldwise.core.models.solvers.additive.terms import TermBlock
 from foldwise.core.models.solvers.additive.trends import validated_slope
 
 MOST_ROWS_IN_MEMORY = 50_000  # Of a longer table, a sample of this size chooses the knots and the pairs.
 FIRST_UPDATES = 6
 MOST_STEPS = 200
 # The log-likelihood that may be left to gain at the end: in all, and per row of a table that streams.
-CLOSE = 1e-2
-CLOSE_PER_ROW = 1e-5
+TOLERANCE = 1e-2
+TOLERANCE_PER_ROW = 1e-5
 
 
-def fit_additive(problem: Problem) -> Solution:
+def fit_additive(problem: AdditiveProblem) -> AdditiveSolution:
     """Return the additive model that fits the problem, built up in stages on a sample of its rows."""
-    fit = Fit(problem, problem.sample(MOST_ROWS_IN_MEMORY / problem.rows))
+    fit = AdditiveFit(problem, problem.sample(MOST_ROWS_IN_MEMORY / problem.rows))
     fit.learn(FIRST_UPDATES)
     add_sparse_blocks(fit)
     fit.add_pairs()
@@ -46,14 +46,14 @@ def fit_additive(problem: Problem) -> Solution:
     return replace(_finish(fit, trends), error_draws=draws)
 
 
-def _finish(fit: Fit, trends: Mapping[int, np.ndarray]) -> Solution:
+def _finish(fit: AdditiveFit, trends: Mapping[int, np.ndarray]) -> AdditiveSolution:
     """Fit to convergence on all rows, apply the constraints, and return the tables in the target's units."""
     likelihood: Likelihood = fit.memory
     streams = fit.problem.rows > MOST_ROWS_IN_MEMORY
-    gain = CLOSE
+    gain = TOLERANCE
     if streams:
         likelihood = extend_to_all_rows(fit)
-        gain = CLOSE_PER_ROW * fit.problem.rows
+        gain = TOLERANCE_PER_ROW * fit.problem.rows
     fit.point, converged = fit.posterior.descend(likelihood, fit.point, MOST_STEPS, gain)
     if fit.problem.monotone:
         fit.point = constrain(
@@ -68,7 +68,7 @@ def _finish(fit: Fit, trends: Mapping[int, np.ndarray]) -> Solution:
         intercept += np.average(fit.errors(), weights=fit.cases.weight)
     spans = zip(fit.prior.blocks, fit.prior.slices, tables, strict=True)
     dense = [_dense_table(fit, block, own, table) for block, own, table in spans if block.axes]
-    return Solution(
+    return AdditiveSolution(
         fit.centre + fit.unit * intercept,
         by_columns([*dense, *sparse_tables(fit)], fit.problem.places),
         word_weights(fit),
@@ -79,7 +79,7 @@ def _finish(fit: Fit, trends: Mapping[int, np.ndarray]) -> Solution:
     )
 
 
-def _trends(fit: Fit) -> dict[int, np.ndarray]:
+def _trends(fit: AdditiveFit) -> dict[int, np.ndarray]:
     """Return each score's slope, by column, for the curves along time whose trend later rows confirm."""
     trends = {}
     gradient, curvature = fit.by_row()
@@ -100,14 +100,14 @@ def _trends(fit: Fit) -> dict[int, np.ndarray]:
     return trends
 
 
-def _dense_table(fit: Fit, block: Block, own: slice, values: np.ndarray) -> Table:
+def _dense_table(fit: AdditiveFit, block: TermBlock, own: slice, values: np.ndarray) -> EffectTable:
     """Return the block's table in the target's units, with standard errors if it is of one column."""
     if len(block.axes) == 2:
-        return Table(block.axes, fit.unit * values)
+        return EffectTable(block.axes, fit.unit * values)
     margin = fit.margins[block.axes[0]]
     terms = block.factors[0] - (block.factors[0] @ margin.shares)[:, None]
     errors = np.array(
         [np.linalg.norm(root[own.start :, own] @ terms, axis=0) for root in fit.posterior.roots]
     )
     dispersion = fit.posterior.dispersion * fit.design_effects.of(block.axes[0]) / fit.design_effects.mean
-    return Table(block.axes, fit.unit * values, fit.unit * np.sqrt(dispersion) * errors)
+    return EffectTable(block.axes, fit.unit * values, fit.unit * np.sqrt(dispersion) * errors)

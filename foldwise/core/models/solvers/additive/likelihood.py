@@ -11,8 +11,8 @@ from scipy import sparse
 from foldwise.core.data.features import RowArrays
 from foldwise.core.models.effects import Axis, Position
 from foldwise.core.models.solvers.additive.design import Locate, Terms
-from foldwise.core.models.solvers.additive.losses import Loss
-from foldwise.core.models.solvers.additive.terms import Block
+from foldwise.core.models.solvers.additive.losses import AdditiveLoss
+from foldwise.core.models.solvers.additive.terms import TermBlock
 
 ROWS_PER_BATCH = 2_000  # About what keeps a batch's terms in the processor's cache.
 # Rows that weigh less than this share of the mean are left out of cross-products, which only steer steps.
@@ -58,7 +58,7 @@ class Point:
 
     # A step that overflows gets a loss that is not finite, and is halved.
     @np.errstate(over="ignore", invalid="ignore")
-    def add(self, terms: Products, cases: Cases, loss: Loss) -> tuple[np.ndarray, np.ndarray]:
+    def add(self, terms: Products, cases: Cases, loss: AdditiveLoss) -> tuple[np.ndarray, np.ndarray]:
         """Add these rows to the sums. Return each one's gradient and curvature: (n_scores, n_rows)."""
         losses, gradient, curvature = loss.derivatives(
             cases.y, terms.scores(self.coefficients) + cases.offset.T
@@ -92,7 +92,7 @@ class InMemory:
     Its Hessian is computed again only when the rows' curvatures have changed enough.
     """
 
-    def __init__(self, cases: Cases, loss: Loss, blocks: Sequence[Block], locate: Locate) -> None:
+    def __init__(self, cases: Cases, loss: AdditiveLoss, blocks: Sequence[TermBlock], locate: Locate) -> None:
         self.cases = cases
         self.loss = loss
         self.locate = locate
@@ -106,7 +106,7 @@ class InMemory:
         node, fraction = self.locate(axis)
         return Position(node[part], None if fraction is None else fraction[part])
 
-    def extend(self, blocks: Sequence[Block]) -> None:
+    def extend(self, blocks: Sequence[TermBlock]) -> None:
         """Append the terms of these blocks."""
         for terms, part in zip(self.terms, self.parts, strict=True):
             terms.extend(blocks, partial(self._within, part))

@@ -11,7 +11,7 @@ from foldwise.core.families.family import Targets
 Derivatives = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-class Loss(Protocol):
+class AdditiveLoss(Protocol):
     """What the additive solver needs of a loss.
 
     `has_dispersion` says whether the dispersion is estimated from the rows. `scores` is the number of scores
@@ -31,7 +31,7 @@ class Loss(Protocol):
         """Return the losses, of shape (n_rows,), and gradients and expected curvatures like `scores`."""
 
 
-def loss_for(family: Family) -> Loss:
+def loss_for(family: Family) -> AdditiveLoss:
     if isinstance(family, Gaussian):
         return Huber()
     return (

@@ -148,7 +148,7 @@ def _curve(ordered: np.ndarray, column: int, knots: int, shape: Shape) -> tuple[
     scale = (
         2 * _to_unit_range(ranks) + _to_unit_range(distinct) + _to_unit_range(np.arange(len(distinct)))
     ) / 4
-    chosen = evenly(scale, knots, shape)
+    chosen = evenly_spaced_indices(scale, knots, shape)
     low, high = (int(shape == "lines" and body[end] != ordered[end]) for end in (0, -1))
     axis = Axis(column, shape, np.concatenate([ordered[:low], distinct[chosen], ordered[::-1][:high]]))
     return axis, distinct[chosen], np.concatenate([[0] * low, _to_unit_range(scale[chosen]), [1] * high])
@@ -192,7 +192,7 @@ def _without_tails(ordered: np.ndarray, rows: int, shortest: float) -> tuple[flo
     return low if low - least > reach else least, high if most - high > reach else most
 
 
-def evenly(scale: np.ndarray, count: int, shape: str) -> np.ndarray:
+def evenly_spaced_indices(scale: np.ndarray, count: int, shape: str) -> np.ndarray:
     """Return the indices of the points of `scale` that are nearest to `count` evenly spaced marks.
 
     `scale` ascends from 0 to 1. For steps there is no mark at 1, since no step starts at the very end.

@@ -12,7 +12,7 @@ from foldwise.core.models.effects import Axis, interpolate
 from foldwise.core.models.solvers.additive.likelihood import Likelihood, Point
 from foldwise.core.models.solvers.additive.margins import Margin
 from foldwise.core.models.solvers.additive.posterior import Posterior, Prior
-from foldwise.core.models.solvers.additive.terms import Block
+from foldwise.core.models.solvers.additive.terms import TermBlock
 
 Directions = Mapping[int, int]  # By position among the numbers: 1 to rise, -1 to fall.
 Margins = Mapping[Axis, Margin]
@@ -20,20 +20,20 @@ MOST_ROUNDS_OF_CUTS = 40
 SLACK = 1e-9  # On the scale of the link. `straighten` takes up what is left.
 
 
-def is_held(axis: Axis, directions: Directions) -> bool:
+def is_monotone(axis: Axis, directions: Directions) -> bool:
     """Return whether the axis runs along a column that is constrained to be monotone."""
     return axis.shape != "levels" and axis.column in directions
 
 
 def _monotone_blocks(
-    blocks: Sequence[Block], directions: Directions
+    blocks: Sequence[TermBlock], directions: Directions
 ) -> Iterator[tuple[int, list[tuple[int, int]]]]:
     """Yield the index of each monotone column's block, with its pairs as (block index, axis index)."""
     for own, block in enumerate(blocks):
-        if len(block.axes) == 1 and is_held(block.axes[0], directions):
+        if len(block.axes) == 1 and is_monotone(block.axes[0], directions):
             column = {block.axes[0].column: 0}
             sides = ((j, side, axis) for j, b in enumerate(blocks) for side, axis in enumerate(b.axes))
-            yield own, [(j, side) for j, side, axis in sides if j != own and is_held(axis, column)]
+            yield own, [(j, side) for j, side, axis in sides if j != own and is_monotone(axis, column)]
 
 
 def _rises(values: np.ndarray, axis: Axis, along: Margin, directions: Directions) -> np.ndarray:
@@ -120,7 +120,7 @@ def constrain(
 
 
 def straighten(
-    blocks: Sequence[Block], tables: Sequence[np.ndarray], margins: Margins, directions: Directions
+    blocks: Sequence[TermBlock], tables: Sequence[np.ndarray], margins: Margins, directions: Directions
 ) -> None:
     """Steepen each monotone curve, in place, to remove violations within the solver's tolerance."""
     for own, pairs in _monotone_blocks(blocks, directions):

@@ -7,16 +7,16 @@ import numpy as np
 
 from foldwise.core.models.effects import Axis, interpolate
 from foldwise.core.models.solvers.additive.design import Locate, term_values
-from foldwise.core.models.solvers.additive.margins import Margin, evenly
-from foldwise.core.models.solvers.additive.terms import Block, Part, centred, waves
+from foldwise.core.models.solvers.additive.margins import Margin, evenly_spaced_indices
+from foldwise.core.models.solvers.additive.terms import PriorKind, TermBlock, centred, waves
 
 MOST_CANDIDATES = 40  # Only this many of the strongest columns may take part in pairs.
 KNOTS_A_SIDE = 7
 DIRECTIONS_A_SIDE = 5
 MOST_TERMS = 16
 MOST_CELLS = 1_000
-SCEPTICISM = 0.7  # Among m pairs, the prior odds against each are m to this power.
-FEWEST_RIVALS = 30  # A narrow table counts as having this many pairs, lest chance alone often add one.
+MULTIPLICITY_EXPONENT = 0.7  # Among m pairs, the prior odds against each are m to this power.
+FEWEST_PAIRS_COUNTED = 30  # A narrow table counts as having this many pairs, lest chance alone often add one.
 # The prior variances that are tried, as multiples of the sampling variance of a mean.
 STRENGTHS = np.array([2.0, 8.0, 32.0, 128.0, 1000.0])
 LEAST_SPECIAL_SHARE = 0.03  # A special value needs this share of the rows to get its own node in a grid.
@@ -24,7 +24,7 @@ LEAST_STRENGTH = 0.2  # A term whose prior is weaker than this is not worth its 
 
 
 @dataclass(frozen=True)
-class Side:
+class PairBasis:
     """The few directions along which a column may take part in a pair. They are orthonormal over the rows."""
 
     axis: Axis
@@ -32,7 +32,7 @@ class Side:
     spectrum: np.ndarray  # The share of the prior variance in each direction.
 
 
-def _side(margin: Margin, effect: np.ndarray, locate: Locate) -> Side:
+def _side(margin: Margin, effect: np.ndarray, locate: Locate) -> PairBasis:
     """Return the directions in which a column may interact, given its own effect at its nodes.
 
     Half of the prior variance goes to the shape of that effect, which is what fits when two effects multiply.
@@ -48,7 +48,7 @@ def _side(margin: Margin, effect: np.ndarray, locate: Locate) -> Side:
     variances, vectors = np.linalg.eigh((directions * shares) @ directions.T)
     kept = np.flatnonzero(variances > 1e-6 * variances[-1])[::-1][:DIRECTIONS_A_SIDE]
     basis = (vectors[:, kept] / np.sqrt(variances[kept])).T @ directions
-    return Side(axis, basis, variances[kept] / variances.sum())
+    return PairBasis(axis, basis, variances[kept] / variances.sum())
 
 
 def _coarse_curve(margin: Margin, locate: Locate) -> tuple[Axis, np.ndarray, np.ndarray]:
@@ -57,7 +57,7 @@ def _coarse_curve(margin: Margin, locate: Locate) -> tuple[Axis, np.ndarray, np.
     shares = margin.shares
     # A cycle keeps all its knots, so that a pair can follow the peaks of its own curve.
     knots = len(axis.knots) if axis.is_closed else KNOTS_A_SIDE
-    bends = margin.body[evenly(margin.scale[margin.body], knots, axis.shape)]
+    bends = margin.body[evenly_spaced_indices(margin.scale[margin.body], knots, axis.shape)]
     special = margin.special[shares[margin.special] >= LEAST_SPECIAL_SHARE]
     beside = [special + 1, special - 1] if axis.shape == "lines" else [special + 1]
     nodes = np.unique(np.concatenate([bends, special, *beside]).clip(0, len(axis.knots) - 1))
@@ -81,7 +81,7 @@ def _of_unit_variance(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return values / (np.sqrt((np.square(values) @ shares).sum()) or 1)
 
 
-class Screen:
+class PairScreen:
     """The candidate pairs of columns, with the prior odds of each."""
 
     def __init__(self, margins: Sequence[Margin], effects: Sequence[np.ndarray], locate: Locate) -> None:
@@ -99,13 +99,15 @@ class Screen:
         odds = spreads[strongest] / spreads[strongest].mean() + 0.1
         odds = odds[self.first] * odds[self.second]
         sizes = np.array([side.axis.size for side in self.sides])
-        self.log_odds = np.log(odds / odds.mean()) - SCEPTICISM * np.log(max(len(odds), FEWEST_RIVALS))
+        self.log_odds = np.log(odds / odds.mean()) - MULTIPLICITY_EXPONENT * np.log(
+            max(len(odds), FEWEST_PAIRS_COUNTED)
+        )
         self.log_odds[sizes[self.first] * sizes[self.second] > MOST_CELLS] = -np.inf
         self.values = np.vstack(
             [term_values(side.basis, locate(side.axis)) for side in self.sides], dtype=np.float32
         )
 
-    def choose(self, gradient: np.ndarray, curvature: np.ndarray, most: int) -> list[Block]:
+    def choose(self, gradient: np.ndarray, curvature: np.ndarray, most: int) -> list[TermBlock]:
         """Return the blocks of up to `most` of the likeliest pairs that have not been chosen before.
 
         `gradient` and `curvature` are divided by the dispersion, and have shape (n_scores, n_rows).
@@ -164,16 +166,16 @@ def spread_of(values: np.ndarray, shares: np.ndarray) -> float:
     return float(np.sqrt((np.square(values - (values @ shares)[:, None]) @ shares).sum()))
 
 
-def _pair_block(first: Side, second: Side, variance: float, strength: float) -> Block:
+def _pair_block(first: PairBasis, second: PairBasis, variance: float, strength: float) -> TermBlock:
     """Return the block of a pair: the products of its sides' directions with the most prior variance."""
     spectrum = np.outer(first.spectrum, second.spectrum).ravel()
     kept = np.argsort(-spectrum, kind="stable")[:MOST_TERMS]
     kept = kept[: max((spectrum * strength > LEAST_STRENGTH).sum(), 1)]
-    return Block(
+    return TermBlock(
         (first.axis, second.axis),
         (first.basis, second.basis),
         np.divmod(kept, len(second.spectrum)),
-        (Part.PAIR,),
+        (PriorKind.PAIR,),
         spectrum[None, kept],
         np.array([variance]),
     )

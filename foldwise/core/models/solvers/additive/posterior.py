@@ -12,14 +12,14 @@ import numpy as np
 from scipy.linalg import lapack
 
 from foldwise.core.models.solvers.additive.likelihood import Likelihood, Point
-from foldwise.core.models.solvers.additive.terms import Block, Part
+from foldwise.core.models.solvers.additive.terms import PriorKind, TermBlock
 
 # These bound an effect's prior variance, on the scale of the link. The upper bound keeps the effect of a
 # column that separates the classes finite.
 LEAST_VARIANCE = 1e-14
 MOST_VARIANCE = 30.0
 LEAST_PENALTY = 1e-11  # Relative to a term's own curvature: what a Cholesky factor can still tell from 0.
-BORROWED = 1.0  # The degrees of freedom that each variance borrows from the others of its kind.
+BORROWED_DOF = 1.0  # The degrees of freedom that each variance borrows from the others of its kind.
 MOST_HALVINGS = 30
 
 
@@ -27,7 +27,7 @@ MOST_HALVINGS = 30
 class Prior:
     """Independent Gaussian priors, with a mean of 0, on the coefficients of some blocks."""
 
-    blocks: tuple[Block, ...]
+    blocks: tuple[TermBlock, ...]
 
     @cached_property
     def slices(self) -> list[slice]:
@@ -36,7 +36,7 @@ class Prior:
         return [slice(end - len(block), end) for end, block in zip(ends, self.blocks, strict=True)]
 
     @property
-    def spans(self) -> Iterator[tuple[Block, slice]]:
+    def spans(self) -> Iterator[tuple[TermBlock, slice]]:
         return zip(self.blocks, self.slices, strict=True)
 
     @cached_property
@@ -59,11 +59,11 @@ class Prior:
         variances = np.concatenate([block.variances for block in self.blocks])
         parts = np.array([part for block in self.blocks for part in block.parts])
         squares = squares * variances**2
-        dof_used = dof_used * variances + BORROWED
+        dof_used = dof_used * variances + BORROWED_DOF
         squares_of_kind = np.bincount(parts, squares / dof_used)[parts]
-        pooled = squares_of_kind / (np.bincount(parts, 1 - BORROWED / dof_used)[parts] + 1e-12)
-        new = np.clip((squares + BORROWED * pooled) / dof_used, LEAST_VARIANCE, MOST_VARIANCE)
-        new = np.where(parts == Part.CONSTANT, variances, new)
+        pooled = squares_of_kind / (np.bincount(parts, 1 - BORROWED_DOF / dof_used)[parts] + 1e-12)
+        new = np.clip((squares + BORROWED_DOF * pooled) / dof_used, LEAST_VARIANCE, MOST_VARIANCE)
+        new = np.where(parts == PriorKind.CONSTANT, variances, new)
         by_block = np.split(new, np.cumsum([len(block.parts) for block in self.blocks])[:-1])
         return Prior(tuple(replace(b, variances=own) for b, own in zip(self.blocks, by_block, strict=True)))
 

@@ -12,11 +12,11 @@ from foldwise.core.models.solvers.additive.monotone import Directions
 from foldwise.core.models.solvers.additive.sparse_blocks import (
     SparseBlock,
 )
-from foldwise.core.models.solvers.additive.tables import Table
+from foldwise.core.models.solvers.additive.tables import EffectTable
 
 
 @dataclass(frozen=True)
-class Problem:
+class AdditiveProblem:
     """The rows to fit, what kind of column each is, and the settings of the fit."""
 
     read: Callable[[], Iterable[Cases]]  # Returns all the rows, in batches.
@@ -41,11 +41,11 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Solution:
+class AdditiveSolution:
     """The fitted additive model. All values are on the scale of the link, with the fit's scaling undone."""
 
     intercept: np.ndarray  # For each score.
-    tables: Sequence[Table]  # They are not yet centred.
+    tables: Sequence[EffectTable]  # They are not yet centred.
     word_weights: np.ndarray  # With shape (n_scores, n_words).
     trends: Mapping[int, np.ndarray]  # For some of the `times`, each score's slope.
     sample: Cases  # The rows that the knots were chosen on.
@@ -53,4 +53,4 @@ class Solution:
     converged: bool
     # For each single column, its table under random errors from the joint posterior. `values` has shape
     # (n_draws * n_scores, n_nodes). It is empty unless codes, text or places can overlap with other columns.
-    error_draws: Sequence[Table] = ()
+    error_draws: Sequence[EffectTable] = ()

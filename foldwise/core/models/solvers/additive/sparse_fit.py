@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from foldwise.core.models.solvers.additive.likelihood import Cases
-from foldwise.core.models.solvers.additive.losses import Loss
+from foldwise.core.models.solvers.additive.losses import AdditiveLoss
 from foldwise.core.models.solvers.additive.posterior import MOST_HALVINGS, MOST_VARIANCE, Posterior
 from foldwise.core.models.solvers.additive.sparse_blocks import Grid, SparseBlock, matrix_of
 from foldwise.core.models.solvers.additive.stacked import StackedMatrix
@@ -103,7 +103,7 @@ class SparseFit:
         terms: SparseTerms,
         matrix: StackedMatrix,
         cases: Cases,
-        loss: Loss,
+        loss: AdditiveLoss,
         seed: int,
         dense: DenseTerms | None = None,
     ) -> None:

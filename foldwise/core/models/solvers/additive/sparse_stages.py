@@ -7,8 +7,8 @@ import numpy as np
 
 from foldwise.core.models.effects import Axis
 from foldwise.core.models.solvers.additive import finer_grids
-from foldwise.core.models.solvers.additive.dense_fit import LATER_UPDATES, Fit
-from foldwise.core.models.solvers.additive.monotone import is_held
+from foldwise.core.models.solvers.additive.dense_fit import LATER_UPDATES, AdditiveFit
+from foldwise.core.models.solvers.additive.monotone import is_monotone
 from foldwise.core.models.solvers.additive.pairs import spread_of
 from foldwise.core.models.solvers.additive.sparse_blocks import (
     Grid,
@@ -18,7 +18,7 @@ from foldwise.core.models.solvers.additive.sparse_blocks import (
 )
 from foldwise.core.models.solvers.additive.sparse_fit import DenseTerms, SparseFit
 from foldwise.core.models.solvers.additive.stacked import StackedMatrix
-from foldwise.core.models.solvers.additive.tables import Table
+from foldwise.core.models.solvers.additive.tables import EffectTable
 
 FIRST_SPARSE_UPDATES = 10
 COLLAPSED_SHARE = 0.05  # A code's first variance is too small under this share of that of its rarer levels.
@@ -26,7 +26,7 @@ ERROR_DRAWS = 32  # A standard error from so many draws is itself accurate to ab
 DRAWS_AT_ONCE = 8
 
 
-def add_sparse_blocks(fit: Fit) -> None:
+def add_sparse_blocks(fit: AdditiveFit) -> None:
     """Add the codes, the words, and a surface for each place."""
     blocks = list(fit.problem.sparse_blocks)
     axes = _free_axes(fit)
@@ -51,7 +51,7 @@ def add_sparse_blocks(fit: Fit) -> None:
     fit.learn(LATER_UPDATES)
 
 
-def add_finer_grids(fit: Fit) -> None:
+def add_finer_grids(fit: AdditiveFit) -> None:
     """Add the fine grids that the residuals call for, and fit all the sparse blocks again."""
     added = _finer_grids(fit) if fit.problem.pairs and fit.rows >= finer_grids.FEWEST_ROWS else []
     for grid, variance in added:
@@ -60,7 +60,7 @@ def add_finer_grids(fit: Fit) -> None:
         _learn_sparse(fit, FIRST_SPARSE_UPDATES if added else LATER_UPDATES)
 
 
-def _finer_grids(fit: Fit) -> list[tuple[Grid, float]]:
+def _finer_grids(fit: AdditiveFit) -> list[tuple[Grid, float]]:
     """Return the fine grids that the residuals support, with their variances, within the limit on pairs."""
     axes = _free_axes(fit)
     spreads = {
@@ -91,7 +91,7 @@ def _finer_grids(fit: Fit) -> list[tuple[Grid, float]]:
     return chosen[: finer_grids.MOST_GRIDS]
 
 
-def _learn_sparse(fit: Fit, updates: int) -> None:
+def _learn_sparse(fit: AdditiveFit, updates: int) -> None:
     """Fit the sparse blocks together with the dense terms, and then hold them in the rows' offsets."""
     matrix = fit.sparse.matrix(fit.cases)
     dense = DenseTerms(fit.cases, fit.posterior, fit.point.coefficients)
@@ -106,26 +106,26 @@ def _learn_sparse(fit: Fit, updates: int) -> None:
     fit.point = fit.memory.at(dense.coefficients)
 
 
-def _free_axes(fit: Fit) -> dict[tuple[bool, int], Axis]:
+def _free_axes(fit: AdditiveFit) -> dict[tuple[bool, int], Axis]:
     """Return the axis of each column that varies, and is not held to one direction."""
     axes = (block.axes[0] for block in fit.prior.blocks if len(block.axes) == 1)
-    return {axis.key: axis for axis in axes if not is_held(axis, fit.problem.monotone)}
+    return {axis.key: axis for axis in axes if not is_monotone(axis, fit.problem.monotone)}
 
 
-def sparse_tables(fit: Fit) -> Iterator[Table]:
+def sparse_tables(fit: AdditiveFit) -> Iterator[EffectTable]:
     """Yield each grid's table. Its standard errors treat each term alone: see `error_draws`."""
     errors = 1 / np.sqrt(fit.sparse_information + 1 / fit.sparse.term_variances)
     for block, own in zip(fit.sparse.blocks, fit.sparse.slices, strict=True):
         if isinstance(block, Grid):
             values = fit.unit * block.table(fit.sparse.coefficients[:, own])
-            yield Table(
+            yield EffectTable(
                 block.axes,
                 values,
                 fit.unit * block.table(errors[:, own]) if len(block.axes) == 1 else None,
             )
 
 
-def error_draws(fit: Fit) -> Iterator[Table]:
+def error_draws(fit: AdditiveFit) -> Iterator[EffectTable]:
     """Yield the table of each block of one column, with random errors from the joint posterior as values.
 
     The values have shape (n_draws * n_scores, n_nodes). They show what the separate standard errors miss: a
@@ -141,13 +141,13 @@ def error_draws(fit: Fit) -> Iterator[Table]:
     dense_draws, sparse_draws = (fit.unit * np.vstack(draws) for draws in zip(*batches, strict=True))
     for dense_block, own in fit.prior.spans:
         if len(dense_block.axes) == 1:
-            yield Table(dense_block.axes, dense_block.table(dense_draws[:, own]))
+            yield EffectTable(dense_block.axes, dense_block.table(dense_draws[:, own]))
     for block, own in zip(fit.sparse.blocks, fit.sparse.slices, strict=True):
         if isinstance(block, Grid) and len(block.axes) == 1:
-            yield Table(block.axes, block.table(sparse_draws[:, own]))
+            yield EffectTable(block.axes, block.table(sparse_draws[:, own]))
 
 
-def word_weights(fit: Fit) -> np.ndarray:
+def word_weights(fit: AdditiveFit) -> np.ndarray:
     """Return the weight of every word, in the target's units, with shape (n_scores, n_words)."""
     words = fit.cases.words
     weights = np.zeros((fit.loss.scores, 0 if words is None else words.shape[1]))

@@ -18,9 +18,9 @@ from foldwise.core.data.features import RowArrays
 from foldwise.core.models.effects import Axis, Position, interpolate
 from foldwise.core.models.solvers.additive.design import Locate, Terms
 from foldwise.core.models.solvers.additive.likelihood import ROWS_PER_BATCH, Cases, Point
-from foldwise.core.models.solvers.additive.losses import Loss
+from foldwise.core.models.solvers.additive.losses import AdditiveLoss
 from foldwise.core.models.solvers.additive.sparse_fit import without_terms
-from foldwise.core.models.solvers.additive.terms import Block
+from foldwise.core.models.solvers.additive.terms import TermBlock
 from foldwise.core.threads import in_parallel
 
 # The Hessian's sample has about this many rows for each node, and no fewer in all than the second number.
@@ -46,7 +46,7 @@ class Positions(RowArrays):
 class NodeTerms:
     """The same scores and sums as `Terms` gives, computed from each block's values at its nodes."""
 
-    def __init__(self, blocks: Sequence[Block], locate: Locate, rows: int) -> None:
+    def __init__(self, blocks: Sequence[TermBlock], locate: Locate, rows: int) -> None:
         self._blocks = blocks
         self._locate = locate
         self._rows = rows
@@ -93,7 +93,7 @@ def node_sums(axes: Sequence[Axis], locate: Locate, values: np.ndarray) -> np.nd
     return sums
 
 
-def leverage_tables(blocks: Sequence[Block], locate: Locate, curvature: np.ndarray) -> list[np.ndarray]:
+def leverage_tables(blocks: Sequence[TermBlock], locate: Locate, curvature: np.ndarray) -> list[np.ndarray]:
     """Return tables whose sum, times a row's curvature, is its chance of being in the Hessian's sample.
 
     That chance follows the row's share of the curvature at its nodes, which approximates its leverage. So
@@ -119,7 +119,7 @@ class Streamed:
     The rows are located on the axes once, and their positions are kept in a temporary file between passes.
     """
 
-    def __init__(self, batches: Iterable[Cases], loss: Loss, blocks: Sequence[Block]) -> None:
+    def __init__(self, batches: Iterable[Cases], loss: AdditiveLoss, blocks: Sequence[TermBlock]) -> None:
         self._loss = loss
         self._blocks = blocks
         axes = dict.fromkeys(axis for block in blocks for axis in block.axes)

@@ -9,7 +9,7 @@ from foldwise.core.models.effects import Axis, interpolate
 
 
 @dataclass(frozen=True)
-class Table:
+class EffectTable:
     """An effect's values at the nodes of one column, or of a pair of columns."""
 
     axes: tuple[Axis, ...]
@@ -21,7 +21,7 @@ class Table:
         """The `Axis.key` of each of its columns."""
         return frozenset(axis.key for axis in self.axes)
 
-    def on(self, axes: Sequence[Axis]) -> "Table":
+    def on(self, axes: Sequence[Axis]) -> "EffectTable":
         """Return the same function on axes that have all its knots, and perhaps a column that it ignores."""
         keys = [axis.key for axis in self.axes]
         values = self.values
@@ -35,7 +35,7 @@ class Table:
                 values = np.repeat(values[..., None], axis.size, axis=-1)
                 keys.append(axis.key)
         order = [keys.index(axis.key) + 1 for axis in axes]
-        return Table(tuple(axes), values.transpose(0, *order), errors)
+        return EffectTable(tuple(axes), values.transpose(0, *order), errors)
 
 
 def _interpolate_along(values: np.ndarray, dimension: int, own: Axis, finer: Axis) -> np.ndarray:
@@ -46,7 +46,7 @@ def _interpolate_along(values: np.ndarray, dimension: int, own: Axis, finer: Axi
     return np.moveaxis(np.moveaxis(values, dimension, -1) @ weights, -1, dimension)
 
 
-def added_up(tables: Sequence[Table]) -> Table:
+def added_up(tables: Sequence[EffectTable]) -> EffectTable:
     """Return the sum of the tables, on all the knots that any of them has."""
     if len(tables) == 1:
         return tables[0]
@@ -57,15 +57,15 @@ def added_up(tables: Sequence[Table]) -> Table:
     aligned = [table.on(list(axes.values())) for table in tables]
     variances = [np.square(table.errors) for table in aligned if table.errors is not None]
     errors = np.sqrt(np.sum(variances, axis=0)) if len(axes) == 1 else None
-    return Table(aligned[0].axes, np.sum([table.values for table in aligned], axis=0), errors)
+    return EffectTable(aligned[0].axes, np.sum([table.values for table in aligned], axis=0), errors)
 
 
-def by_columns(tables: Sequence[Table], places: Sequence[tuple[int, int]]) -> list[Table]:
+def by_columns(tables: Sequence[EffectTable], places: Sequence[tuple[int, int]]) -> list[EffectTable]:
     """Return one table for each column, and then for each pair.
 
     The table of a place also absorbs the curves of its latitude and its longitude.
     """
-    groups: dict[frozenset[tuple[bool, int]], list[Table]] = {}
+    groups: dict[frozenset[tuple[bool, int]], list[EffectTable]] = {}
     for table in tables:
         groups.setdefault(table.columns, []).append(table)
     for place in places:

@@ -15,10 +15,10 @@ from scipy.optimize import minimize
 from foldwise.core.models.effects import Axis, interpolate
 from foldwise.core.models.solvers.additive.design import Terms
 from foldwise.core.models.solvers.additive.likelihood import Cases
-from foldwise.core.models.solvers.additive.losses import Loss
+from foldwise.core.models.solvers.additive.losses import AdditiveLoss
 from foldwise.core.models.solvers.additive.margins import Margin
 from foldwise.core.models.solvers.additive.posterior import Posterior, Prior
-from foldwise.core.models.solvers.additive.terms import Block, Part
+from foldwise.core.models.solvers.additive.terms import PriorKind, TermBlock
 
 # A tail stays free if this many rows rest on its tip. A row counts by how far along the tail it lies.
 ROWS_OF_A_FREE_TAIL = 10
@@ -35,7 +35,11 @@ class ThinTail(NamedTuple):
 
 
 def limit_thin_tails(
-    posterior: Posterior, coefficients: np.ndarray, margins: Mapping[Axis, Margin], cases: Cases, loss: Loss
+    posterior: Posterior,
+    coefficients: np.ndarray,
+    margins: Mapping[Axis, Margin],
+    cases: Cases,
+    loss: AdditiveLoss,
 ) -> np.ndarray:
     """Return the coefficients with each thin tail fitted again, between level and `STEEPEST` times its trend.
 
@@ -82,7 +86,7 @@ def limit_thin_tails(
 def _thin_tails(prior: Prior, coefficients: np.ndarray, margins: Mapping[Axis, Margin]) -> Iterator[ThinTail]:
     """Yield the tails that rest on a few rows."""
     for block, own in prior.spans:
-        for term in np.flatnonzero(block.terms_of(Part.TAIL)):
+        for term in np.flatnonzero(block.terms_of(PriorKind.TAIL)):
             margin = margins[block.axes[0]]
             values = block.factors[0][term]
             amounts = margin.amounts
@@ -103,8 +107,8 @@ def _rows_on_the_tip(margin: Margin, root: int, tip: int) -> float:
     return float(np.maximum(fractions, 0) @ margin.shares[nodes] * len(margin.position.node))
 
 
-def _slope_of_the_half(block: Block, coefficients: np.ndarray, margin: Margin, end: int) -> np.ndarray:
+def _slope_of_the_half(block: TermBlock, coefficients: np.ndarray, margin: Margin, end: int) -> np.ndarray:
     """Return each score's slope from the middle of the body to this end of it, without special values."""
-    curves = block.table(coefficients * ~block.terms_of(Part.SPECIAL))
+    curves = block.table(coefficients * ~block.terms_of(PriorKind.SPECIAL))
     middles = [np.interp(0.5, margin.along[margin.body], curve[margin.body]) for curve in curves]
     return np.asarray((curves[:, end] - middles) / (margin.along[end] - 0.5))

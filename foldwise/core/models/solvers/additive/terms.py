@@ -17,7 +17,7 @@ MOST_LEVELS_HELD_DENSE = 12
 LONGEST_TAIL = 5  # In deviations of the body. A longer tail is expected to add no more than this one.
 
 
-class Part(IntEnum):
+class PriorKind(IntEnum):
     """The kinds of prior variance. Those of one kind borrow strength from each other."""
 
     LINE = 0
@@ -31,12 +31,14 @@ class Part(IntEnum):
 
 
 # Where the search for each variance starts, as a share of that of a line.
-FIRST_SHARES = {Part.ROUGH: 0.1, Part.SMOOTH: 0.3, Part.TAIL: 0.1}
-Piece = tuple[np.ndarray, dict[Part, np.ndarray | float]]  # Some terms, and their spectrum for each part.
+FIRST_SHARES = {PriorKind.ROUGH: 0.1, PriorKind.SMOOTH: 0.3, PriorKind.TAIL: 0.1}
+Piece = tuple[
+    np.ndarray, dict[PriorKind, np.ndarray | float]
+]  # Some terms, and their spectrum for each part.
 
 
 @dataclass(frozen=True)
-class Block:
+class TermBlock:
     """The terms of one effect: each is the product of one row of each basis, as `picks` says.
 
     A term's prior variance is `variances @ spectra`.
@@ -45,7 +47,7 @@ class Block:
     axes: tuple[Axis, ...]
     bases: tuple[np.ndarray, ...]
     picks: tuple[np.ndarray, ...]
-    parts: tuple[Part, ...]
+    parts: tuple[PriorKind, ...]
     spectra: np.ndarray  # A row for each part. Each gives an effect of about unit variance.
     variances: np.ndarray
 
@@ -62,7 +64,7 @@ class Block:
         """For each axis, the terms' values at its nodes, with shape (n_terms, n_nodes)."""
         return [basis[pick] for basis, pick in zip(self.bases, self.picks, strict=True)]
 
-    def terms_of(self, part: Part) -> np.ndarray:
+    def terms_of(self, part: PriorKind) -> np.ndarray:
         """Return a boolean mask of the terms whose prior variance is of this kind."""
         return np.asarray(self.spectra[[each == part for each in self.parts]].any(axis=0))
 
@@ -80,11 +82,11 @@ class Block:
         first, *second = self.factors
         return ((first @ node_sums) * second[0]).sum(axis=2) if second else node_sums @ first.T
 
-    def keeping(self, terms: np.ndarray) -> "Block":
+    def keeping(self, terms: np.ndarray) -> "TermBlock":
         """Return the block with only the terms that the boolean mask `terms` selects."""
         used = [np.unique(pick[terms], return_inverse=True) for pick in self.picks]
         alive = np.flatnonzero(self.spectra[:, terms].any(axis=1))
-        return Block(
+        return TermBlock(
             self.axes,
             tuple(basis[rows] for basis, (rows, _) in zip(self.bases, used, strict=True)),
             tuple(pick for _, pick in used),
@@ -94,9 +96,9 @@ class Block:
         )
 
 
-def constant_block() -> Block:
+def constant_block() -> TermBlock:
     """Return the block of the intercept, whose prior is almost flat."""
-    return Block((), (), (), (Part.CONSTANT,), np.ones((1, 1)), np.array([1e6]))
+    return TermBlock((), (), (), (PriorKind.CONSTANT,), np.ones((1, 1)), np.array([1e6]))
 
 
 def centred(values: np.ndarray, shares: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -127,7 +129,7 @@ def waves(axis: Axis, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.nda
     return np.cos(2 * np.pi * turns[:, None] * (scale % 1) - is_sine[:, None] * np.pi / 2), turns
 
 
-def main_block(margin: Margin, variance: float) -> Block | None:
+def main_block(margin: Margin, variance: float) -> TermBlock | None:
     """Return the block of a column's main effect, or None if the column is constant.
 
     `variance` is the prior variance to start from.
@@ -146,7 +148,7 @@ def main_block(margin: Margin, variance: float) -> Block | None:
             spectra[-1][start : start + len(terms)] = spectrum
         start += len(terms)
     first_variances = np.array([FIRST_SHARES.get(part, 1.0) for part in parts]) * variance
-    return Block(
+    return TermBlock(
         (margin.axis,), (basis,), (np.arange(len(basis)),), tuple(parts), np.array(spectra), first_variances
     )
 
@@ -158,7 +160,7 @@ def _level_terms(margin: Margin) -> list[Piece]:
     if levels < 2:
         return []
     # Two levels are one difference, which is as much a line as a 0/1 column is.
-    part = Part.LINE if levels == 2 else Part.LEVELS
+    part = PriorKind.LINE if levels == 2 else PriorKind.LEVELS
     return [(np.eye(levels, levels + 1), {part: 1 / max(1 - shares @ shares, 0.1)})]
 
 
@@ -174,10 +176,12 @@ def _curve_terms(margin: Margin) -> list[Piece]:
         sizes = np.square(bends) @ margin.shares
         rough = frequency**-2
         smooth = frequency**-4
-        pieces.append((bends, {Part.ROUGH: rough / (rough @ sizes), Part.SMOOTH: smooth / (smooth @ sizes)}))
-    pieces += [_indicator_term(margin.shares, node, Part.SPECIAL) for node in margin.special]
+        pieces.append(
+            (bends, {PriorKind.ROUGH: rough / (rough @ sizes), PriorKind.SMOOTH: smooth / (smooth @ sizes)})
+        )
+    pieces += [_indicator_term(margin.shares, node, PriorKind.SPECIAL) for node in margin.special]
     if margin.has_blanks:
-        pieces.append(_indicator_term(margin.shares, len(margin.axis.knots), Part.LEVELS))
+        pieces.append(_indicator_term(margin.shares, len(margin.axis.knots), PriorKind.LEVELS))
     return pieces
 
 
@@ -188,7 +192,7 @@ def _line_terms(margin: Margin) -> list[Piece]:
     """
     line = centred(np.clip(margin.along, 0, 1)[None], margin.shares, margin.codes)
     deviation = np.sqrt(np.square(line) @ margin.shares)
-    pieces: list[Piece] = [(line / deviation, {Part.LINE: 1.0})]
+    pieces: list[Piece] = [(line / deviation, {PriorKind.LINE: 1.0})]
     tails = [tail for tail in (np.minimum(margin.along, 0), np.maximum(margin.along - 1, 0)) if tail.any()]
     if tails:
         lengths = np.abs(tails).max(axis=1, keepdims=True)
@@ -196,11 +200,11 @@ def _line_terms(margin: Margin) -> list[Piece]:
         # These are not centred, so that limiting a tail moves no row outside it.
         nodes = np.pad(scaled, ((0, 0), (0, 1)))
         nodes[:, margin.codes] = 0
-        pieces.append((nodes, {Part.TAIL: 1.0}))
+        pieces.append((nodes, {PriorKind.TAIL: 1.0}))
     return pieces
 
 
-def _indicator_term(shares: np.ndarray, node: int, part: Part) -> Piece:
+def _indicator_term(shares: np.ndarray, node: int, part: PriorKind) -> Piece:
     """Return the term that gives one node a value of its own."""
     flag = (np.arange(len(shares)) == node) - shares[node]
     return flag[None], {part: 1 / max(shares[node] * (1 - shares[node]), 0.05)}

@@ -49,9 +49,8 @@ def validated_slope(
     flat_errors = _forecast_errors(time, level, weight, window=0)
     errors = {window: _forecast_errors(time, level, weight, window) for window in WINDOWS}
     window = min(WINDOWS, key=lambda each: errors[each].sum())
-    if (errors[window] < flat_errors).sum() < LEAST_WINS or errors[
-        window
-    ].sum() > MOST_ERROR * flat_errors.sum():
+    n_wins = (errors[window] < flat_errors).sum()
+    if n_wins < LEAST_WINS or errors[window].sum() > MOST_ERROR * flat_errors.sum():
         return 0.0
     slope, t_statistic = _slope_and_t(time, level, weight, window)
     if abs(t_statistic) < LEAST_T:

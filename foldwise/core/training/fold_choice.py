@@ -24,18 +24,18 @@ def validate_gap(experiment: Experiment) -> None:
         raise InputError("`gap` parts folds along time. Name the column of each row's time with --time.")
 
 
-def deal(found: UsableRows, experiment: Experiment) -> tuple[Folds, list[Note]]:
+def choose_folds(found: UsableRows, experiment: Experiment) -> tuple[Folds, list[Note]]:
     """Return the folds of the usable rows, with the notes that describe them."""
     if _is_one_cutoff(found, experiment):
         groups = found.entities if found.groups is None else found.groups
         found = replace(found, times=None, closed=None, groups=groups)
     count, reason = _fold_count(found, experiment)
-    dealt = _make_folds(found, count, experiment.seed)
+    chosen = _make_folds(found, count, experiment.seed)
     if found.entities is not None:
         entities = np.zeros(len(found.used), dtype=np.int32)
         entities[found.used] = found.entities
-        dealt = replace(dealt, entities=entities)
-    return dealt, list(_notes(found, experiment, count, reason))
+        chosen = replace(chosen, entities=entities)
+    return chosen, list(_notes(found, experiment, count, reason))
 
 
 def _is_one_cutoff(found: UsableRows, experiment: Experiment) -> bool:

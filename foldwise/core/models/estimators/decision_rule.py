@@ -13,55 +13,55 @@ from foldwise.core.errors import InputError
 from foldwise.core.models.estimators.anatomy import deciding_part
 from foldwise.core.models.predictors.estimator import OwnEstimator
 from foldwise.core.preprocessing.encoding import Encoding
-from foldwise.core.tasks.classification import called
+from foldwise.core.tasks.classification import predict_classes
 
 # This many rows are compared first. Most classifiers agree with their probabilities there, and need no more.
-FIRST_LOOK = 1_000
+ROWS_COMPARED_FIRST = 1_000
 
 
 @dataclass(frozen=True)
-class Calling:
+class DecisionRule:
     """How a classifier's `predict` relates to its probabilities: a cutoff, or notes if none matches it."""
 
     cutoff: float | None = None  # A row is positive at or above this probability. None stands for 0.5.
     notes: tuple[str, ...] = ()
 
 
-def own_calling(
+def decision_rule_of(
     predictor: OwnEstimator, position_of: dict[Any, int], encoding: Encoding, rows: Rows
-) -> Calling:
+) -> DecisionRule:
     """Return the cutoff that reproduces the estimator's own `predict`, or a note that none does.
 
     `position_of` maps each of the estimator's labels to its index among the target's classes. `rows` are the
     training rows.
     """
     if predictor.method == "predict" or len(predictor.learned) < 2:
-        return Calling()
+        return DecisionRule()
     _refuse_scores_of_pairs(predictor)
     cutoff = _stated_cutoff(predictor, position_of)
     if cutoff is not None:
-        return Calling(cutoff)
+        return DecisionRule(cutoff)
 
-    for sample in (rows.evenly_spaced(FIRST_LOOK), rows):
+    for sample in (rows.evenly_spaced(ROWS_COMPARED_FIRST), rows):
         X = predictor.inputs(encoding, sample)
         probabilities = predictor.output(X)
         labels = np.ravel(predictor.estimator.predict(X)).tolist()
         own_classes = np.array([position_of.get(label, -1) for label in labels])
-        differs = own_classes != called(probabilities, 0.5)
+        differs = own_classes != predict_classes(probabilities, 0.5)
         if not differs.any():
-            return Calling()
+            return DecisionRule()
 
     if predictor.n_classes == 2 and (own_classes >= 0).all():
         highest_negative = probabilities[own_classes == 0, 1].max(initial=0.0)
         lowest_positive = probabilities[own_classes == 1, 1].min(initial=1.0)
         if highest_negative < lowest_positive:
-            return Calling(_roundest_between(float(highest_negative), float(lowest_positive)))
+            return DecisionRule(_roundest_between(float(highest_negative), float(lowest_positive)))
     note = (
         f"The `predict` of {predictor.name} does not follow its probabilities on {differs.sum():,} of "
         f"{len(rows):,} training rows. foldwise judges and scores by the probabilities, so put any rule of "
         f"yours into `{predictor.method}`."
     )
-    return Calling(notes=(note,))
+    return DecisionRule(notes=(note,))
 
 
 def _roundest_between(low: float, high: float) -> float:
