@@ -171,19 +171,30 @@ def _shown_backtest(backtest: Backtest, folds: Sequence[FoldResult]) -> pd.DataF
     Its origins are a horizon apart, so that each period has one forecast.
     """
     panel = backtest.panel
+    shown = largest_series(panel)[:MOST_SERIES_SHOWN]
+    periods = [_shown_origins(backtest, each) for each in shown]
+    series = np.repeat(shown, [len(each) for each in periods])
     parts = [pd.DataFrame({"series": pd.Series(dtype="str"), "period": 0, "backtest": 0.0})]
-    for series in largest_series(panel)[:MOST_SERIES_SHOWN]:
-        end = panel.ends[series]
-        earliest = max(end - MOST_PERIODS_KEPT, backtest.cutoffs[0])
-        period = np.arange(end - panel.horizon, earliest - 1, -panel.horizon)
-        period = period[~np.isnan(panel.y[series, period])]
-        if not len(period):
-            continue
-        origins = at_origins(panel, np.full(len(period), series), period)
-        fold = np.searchsorted(backtest.cutoffs, period, side="right")
-        for k in np.unique(fold):
-            own = origins[fold == k]
-            forecasts = own.in_units(corrections(folds[k - 1].model, own))
-            columns = {"period": panel.first + own.targets[1].ravel(), "backtest": forecasts.ravel()}
-            parts.append(pd.DataFrame({"series": panel.name(series), **columns}))
+    if not len(series):
+        return parts[0]
+    names = {each: panel.name(each) for each in shown}
+    origins = at_origins(panel, series, np.concatenate(periods))
+    fold = np.searchsorted(backtest.cutoffs, origins.period, side="right")
+    for k in np.unique(fold):
+        own = origins[fold == k]
+        columns = {
+            "series": [names[each] for each in own.series.repeat(panel.horizon)],
+            "period": panel.first + own.targets[1].ravel(),
+            "backtest": own.in_units(corrections(folds[k - 1].model, own)).ravel(),
+        }
+        parts.append(pd.DataFrame(columns))
     return pd.concat(parts)
+
+
+def _shown_origins(backtest: Backtest, series: int) -> np.ndarray:
+    """Return the periods from which the drawn backtest of one series is forecast, the latest first."""
+    panel = backtest.panel
+    end = panel.ends[series]
+    earliest = max(end - MOST_PERIODS_KEPT, backtest.cutoffs[0])
+    periods = np.arange(end - panel.horizon, earliest - 1, -panel.horizon)
+    return periods[~np.isnan(panel.y[series, periods])]
