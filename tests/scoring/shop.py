@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 import foldwise
+from foldwise.core.experiment import DATAFRAME, Experiment
+from foldwise.reading.sources import open_table
 
 START = pd.Timestamp("2023-01-01")
 SPEND = {"table": "orders", "value": "sum(amount)", "within": "60 days", "active": "5 months"}
@@ -75,12 +77,21 @@ def trained(source, **keys):
     return foldwise.evaluate(source, folds=2, **keys)
 
 
+def _recipes_of(source, tables, **keys):
+    """Return the recipes of an experiment's features, without fitting a model."""
+    frames = {name: table["source"] for name, table in tables.items()}
+    tables = {name: table | {"source": DATAFRAME} for name, table in tables.items()}
+    keys |= {"name": "shop", "source": DATAFRAME, "id": "customer_id", "target": "spend", "tables": tables}
+    with open_table(Experiment.parse(keys), source, frames) as table:
+        return table.profile.events.recipes
+
+
 @cache
 def full_model():
     """Return a model with both kinds of join, which is made to keep a feature of each statistic and span."""
     tables = further_tables("orders", "tickets", "plans", "products", "regions", query=PRICED_ORDERS)
     keys = {"tables": tables, "label": SPEND, "query": WITH_REGIONS, "weight": "worth"}
-    recipes = trained(shop()["source"], features=["age"], **keys).evidence.data.profile.events.recipes
+    recipes = _recipes_of(shop()["source"], **keys)
     kinds = {(each.table, each.statistic, each.is_category, each.seconds): each.name for each in recipes}
     names = [*kinds.values(), "orders: last channel", "orders: total margin, all time"]
     return trained(shop()["source"], features=["region", "means", *dict.fromkeys(names)], **keys)

@@ -8,6 +8,7 @@ import pytest
 
 from foldwise import InputError
 from tests.scoring.shop import SPEND, applications, full_model, further_tables, own_rows_model, shop, trained
+from tests.sweeps import quick_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -21,6 +22,7 @@ def warned(call):
     return " ".join(str(warning.message) for warning in caught)
 
 
+@pytest.mark.slow
 def test_the_active_entities_that_the_query_keeps_are_scored_as_of_the_newest_event():
     orders, customers = shop()["orders"], shop()["source"]
     moment = pd.Timestamp("2024-07-30 09:30:16")
@@ -35,6 +37,7 @@ def test_the_active_entities_that_the_query_keeps_are_scored_as_of_the_newest_ev
     assert scores.reason_1.str.startswith("orders: ").any()
 
 
+@pytest.mark.slow
 def test_a_past_cutoff_gives_the_rows_that_training_had():
     result = full_model()
     cutoff = result.evidence.data.profile.events.cutoffs[-2]
@@ -49,6 +52,7 @@ def test_a_past_cutoff_gives_the_rows_that_training_had():
         )
 
 
+@pytest.mark.slow
 def test_given_rows_keep_their_order_and_index_and_an_unknown_entity_is_named():
     result = full_model()
     everyone = result.predict().set_index("customer_id").prediction
@@ -61,6 +65,7 @@ def test_given_rows_keep_their_order_and_index_and_an_unknown_entity_is_named():
     np.testing.assert_allclose(scores.prediction[["a", "c"]], everyone.iloc[[5, 0]], rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_rows_that_hold_the_entities_columns_are_scored_by_their_own():
     result = trained(shop()["source"], tables=further_tables("orders"), label=SPEND, features=["age"])
 
@@ -69,6 +74,7 @@ def test_rows_that_hold_the_entities_columns_are_scored_by_their_own():
     assert scores.prediction.diff()[1] == pytest.approx(10 * result.coefficients.estimate["age"])
 
 
+@pytest.mark.slow
 def test_a_replay_scores_as_of_its_date_and_a_later_row_sees_its_own_past():
     orders = shop()["orders"]
     count = "orders: number of rows, all time"
@@ -83,6 +89,7 @@ def test_a_replay_scores_as_of_its_date_and_a_later_row_sees_its_own_past():
     assert later[count][0] == ((orders.customer_id == 1) & (orders.ordered_at < "2024-06-01")).sum()
 
 
+@pytest.mark.slow
 def test_other_tables_can_stand_in_and_one_that_has_stopped_is_pointed_out():
     tickets = shop()["tickets"]
     stopped = {"tickets": tickets[tickets.opened < "2024-03-01"]}
@@ -91,6 +98,7 @@ def test_other_tables_can_stand_in_and_one_that_has_stopped_is_pointed_out():
     assert "'tickets' ends on 2024-02" in warned(lambda: full_model().predict(tables=stopped))
 
 
+@pytest.mark.slow
 def test_the_saved_model_takes_features_ready_made_and_otherwise_names_them():
     result = full_model()
 
@@ -116,22 +124,32 @@ def test_rows_with_their_own_labels_get_features_as_of_their_own_times():
 
 @pytest.mark.parametrize(
     ("call", "message"),
-    [
-        (lambda: own_rows_model().predict(), "has no `label`"),
-        (lambda: own_rows_model().predict(applications().drop(columns="applied_at")), "'applied_at', since"),
-        (lambda: own_rows_model().predict(applications().drop(columns="customer_id")), "'customer_id', by"),
-        (lambda: own_rows_model().predict(applications().assign(applied_at=pd.NaT)), "blank in 200 rows"),
-        (lambda: full_model().predict(as_of="soon"), "as a date or a time"),
-        (lambda: full_model().predict(as_of="2030-01-01"), "nobody to score"),
-        (lambda: full_model().predict(tables={"order": shop()["orders"]}), "'orders'"),
-        (lambda: full_model().predict(tables={"source": pd.concat([shop()["source"]] * 2)}), "repeats"),
-    ],
+    quick_at(
+        {0, 1, 2, 3},
+        [
+            (lambda: own_rows_model().predict(), "has no `label`"),
+            (
+                lambda: own_rows_model().predict(applications().drop(columns="applied_at")),
+                "'applied_at', since",
+            ),
+            (
+                lambda: own_rows_model().predict(applications().drop(columns="customer_id")),
+                "'customer_id', by",
+            ),
+            (lambda: own_rows_model().predict(applications().assign(applied_at=pd.NaT)), "blank in 200 rows"),
+            (lambda: full_model().predict(as_of="soon"), "as a date or a time"),
+            (lambda: full_model().predict(as_of="2030-01-01"), "nobody to score"),
+            (lambda: full_model().predict(tables={"order": shop()["orders"]}), "'orders'"),
+            (lambda: full_model().predict(tables={"source": pd.concat([shop()["source"]] * 2)}), "repeats"),
+        ],
+    ),
 )
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(InputError, match=message):
         call()
 
 
+@pytest.mark.slow
 def test_a_redefined_column_is_not_handed_to_the_saved_model_to_be_derived_twice():
     customers = shop()["source"]
     query = "SELECT customer_id, ln(age) AS age FROM source"
@@ -143,6 +161,7 @@ def test_a_redefined_column_is_not_handed_to_the_saved_model_to_be_derived_twice
     np.testing.assert_allclose(result.model.predict(request), result.predict().prediction)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("padded", ["source", "orders"])
 def test_codes_that_training_read_as_numbers_are_scored_as_numbers(padded):
     frames = {name: shop()[name] for name in ("source", "orders")}
@@ -162,3 +181,20 @@ def test_codes_that_training_read_as_numbers_are_scored_as_numbers(padded):
     for rows in (None, frames["source"][["customer_id"]]):
         found = result.features(rows, as_of="2024-05-01")
         np.testing.assert_array_equal(found[count], found.customer_id.map(expected).fillna(0))
+
+
+def test_a_small_model_of_a_label_scores_the_active_entities_as_pandas_and_its_saved_model_do():
+    orders = shop()["orders"][["customer_id", "ordered_at"]]
+    count = "orders: number of rows, all time"
+    tables = {"orders": {"source": orders, "key": "customer_id", "time": "ordered_at"}}
+    result = trained(orders, tables=tables, label=SPEND | {"value": "count(*)"}, features=[count])
+    earlier = orders.query("ordered_at < '2024-05-01'")
+    active = earlier.query("ordered_at >= '2023-12-01'").customer_id
+
+    features = result.features(as_of="2024-05-01")
+
+    assert set(features.customer_id) == set(active)
+    np.testing.assert_array_equal(
+        features[count], features.customer_id.map(earlier.customer_id.value_counts())
+    )
+    np.testing.assert_allclose(result.model.predict(features), result.predict(as_of="2024-05-01").prediction)

@@ -17,11 +17,12 @@ from foldwise.export.sql.writer import Writer
 from foldwise.reading.events.extent import extent_of
 from tests.scoring.engines import ENGINES, assert_same_scores, exported, in_duckdb
 from tests.scoring.shop import SPEND, applications, full_model, further_tables, own_rows_model, shop, trained
+from tests.sweeps import quick_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-@pytest.fixture(params=[*ENGINES, pytest.param("postgres", marks=pytest.mark.server)])
+@pytest.fixture(params=[*quick_at({0}, ENGINES), pytest.param("postgres", marks=pytest.mark.server)])
 def engine(request):
     """A dialect, and what runs a statement over some tables in a zone that is not UTC."""
     dialect = request.param
@@ -43,18 +44,25 @@ def test_the_model_of_these_tests_reads_every_statistic():
     assert {recipe.statistic for recipe in recipes} == set(get_args(Statistic))
 
 
-@pytest.mark.parametrize("dates_only", [False, True])
-def test_the_active_entities_get_the_same_scores(engine, dates_only, tmp_path):
-    dialect, run = engine
-    result, tables = full_model(), dict(shop())
+@cache
+def tables_and_scores(dates_only):
+    tables = dict(shop())
     if dates_only:
         tables["orders"] = tables["orders"].assign(ordered_at=tables["orders"].ordered_at.dt.normalize())
-
-    found = run(exported(result, tmp_path, dialect), tables)
-
-    assert_same_scores(in_order(found), in_order(result.predict(tables=tables)))
+    return tables, full_model().predict(tables=tables)
 
 
+@pytest.mark.parametrize("dates_only", quick_at({0}, [False, True]))
+def test_the_active_entities_get_the_same_scores(engine, dates_only, tmp_path):
+    dialect, run = engine
+    tables, expected = tables_and_scores(dates_only)
+
+    found = run(exported(full_model(), tmp_path, dialect), tables)
+
+    assert_same_scores(in_order(found), in_order(expected))
+
+
+@pytest.mark.slow
 def test_rows_with_their_own_times_get_the_same_scores_and_a_blank_time_is_an_error(engine, tmp_path):
     dialect, run = engine
     result, rows = own_rows_model(), applications().drop(columns="spend")
@@ -101,6 +109,7 @@ def joining(query):
     return trained(shop()["source"], tables=tables, query=query, target="age")
 
 
+@pytest.mark.slow
 def test_a_tree_on_the_event_table_alone_gets_the_same_scores(engine, tmp_path):
     dialect, run = engine
     result, orders = tree_of_lapsing(), shop()["orders"]
@@ -110,6 +119,7 @@ def test_a_tree_on_the_event_table_alone_gets_the_same_scores(engine, tmp_path):
     assert_same_scores(in_order(found), in_order(result.predict()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "query",
     [
@@ -129,6 +139,7 @@ def test_joins_without_events_get_the_same_scores(engine, query, tmp_path):
     assert_same_scores(found.sort_values("customer_id"), result.predict(rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dialect", ["bigquery", "snowflake"])
 def test_the_other_dialects_parse(dialect, tmp_path):
     statement = sqlglot.parse_one(exported(full_model(), tmp_path, dialect), dialect)
@@ -141,6 +152,7 @@ def test_spark_is_refused_the_features_by_name(tmp_path):
         exported(own_rows_model(), tmp_path, "spark")
 
 
+@pytest.mark.slow
 def test_a_join_that_only_duckdb_has_is_refused_elsewhere_by_name(tmp_path):
     query = "SELECT o.* FROM source o SEMI JOIN products USING (product_id)"
     tables = further_tables("orders", "products", query=query)
@@ -151,6 +163,7 @@ def test_a_join_that_only_duckdb_has_is_refused_elsewhere_by_name(tmp_path):
         exported(result, tmp_path, "postgres")
 
 
+@pytest.mark.slow
 def test_the_data_end_where_predict_finds_it_whatever_strays_and_outages_there_are():
     stages = end_of_data(Writer(find_dialect("duckdb")), "source", "cutoff")
     sql = f"WITH {', '.join(f'{name} AS ({query})' for name, query in stages)} SELECT cutoff_time FROM cutoff"

@@ -6,6 +6,7 @@ import pytest
 
 from foldwise.core.checks.leakage import leakage
 from tests.core.shop import CUSTOMERS, DATED, ORDERS, built, evidence_of
+from tests.sweeps import quick_at
 
 END = ORDERS["at"].max()
 
@@ -50,6 +51,7 @@ def test_summaries_of_the_whole_log_fail_and_a_true_trait_is_only_assumed():
     assert "Assumed not to change over time: channel." in mended.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("export", "keys"),
     [
@@ -63,6 +65,7 @@ def test_they_are_found_whenever_they_were_computed(export, keys):
     assert named(built(export, **keys)) == THREE
 
 
+@pytest.mark.slow
 def test_so_are_columns_derived_from_them_and_later_dates():
     whole = summaries()
     source = traits().assign(
@@ -81,7 +84,7 @@ def test_so_are_columns_derived_from_them_and_later_dates():
     assert not found["contract_ends"]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", quick_at({0}, range(3)))
 def test_a_trait_that_sets_the_rate_or_the_amounts_exactly_is_not_named(seed):
     random = np.random.default_rng(seed)
     source = pd.DataFrame({"id": range(300), "seats": random.integers(1, 60, 300)})
@@ -93,6 +96,7 @@ def test_a_trait_that_sets_the_rate_or_the_amounts_exactly_is_not_named(seed):
     assert not named(built(source, {"orders": orders}))
 
 
+@pytest.mark.slow
 def test_own_rows_are_examined_but_for_columns_computed_as_of_each_row():
     labelled = built().frame
     rows = labelled[["id", "cutoff_time", "lapsed"]].assign(

@@ -1,9 +1,17 @@
 """Invented series, and a forecast of them."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 
 import foldwise
+from foldwise.core.experiment import DATAFRAME, Experiment
+from foldwise.core.forecasting.history import read_panel
+from foldwise.core.training.fitting import train
+from foldwise.core.training.forecaster import forecast_rows
+from foldwise.core.training.study import prepare
+from foldwise.reading.sources import open_table
 
 
 def monthly(n=96, seed=0, noise=0.03):
@@ -45,7 +53,22 @@ def around(level, times, seed=0):
 
 def fitted(table, horizon, **keys):
     """A forecaster of `y` along `t`, on two folds to save time."""
+    return foldwise.evaluate(table, **_usual_keys(table) | keys, horizon=horizon)
+
+
+def point_forecast(table, horizon, **keys):
+    """Return `fitted(...).forecast()` and give its warnings, without scoring a backtest or running checks."""
+    keys = {"name": "series", "source": DATAFRAME, "horizon": horizon} | _usual_keys(table) | keys
+    experiment = Experiment.parse(keys)
+    with open_table(experiment, table) as source:
+        study = prepare(source, experiment)
+        history = read_panel(source, study.plan.experiment, study.table.panel.inputs)
+    for note in history.notes:
+        if note.warning:
+            warnings.warn(note.message, stacklevel=2)
+    return forecast_rows(history, train(study, study.plan.folds.everything).model, None, None)
+
+
+def _usual_keys(table):
     series = ["shop"] if "shop" in getattr(table, "columns", ()) else []
-    return foldwise.evaluate(
-        table, **{"target": "y", "time": "t", "series": series, "folds": 2} | keys, horizon=horizon
-    )
+    return {"target": "y", "time": "t", "series": series, "folds": 2}

@@ -7,11 +7,17 @@ import pytest
 import foldwise
 from foldwise import InputError
 from tests.core.forecasting.series import forecaster, monthly, shops
+from tests.sweeps import quick_at
 
 PANEL = {"series": "shop", "known": "price"}
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.fixture(scope="module")
+def result():
+    return forecaster(monthly())
+
+
+@pytest.mark.parametrize("seed", quick_at({0}, range(6)))
 def test_nothing_after_an_origin_changes_a_forecast_from_it(seed):
     random = np.random.default_rng(seed)
     origin, size, alpha = random.integers(35, 57), 10.0 ** random.integers(-3, 7), [1, 99][: 1 + seed % 2]
@@ -27,17 +33,18 @@ def test_nothing_after_an_origin_changes_a_forecast_from_it(seed):
     assert not np.allclose(after.prediction[~earlier], before.prediction[~earlier])
 
 
-def test_the_backtest_forecasts_as_a_model_trained_at_that_time_would():
+def test_the_backtest_forecasts_as_a_model_trained_at_that_time_would(result):
     table = monthly()
-    rows = forecaster(table).out_of_fold.query("fold == 4")
+    rows = result.out_of_fold.query("fold == 4")
     origin = (rows.row - rows.step).min()
     then = forecaster(table[:origin]).forecast()
     np.testing.assert_allclose(rows[rows.row - rows.step == origin].prediction, then.prediction, rtol=1e-9)
 
 
-def test_scores_by_step_follow_from_the_definitions():
-    table, result = monthly(), forecaster(monthly())
-    rows, y, metrics = result.out_of_fold, table.sales.to_numpy(), result.to_dict()["metrics"]
+def test_scores_by_step_follow_from_the_definitions(result):
+    rows = result.out_of_fold
+    y = monthly().sales.to_numpy()
+    metrics = result.to_dict()["metrics"]
     at, origin = rows.row.to_numpy() - 1, (rows.row - rows.step).to_numpy() - 1
     scale = np.array([np.abs(y[12 : t + 1] - y[: t - 11]).mean() for t in origin])
     for key, forecast in (
@@ -59,6 +66,7 @@ def test_a_trend_and_a_growing_season_are_carried_on():
     assert list(found.month) == list(monthly(108).month[96:])
 
 
+@pytest.mark.slow
 def test_a_planned_price_moves_every_series_in_proportion():
     table = shops()
     past, future = table[table.month < "2015-07-01"], table[table.month >= "2015-07-01"]
@@ -74,6 +82,7 @@ def test_a_planned_price_moves_every_series_in_proportion():
         result.forecast(future=future[:-1])
 
 
+@pytest.mark.slow
 def test_a_known_category_takes_its_effect():
     table = monthly(102, noise=0.01).assign(event=np.random.default_rng(1).choice([None, None, "fair"], 102))
     table.loc[table.event == "fair", "sales"] *= 1.5
@@ -81,6 +90,7 @@ def test_a_known_category_takes_its_effect():
     np.testing.assert_allclose(found.prediction, table.sales[96:], rtol=0.05)
 
 
+@pytest.mark.slow
 def test_a_short_series_borrows_the_season_of_the_others():
     parts = [monthly(78, k).assign(shop=k)[(k > 9) * 3 * (k - 9) :] for k in range(30)]
     table = pd.concat([*parts, monthly(78, 99).assign(shop=99)[68:]])
@@ -101,7 +111,7 @@ def test_intervals_hold_their_share_of_the_future_and_widen():
     assert ((found.prediction_high - found.prediction_low).groupby(found.step).mean().diff()[1:] > 0).all()
 
 
-@pytest.mark.parametrize("kind", ["walk", "noise", "counts", "line", "repeating"])
+@pytest.mark.parametrize("kind", quick_at({0}, ["walk", "noise", "counts", "line", "repeating"]))
 def test_a_sound_series_does_not_fail(kind):
     random = np.random.default_rng(0)
     sales = {
@@ -131,12 +141,13 @@ def test_a_known_column_that_is_the_target_fails_leakage_and_its_remedy_works():
     assert forecaster(table).verdict == "PASS"
 
 
+@pytest.mark.slow
 def test_a_limit_on_performance_is_a_limit_on_mase():
     assert forecaster(monthly(), thresholds={"performance": {"warn": 0.01, "fail": 0.02}}).verdict == "FAIL"
     assert forecaster(monthly(), thresholds={"performance": {"fail": 2}}).verdict == "PASS"
 
 
-@pytest.mark.parametrize("model", ["ols", "additive", "regression_tree", "boosting", "auto"])
+@pytest.mark.parametrize("model", quick_at({0}, ["ols", "additive", "regression_tree", "boosting", "auto"]))
 def test_other_models_forecast_and_report(model, tmp_path):
     result = forecaster(monthly(60), model=model, folds=2, horizon=3)
     np.testing.assert_allclose(result.forecast().prediction, monthly(63, noise=0).sales[60:], rtol=0.15)
@@ -162,13 +173,14 @@ def test_keys_that_make_no_forecast_are_refused(keys, message):
         forecaster(shops(1), **keys)
 
 
-def test_a_forecast_scores_no_rows_and_a_regression_makes_no_forecast():
+def test_a_forecast_scores_no_rows_and_a_regression_makes_no_forecast(result):
     with pytest.raises(InputError, match="foldwise forecast"):
-        forecaster(monthly()).predict(monthly())
+        result.predict(monthly())
     with pytest.raises(InputError, match="has no `horizon`"):
         foldwise.evaluate(shops(1), target="sales").forecast()
 
 
+@pytest.mark.slow
 def test_with_time_alone_the_naive_scores_are_given_too():
     table = monthly().assign(x=np.random.default_rng(0).normal(size=96))
     result = foldwise.evaluate(table, target="sales", time="month")
@@ -177,6 +189,7 @@ def test_with_time_alone_the_naive_scores_are_given_too():
         assert metrics[name]["rmse"] == pytest.approx((table.sales.diff(lag)[scored] ** 2).mean() ** 0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spoil", [lambda y: y.mask(y.index == 60, 1e5), lambda y: y + 1e9])
 def test_neither_an_old_typing_error_nor_a_vast_level_spoils_the_forecast(spoil):
     table = monthly(102, noise=0.01)
@@ -186,6 +199,7 @@ def test_neither_an_old_typing_error_nor_a_vast_level_spoils_the_forecast(spoil)
     )
 
 
+@pytest.mark.slow
 def test_a_peak_that_comes_every_year_is_kept():
     table = monthly(48, noise=0.01)
     table.loc[table.month.dt.month == 12, "sales"] *= 20
@@ -198,6 +212,7 @@ def test_a_date_and_a_target_alone_are_pointed_to_a_forecast():
         foldwise.evaluate(monthly(), target="sales", time="month")
 
 
+@pytest.mark.slow
 def test_limits_on_the_coverage_of_the_intervals_are_applied():
     keys = {"target": "sales", "time": "month", "horizon": 6, "thresholds": {"calibration": {"fail": 1.01}}}
 

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from foldwise import InputError
-from tests.core.forecasting.series import around, fitted, weekly
+from tests.core.forecasting.series import around, fitted, point_forecast, weekly
+from tests.sweeps import quick_at
 
 TABLE = weekly(161)
 LAST = TABLE.t.max()
@@ -23,50 +24,60 @@ def result():
 
 @pytest.mark.parametrize(
     ("history", "cause"),
-    [
-        (scaled(NEWEST, 100), "in the latest period"),
-        (scaled(NEWEST & (TABLE.shop == "A"), 100), "in the latest period"),
-        (scaled(True, 0.001), "0.001 times what it was"),
-        (TABLE[TABLE.shop == "A"], "the number of series fell from 4 to 1"),
-        (TABLE[TABLE.t < "2023-06-01"], "end at 2023-05-29, and ended at 2024-01-22"),
-    ],
+    quick_at(
+        {0, 3},
+        [
+            (scaled(NEWEST, 100), "in the latest period"),
+            (scaled(NEWEST & (TABLE.shop == "A"), 100), "in the latest period"),
+            (scaled(True, 0.001), "0.001 times what it was"),
+            (TABLE[TABLE.shop == "A"], "the number of series fell from 4 to 1"),
+            (TABLE[TABLE.t < "2023-06-01"], "end at 2023-05-29, and ended at 2024-01-22"),
+        ],
+    ),
 )
 def test_a_broken_export_gives_no_forecast(result, history, cause):
     with pytest.raises(InputError, match=f"broken export.*{cause}"):
         result.forecast(history=history)
 
 
+@pytest.mark.slow
 def test_a_leap_in_a_first_table_is_named():
     with pytest.warns(match="over 7.5 times any before it in 2024-01-29 of A"):
-        fitted(scaled(NEWEST & (TABLE.shop == "A"), 100), 4).forecast()
+        point_forecast(scaled(NEWEST & (TABLE.shop == "A"), 100), 4)
 
 
-@pytest.mark.parametrize(("shops", "share"), [("ABCD", 1 / 7), ("ABCD", 5 / 7), ("ABCD", 0), ("A", 2 / 7)])
+@pytest.mark.parametrize(
+    ("shops", "share"), quick_at({1}, [("ABCD", 1 / 7), ("ABCD", 5 / 7), ("ABCD", 0), ("A", 2 / 7)])
+)
 def test_an_unfinished_last_period_is_left_out_and_forecast(shops, share):
     table = scaled(NEWEST, share)[TABLE.shop.isin(list(shops))]
     with pytest.warns(match="week of 2024-01-29 looks unfinished"):
         found = fitted(table, 4).forecast()
-    pd.testing.assert_frame_equal(found, fitted(table[table.t < LAST], 4).forecast())
+    pd.testing.assert_frame_equal(found, point_forecast(table[table.t < LAST], 4))
 
 
 def test_a_week_that_lacks_one_day_in_many_steady_series_is_left_out():
     table = weekly(161, noise=0.02)
     with pytest.warns(match="week of 2024-01-29 looks unfinished"):
-        assert fitted(scaled(NEWEST, 6 / 7, table), 4).forecast().t.min() == LAST
+        assert point_forecast(scaled(NEWEST, 6 / 7, table), 4).t.min() == LAST
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "table",
     [
-        pytest.param(scaled(NEWEST & (TABLE.shop < "C"), 0.2), id="only some series fall"),
+        pytest.param(
+            scaled(NEWEST & (TABLE.shop < "C"), 0.2), id="only some series fall", marks=pytest.mark.slow
+        ),
         pytest.param(scaled((LAST - TABLE.t).dt.days % 364 == 0, 0.2), id="as every year"),
-        pytest.param(scaled((LAST - TABLE.t).dt.days <= 7, 0.3), id="since the week before"),
-        pytest.param(scaled((LAST - TABLE.t).dt.days == 7, 5), id="after a peak"),
+        pytest.param(
+            scaled((LAST - TABLE.t).dt.days <= 7, 0.3), id="since the week before", marks=pytest.mark.slow
+        ),
+        pytest.param(scaled((LAST - TABLE.t).dt.days == 7, 5), id="after a peak", marks=pytest.mark.slow),
     ],
 )
 def test_a_real_fall_is_kept(table):
-    assert fitted(table, 4).forecast().t.min() > LAST
+    assert point_forecast(table, 4).t.min() > LAST
 
 
 def orders(end, per_day=6, weekdays=7, start="2022-01-03"):
@@ -81,7 +92,9 @@ def orders(end, per_day=6, weekdays=7, start="2022-01-03"):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("period", "frequency"), [("day", "D"), ("week", "W-SUN"), ("month", "M")])
+@pytest.mark.parametrize(
+    ("period", "frequency"), quick_at({1}, [("day", "D"), ("week", "W-SUN"), ("month", "M")])
+)
 def test_totals_forecast_as_the_table_that_pandas_makes_of_the_log(period, frequency):
     log = orders("2023-12-31", start="2022-08-01")
     wide = log.pivot_table("y", log.t.dt.to_period(frequency), "shop", aggfunc="sum")
@@ -97,38 +110,49 @@ def test_totals_forecast_as_the_table_that_pandas_makes_of_the_log(period, frequ
 @pytest.mark.filterwarnings("ignore:.*unfinished")
 @pytest.mark.parametrize(
     ("log", "period", "first_forecast"),
-    [
-        (orders("2023-12-26"), "week", "2023-12-25"),
-        (orders("2023-12-30"), "week", "2023-12-25"),
-        (orders("2023-12-29", weekdays=5), "week", "2024-01-01"),
-        (orders("2023-12-27"), "month", "2023-12-01"),
-        (orders("2023-12-29", weekdays=5), "month", "2024-01-01"),
-        (orders("2023-12-27", 40, start="2023-09-01").query("t < '2023-12-27 15:00'"), "day", "2023-12-27"),
-        (around(100, pd.date_range("2021-01-01", "2023-12-01", freq="MS")), "month", "2024-01-01"),
-    ],
+    quick_at(
+        {1, 2},
+        [
+            (orders("2023-12-26"), "week", "2023-12-25"),
+            (orders("2023-12-30"), "week", "2023-12-25"),
+            (orders("2023-12-29", weekdays=5), "week", "2024-01-01"),
+            (orders("2023-12-27"), "month", "2023-12-01"),
+            (orders("2023-12-29", weekdays=5), "month", "2024-01-01"),
+            (
+                orders("2023-12-27", 40, start="2023-09-01").query("t < '2023-12-27 15:00'"),
+                "day",
+                "2023-12-27",
+            ),
+            (around(100, pd.date_range("2021-01-01", "2023-12-01", freq="MS")), "month", "2024-01-01"),
+        ],
+    ),
 )
 def test_a_period_is_unfinished_if_the_rows_end_before_they_usually_do(log, period, first_forecast):
-    assert fitted(log, 2, period=period).forecast().t.min() == pd.Timestamp(first_forecast)
+    assert point_forecast(log, 2, period=period).t.min() == pd.Timestamp(first_forecast)
 
 
 @pytest.mark.filterwarnings("ignore:.*unfinished")
 @pytest.mark.parametrize(
     ("period", "label", "end"),
-    [
-        ("week", "date_trunc('week', t)", "2023-12-30"),
-        ("week", "date_trunc('week', t) + INTERVAL 6 DAY", "2023-12-31"),
-        ("month", "strftime(t, '%Y-%m')", "2023-12-27"),
-        ("month", "last_day(t)", "2023-12-31"),
-    ],
+    quick_at(
+        {0},
+        [
+            ("week", "date_trunc('week', t)", "2023-12-30"),
+            ("week", "date_trunc('week', t) + INTERVAL 6 DAY", "2023-12-31"),
+            ("month", "strftime(t, '%Y-%m')", "2023-12-27"),
+            ("month", "last_day(t)", "2023-12-31"),
+        ],
+    ),
 )
 def test_totals_that_a_query_makes_leave_out_the_periods_that_period_does(period, label, end):
     log = orders(end, start="2022-01-10" if "INTERVAL" in label else "2022-01-12")[["t", "y"]]
 
-    found = fitted(log, 2, query=f"SELECT {label} AS t, sum(y) AS y FROM source GROUP BY 1").forecast()
+    found = point_forecast(log, 2, query=f"SELECT {label} AS t, sum(y) AS y FROM source GROUP BY 1")
 
-    np.testing.assert_allclose(found.prediction, fitted(log, 2, period=period).forecast().prediction)
+    np.testing.assert_allclose(found.prediction, point_forecast(log, 2, period=period).prediction)
 
 
+@pytest.mark.slow
 def test_the_level_of_a_period_does_not_depend_on_the_order_of_the_log():
     days = pd.date_range("2023-01-02", periods=7 * 30)
     log = around(10, days).assign(weather=np.random.default_rng(0).choice(["dry", "wet"], len(days)))
@@ -138,6 +162,7 @@ def test_the_level_of_a_period_does_not_depend_on_the_order_of_the_log():
     pd.testing.assert_frame_equal(backwards.out_of_fold, forwards.out_of_fold)
 
 
+@pytest.mark.slow
 def test_totals_take_the_mean_of_a_known_column_and_of_its_plans():
     days = pd.date_range("2022-01-03", periods=7 * 102)
     price = np.repeat(np.r_[np.random.default_rng(0).uniform(8, 12, 100), 8, 12], 7)
@@ -148,6 +173,7 @@ def test_totals_take_the_mean_of_a_known_column_and_of_its_plans():
     np.testing.assert_allclose(found.prediction, [7000 / 8, 7000 / 12], rtol=0.02)
 
 
+@pytest.mark.slow
 def test_a_known_category_does_not_give_away_the_periods_without_orders():
     random = np.random.default_rng(0)
     days = pd.date_range("2023-01-02", periods=300)

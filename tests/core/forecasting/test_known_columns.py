@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from foldwise.core.forecasting.known_effects import WindowRegression
-from tests.core.forecasting.series import around, fitted, weekly
+from tests.core.forecasting.series import around, fitted, point_forecast, weekly
+from tests.sweeps import quick_at
 
 NEXT_WEEKS = pd.date_range("2024-01-29", periods=4, freq="7D")
 PLAN = pd.DataFrame({"t": NEXT_WEEKS, "price": [9.0, 11, 10, 10], "discount": 0.0})
@@ -31,18 +32,23 @@ def result(priced):
     return fitted(priced, 4, known=["price", "discount"])
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_known_value_changes_only_its_own_step_and_never_explodes(result, seed):
+@pytest.fixture(scope="module")
+def as_planned(result):
+    return result.forecast(0.9, future=PLAN)
+
+
+@pytest.mark.parametrize("seed", quick_at({0, 11}, range(12)))
+def test_a_known_value_changes_only_its_own_step_and_never_explodes(result, as_planned, seed):
     random = np.random.default_rng(seed)
     step = random.integers(4)
     changed = PLAN.copy()
     changed.loc[step, ["price", "discount"][seed % 2]] = [0, -5, 1e-6, 0.5, 25, 1e6][seed // 2]
 
     with warnings.catch_warnings(action="ignore"):
-        before, after = (result.forecast(0.9, future=plan) for plan in (PLAN, changed))
+        after = result.forecast(0.9, future=changed)
 
-    others = before.step != step + 1
-    pd.testing.assert_frame_equal(after[others], before[others], check_exact=True)
+    others = as_planned.step != step + 1
+    pd.testing.assert_frame_equal(after[others], as_planned[others], check_exact=True)
     assert after.prediction.max() < 10_000
 
 
@@ -52,6 +58,7 @@ def test_a_planned_price_of_zero_is_named_and_sells_more_than_any_price_seen(res
     assert (found.query("step == 4").prediction > sales_at(8)).all()
 
 
+@pytest.mark.slow
 def test_a_price_planned_in_cents_is_named_and_held_to_a_nearer_one(result):
     with pytest.warns(match="'price' is far from its usual values in 2024-02-19 of A"):
         in_cents = result.forecast(future=PLAN.assign(price=[9, 11, 10, 1000]))
@@ -59,6 +66,7 @@ def test_a_price_planned_in_cents_is_named_and_held_to_a_nearer_one(result):
     pd.testing.assert_frame_equal(in_cents, nearer)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("row", "typed"), [(5, 0), (158, 0), (5, -1), (80, 1000), (80, 0.01)])
 def test_one_mistyped_price_in_the_history_spoils_no_series(priced, result, row, typed):
     history = priced.copy()
@@ -69,6 +77,7 @@ def test_one_mistyped_price_in_the_history_spoils_no_series(priced, result, row,
         np.testing.assert_allclose(found.prediction, np.tile(sales_at(PLAN.price), 3), rtol=0.04)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("factor", "share"), [(3, 0.25), (3, 0.03), (20, 0.5), (0.1, 0.1)])
 def test_a_large_effect_is_learned_whole(factor, share):
     table = weekly(164, names="A").drop(columns="shop")
@@ -89,7 +98,7 @@ def test_each_series_has_its_own_effect_and_one_that_was_never_promoted_borrows_
     table["promotion"] = (table.promotion | (table.t >= NEXT_WEEKS[0])) * 1
     table["y"] *= table.shop.map({"A": 1.5, "B": 2, "C": 3, "D": 2}) ** table.promotion
 
-    found = fitted(table.assign(y=table.y.where(table.t < NEXT_WEEKS[0])), 4, known="promotion").forecast()
+    found = point_forecast(table.assign(y=table.y.where(table.t < NEXT_WEEKS[0])), 4, known="promotion")
 
     np.testing.assert_allclose(found.groupby("shop").prediction.mean(), [1500, 2000, 3000, 2080], rtol=0.1)
 
@@ -104,6 +113,7 @@ def test_the_slope_is_that_of_least_squares_on_the_changes():
     np.testing.assert_allclose(slopes, np.linalg.lstsq(np.diff(x).T, np.diff(y))[0], atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [1, 0])
 def test_a_calendar_flag_is_no_leak_and_is_not_counted_again_as_a_date(noise):
     days = pd.date_range("2021-01-01", "2024-07-04")
@@ -117,6 +127,7 @@ def test_a_calendar_flag_is_no_leak_and_is_not_counted_again_as_a_date(noise):
     np.testing.assert_allclose(result.forecast().prediction, expected[-14:], rtol=0.04)
 
 
+@pytest.mark.slow
 def test_a_rounded_copy_of_the_target_is_still_a_leak():
     table = weekly(names="AB")
     assert (
@@ -127,7 +138,10 @@ def test_a_rounded_copy_of_the_target_is_still_a_leak():
 
 @pytest.mark.parametrize(
     ("noise", "limits", "status"),
-    [(2, {"fail": 0.2}, "FAIL"), (2, {"warn": 0.2}, "WARN"), (0.1, {"warn": 1e-6, "fail": 1e-7}, "PASS")],
+    quick_at(
+        {1},
+        [(2, {"fail": 0.2}, "FAIL"), (2, {"warn": 0.2}, "WARN"), (0.1, {"warn": 1e-6, "fail": 1e-7}, "PASS")],
+    ),
 )
 def test_thresholds_for_leakage_judge_the_share_that_a_known_column_leaves(noise, limits, status):
     table = weekly(60, "A")

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,13 +94,19 @@ def test_typed_periods_go_on_as_they_were_typed(typed, following, season):
     assert calendar.season == season
 
 
+@cache
+def forecast_of_dates():
+    return forecaster(monthly()).forecast()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("spelling", ["%b-%y", "%Y-%m", "%B %Y", "%d/%m/%Y", "%Y%m"])
 def test_a_file_gives_the_same_forecast_however_its_months_are_typed(spelling, tmp_path):
     table = monthly()
     typed = table.assign(month=table.month.dt.strftime(spelling)).sample(frac=1, random_state=0)
     typed.to_csv(file := tmp_path / "sales.csv", index=False)
     found = forecaster(file, read={"day_first": True}).forecast()
-    np.testing.assert_allclose(found.prediction, forecaster(table).forecast().prediction)
+    np.testing.assert_allclose(found.prediction, forecast_of_dates().prediction)
 
 
 def test_a_missing_period_is_named_and_the_season_keeps_its_place():

@@ -61,6 +61,7 @@ def test_bad_input_gets_a_message_that_names_the_cause(changes, message):
         build(**{"source": CUSTOMERS, "orders": LOG, "label": LAPSED} | changes)
 
 
+@pytest.mark.slow
 def test_17_and_17_point_0_are_one_key_as_numbers_and_as_text():
     expected, _ = build(CUSTOMERS, LOG, label=LAPSED)
     with_a_guest = pd.concat([with_keys("{}.0".format), LOG[:1].assign(customer="guest")], ignore_index=True)
@@ -81,6 +82,7 @@ def test_keys_that_match_only_in_another_case_are_pointed_out():
     assert "such as 'c3', differ from an id only in upper and lower case" in warnings_of(profile)
 
 
+@pytest.mark.slow
 def test_codes_with_leading_zeros_match_numbers_once_they_are_read_as_numbers():
     _, expected = build(CUSTOMERS, LOG, label=LAPSED)
 
@@ -89,6 +91,7 @@ def test_codes_with_leading_zeros_match_numbers_once_they_are_read_as_numbers():
     assert found.fingerprint == expected.fingerprint
 
 
+@pytest.mark.slow
 def test_keys_too_long_for_a_float_stay_apart():
     def long(key):
         return 2**60 + key

@@ -17,6 +17,7 @@ from tests.reading.events.logs import (
     typed_orders,
     warnings_of,
 )
+from tests.sweeps import quick_at
 
 
 def own_rows(orders, shifts, n_each=4):
@@ -38,7 +39,8 @@ def features_from(orders, rows, profile):
         return compute_features(profile.events, tables, rows["id"], rows["t"])
 
 
-def test_features_agree_with_pandas_where_events_lie_on_each_boundary(trained):
+@pytest.mark.parametrize("which", quick_at({0}, [slice(k, None, 4) for k in range(4)]))
+def test_features_agree_with_pandas_where_events_lie_on_each_boundary(trained, which):
     orders, rows, profile = trained
 
     assert len({recipe.statistic for recipe in profile.events.recipes}) == 10
@@ -48,9 +50,10 @@ def test_features_agree_with_pandas_where_events_lie_on_each_boundary(trained):
         30 * 86_400,
         90 * 86_400,
     }
-    assert_features_agree(rows, profile, orders)
+    assert_features_agree(rows[which], profile, orders)
 
 
+@pytest.mark.slow
 def test_spans_of_hours_agree_with_pandas():
     orders = order_log(n_customers=2, days=20)
     rows = own_rows(orders, [pd.Timedelta(0), pd.Timedelta(hours=8), DAY], n_each=2)
@@ -66,7 +69,7 @@ def orders_by_date():
     return orders.assign(at=orders["at"].dt.normalize())
 
 
-@pytest.mark.parametrize(("zone", "n_timed"), [(None, 0), (None, 1), ("Asia/Tokyo", 0)])
+@pytest.mark.parametrize(("zone", "n_timed"), quick_at({0}, [(None, 0), (None, 1), ("Asia/Tokyo", 0)]))
 def test_an_event_with_a_plain_date_counts_from_the_next_day(zone, n_timed):
     orders = orders_by_date()
     source = own_rows(orders[1:], [pd.Timedelta(0), pd.Timedelta(hours=9), DAY, 7.5 * DAY])
@@ -105,7 +108,7 @@ def test_features_are_named_in_words_and_codes_are_not_summed(trained):
     assert not [name for name in names if "total product_id" in name]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", quick_at({1}, range(4)))
 def test_nothing_dated_at_or_after_a_rows_time_changes_a_bit_of_its_features(trained, seed):
     orders, rows, profile = trained
     random = np.random.default_rng(seed)
@@ -127,6 +130,7 @@ def test_nothing_dated_at_or_after_a_rows_time_changes_a_bit_of_its_features(tra
     pd.testing.assert_frame_equal(found, rows[found.columns], check_exact=True)
 
 
+@pytest.mark.slow
 def test_features_do_not_depend_on_how_the_entities_are_split_into_parts(trained, monkeypatch):
     orders, rows, profile = trained
     monkeypatch.setattr(parts, "CELLS_IN_A_PART", 10_000)
@@ -136,7 +140,7 @@ def test_features_do_not_depend_on_how_the_entities_are_split_into_parts(trained
     pd.testing.assert_frame_equal(found, rows[found.columns], check_exact=True)
 
 
-@pytest.mark.parametrize("huge", [1e15, -1e300])
+@pytest.mark.parametrize("huge", quick_at({0}, [1e15, -1e300]))
 def test_a_huge_old_value_costs_later_spans_no_digits(trained, huge):
     orders, _, profile = trained
     times = pd.to_datetime(["2023-01-01", "2023-06-01", "2023-06-02"])
@@ -164,6 +168,7 @@ def test_a_column_that_training_summarised_must_still_be_there(trained):
         features_from(orders.drop(columns="amount"), rows, profile)
 
 
+@pytest.mark.slow
 def test_times_in_different_zones_are_compared_as_instants(trained):
     orders, rows, _ = trained
     in_tokyo = orders.assign(at=orders["at"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))

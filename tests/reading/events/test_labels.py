@@ -21,12 +21,28 @@ from tests.reading.events.logs import (
 
 MONTHLY = LAPSED | {"within": "1 month", "every": "2 weeks", "active": "1 month"}
 MONTH = pd.DateOffset(months=1)
+CUTOFF = pd.Timestamp("2023-03-01")
 
 
 @pytest.fixture(scope="module")
 def built():
     orders = order_log(n_orders=600)
     return orders, *build(customers(), orders, label=MONTHLY)
+
+
+@pytest.fixture(scope="module")
+def few_orders():
+    orders = pd.DataFrame(
+        {
+            "customer": [1, 1, 1, 1, 2, 2],
+            "at": CUTOFF + DAY * np.array([29, 0, 3, 30, -1, 30]),
+            "amount": [10, 2.5, np.nan, 100, 100, 100],
+            "channel": ["app", "web", None, "web", "web", "web"],
+            "returned": [False, True, False, True, True, True],
+        }
+    )
+    with open_tables(experiment(), {"orders": orders}) as tables:
+        yield tables
 
 
 def in_window(orders, customer, start, end):
@@ -84,22 +100,11 @@ def test_the_entities_that_are_scored_are_those_that_training_would_take(built):
         ("coalesce(date_diff('day', cutoff_time, max(\"at\")), 99)", [29, 99]),
     ],
 )
-def test_a_value_holds_for_an_entity_with_no_row_in_the_window(built, value, expected):
+def test_a_value_holds_for_an_entity_with_no_row_in_the_window(built, few_orders, value, expected):
     _, _, profile = built
-    cutoff = pd.Timestamp("2023-03-01")
-    orders = pd.DataFrame(
-        {
-            "customer": [1, 1, 1, 1, 2, 2],
-            "at": cutoff + DAY * np.array([29, 0, 3, 30, -1, 30]),
-            "amount": [10, 2.5, np.nan, 100, 100, 100],
-            "channel": ["app", "web", None, "web", "web", "web"],
-            "returned": [False, True, False, True, True, True],
-        }
-    )
     label = Label.parse(LAPSED | {"value": value})
 
-    with open_tables(experiment(), {"orders": orders}) as tables:
-        found = compute_labels(label, profile.events, tables, pd.Series([1, 2]), pd.Series([cutoff] * 2))
+    found = compute_labels(label, profile.events, few_orders, pd.Series([1, 2]), pd.Series([CUTOFF] * 2))
 
     np.testing.assert_array_equal(found.tolist(), expected)
 
@@ -134,6 +139,7 @@ def test_the_data_say_where_they_end(built, times, closed_until, scoring_time):
     assert extent.scoring_time == pd.Timestamp(scoring_time)
 
 
+@pytest.mark.slow
 def test_a_mistyped_year_closes_no_window_and_rows_without_a_time_count_nowhere(built):
     orders, rows, _ = built
     spoilt = orders.head(3).assign(at=pd.to_datetime(["2032-01-01", None, None]))
@@ -145,6 +151,7 @@ def test_a_mistyped_year_closes_no_window_and_rows_without_a_time_count_nowhere(
     assert "Left out 2 rows of 'orders' with a blank time 'at'" in warnings_of(profile)
 
 
+@pytest.mark.slow
 def test_a_source_that_is_the_event_table_gives_only_its_ids(built):
     orders, rows, _ = built
 
@@ -157,11 +164,12 @@ def test_a_source_that_is_the_event_table_gives_only_its_ids(built):
 def test_a_further_id_of_the_entities_is_no_feature(built):
     source = customers().assign(account=[f"AC-{number * 37}x" for number in range(27)])
 
-    rows, _ = build(source, built[0], label=MONTHLY)
+    rows, _ = build(source, built[0][["customer", "at"]], label=MONTHLY)
 
     assert "account" not in rows
 
 
+@pytest.mark.slow
 def test_as_of_gives_what_the_data_of_that_day_would_have_given(built):
     orders = built[0]
     as_of = orders["at"].sort_values().iloc[400]
@@ -173,15 +181,17 @@ def test_as_of_gives_what_the_data_of_that_day_would_have_given(built):
     assert replayed.events == then.events
 
 
+@pytest.mark.slow
 def test_as_of_cuts_a_source_that_holds_the_events_before_its_query(built):
     orders = built[0]
     query = 'SELECT customer AS id, max("at") AS latest FROM source GROUP BY 1'
 
-    rows, _ = build(orders, orders, query=query, label=LAPSED, as_of="2023-04-01")
+    rows, _ = build(orders, orders[["customer", "at"]], query=query, label=LAPSED, as_of="2023-04-01")
 
     assert rows["latest"].max() == orders["at"][orders["at"] < "2023-04-01"].max()
 
 
+@pytest.mark.slow
 def test_rows_do_not_depend_on_how_the_entities_are_split_into_blocks(built, monkeypatch):
     monkeypatch.setattr(labels, "CELLS_IN_A_BLOCK", 100)
 

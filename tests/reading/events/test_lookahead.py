@@ -6,6 +6,7 @@ from foldwise.core.checks.leakage import leakage
 from foldwise.core.errors import InputError
 from tests.core.shop import CUSTOMERS, DATED, ORDERS, built, evidence_of
 from tests.reading.events.logs import warnings_of
+from tests.sweeps import quick_at
 
 BY_CUSTOMER = 'OVER (PARTITION BY id ORDER BY "at")'
 MONTHLY = "SELECT id, date_trunc('month', \"at\") {} AS month, sum(amount) AS spend FROM source GROUP BY ALL"
@@ -21,7 +22,8 @@ def leaks(table):
 
 def with_second_table(query, time="at", rows=ORDERS):
     tables = {"orders": DATED, "other": DATED | {"query": query, "time": time}}
-    return built(frames={"orders": ORDERS, "other": rows}, tables=tables)
+    frames = {"orders": ORDERS[["id", "at"]], "other": rows}
+    return built(CUSTOMERS[["id"]], frames, tables=tables)
 
 
 def test_windows_over_later_rows_are_marked_and_those_over_earlier_ones_are_not():
@@ -38,18 +40,22 @@ def test_windows_over_later_rows_are_marked_and_those_over_earlier_ones_are_not(
 
 @pytest.mark.parametrize(
     ("query", "time", "expected"),
-    [
-        (MONTHLY.format(""), "month", EVERY_FEATURE),
-        (MONTHLY.format("+ INTERVAL 1 month"), "month", set()),
-        ('SELECT id, max("at") AS t, sum(amount) AS spend FROM source GROUP BY id', "t", EVERY_FEATURE),
-        ('SELECT id, min("at") AS t, sum(amount) AS spend FROM source GROUP BY id', "t", {"spend"}),
-    ],
+    quick_at(
+        {0},
+        [
+            (MONTHLY.format(""), "month", EVERY_FEATURE),
+            (MONTHLY.format("+ INTERVAL 1 month"), "month", set()),
+            ('SELECT id, max("at") AS t, sum(amount) AS spend FROM source GROUP BY id', "t", EVERY_FEATURE),
+            ('SELECT id, min("at") AS t, sum(amount) AS spend FROM source GROUP BY id', "t", {"spend"}),
+        ],
+    ),
     ids=["months by their start", "months by their end", "by the last order", "by the first"],
 )
 def test_a_sum_must_be_dated_after_what_it_sums(query, time, expected):
     assert leaks(with_second_table(query, time)) == expected
 
 
+@pytest.mark.slow
 def test_a_time_in_seconds_is_cut_too():
     rows = ORDERS.assign(at=ORDERS["at"].astype("datetime64[s]").astype("int64"))
     query = f'SELECT id, to_timestamp("at") AS t, lead("at") {BY_CUSTOMER} - "at" AS wait FROM source'
@@ -60,6 +66,7 @@ def test_a_time_in_seconds_is_cut_too():
 WAITS = "SELECT id, {0} AS t, lead(amount) {1} AS next, lag(amount) {1} AS previous FROM source"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("time", "columns"),
     [
@@ -68,10 +75,9 @@ WAITS = "SELECT id, {0} AS t, lead(amount) {1} AS next, lag(amount) {1} AS previ
             {"stamp": ORDERS["at"].dt.strftime("day %j of %Y, %H%M%S")},
         ),
         ("day + to_hours(hour)", {"day": ORDERS["at"].dt.normalize(), "hour": ORDERS["at"].dt.hour}),
-        pytest.param(
+        (
             "make_date(y, m, d)",
             {"y": ORDERS["at"].dt.year, "m": ORDERS["at"].dt.month, "d": ORDERS["at"].dt.day},
-            marks=pytest.mark.slow,
         ),
     ],
     ids=["text", "a day and an hour", "three numbers"],
@@ -83,17 +89,15 @@ def test_a_time_that_is_made_from_text_or_from_several_columns_is_cut_too(time, 
     assert leaks(with_second_table(query, "t", rows)) == {"next"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "drawing",
     [
         "FROM (SELECT *, random() AS noise FROM ({})) WHERE noise < 0.8",
-        pytest.param("{} USING SAMPLE 80% (bernoulli)", marks=pytest.mark.slow),
-        pytest.param("{} USING SAMPLE 80% (bernoulli, 7)", marks=pytest.mark.slow),
-        pytest.param("{} ORDER BY random() LIMIT 3000", marks=pytest.mark.slow),
-        pytest.param(
-            "SELECT *, ntile(5) OVER (ORDER BY r) AS part FROM (SELECT *, random() AS r FROM ({}))",
-            marks=pytest.mark.slow,
-        ),
+        "{} USING SAMPLE 80% (bernoulli)",
+        "{} USING SAMPLE 80% (bernoulli, 7)",
+        "{} ORDER BY random() LIMIT 3000",
+        "SELECT *, ntile(5) OVER (ORDER BY r) AS part FROM (SELECT *, random() AS r FROM ({}))",
     ],
 )
 def test_a_random_draw_neither_hides_a_look_ahead_nor_passes_for_one(drawing):
@@ -102,6 +106,7 @@ def test_a_random_draw_neither_hides_a_look_ahead_nor_passes_for_one(drawing):
     assert leaks(with_second_table(query, "t")) == {"next"}
 
 
+@pytest.mark.slow
 def test_leakage_names_every_feature_of_such_a_column_and_passes_without_them():
     query = 'SELECT id, "at", ln(count(*) OVER (PARTITION BY id)) AS lifetime FROM source'
     tables = {"orders": DATED | {"query": query}}
@@ -120,6 +125,7 @@ SUMMARY = """
 """
 
 
+@pytest.mark.slow
 def test_the_sources_query_may_not_summarise_a_whole_log():
     joined = built(
         query=f"FROM source LEFT JOIN ({SUMMARY.format('orders')}) USING (id) WHERE random() < 0.9"
@@ -128,6 +134,7 @@ def test_the_sources_query_may_not_summarise_a_whole_log():
     assert leaks(joined) == leaks(built(ORDERS, query=SUMMARY.format("source"))) == {"large", "spread"}
 
 
+@pytest.mark.slow
 def test_own_rows_may_summarise_earlier_events_and_take_their_target_from_later_ones():
     query = """
         SELECT id, cutoff_time, count(*) FILTER ("at" >= cutoff_time) = 0 AS lapsed,
@@ -136,12 +143,13 @@ def test_own_rows_may_summarise_earlier_events_and_take_their_target_from_later_
             count(*) FILTER ("at"::DATE = cutoff_time) AS same_day
         FROM source JOIN orders USING (id) GROUP BY ALL
     """
-    rows = built().frame[["id", "cutoff_time"]]
+    rows = built(CUSTOMERS[["id"]], {"orders": ORDERS[["id", "at"]]}).frame[["id", "cutoff_time"]]
 
     assert "too_late" in (found := leaks(built(rows, query=query, label=None, time="cutoff_time")))
     assert not found & {"earlier", "same_day", "lapsed"}
 
 
+@pytest.mark.slow
 def test_entities_that_are_chosen_by_later_events_fail():
     query = "FROM source WHERE id IN (SELECT id FROM orders GROUP BY id HAVING count(*) > 5)"
 
@@ -159,4 +167,6 @@ def test_a_fault_in_the_sources_query_is_not_laid_to_a_table():
 def test_a_log_with_a_month_missing_gets_a_warning():
     holed = ORDERS[ORDERS["at"].dt.strftime("%Y-%m") != "2023-10"]
 
-    assert "no rows from 2023-10-01 to 2023-10-31" in warnings_of(built(frames={"orders": holed}).profile)
+    assert "no rows from 2023-10-01 to 2023-10-31" in warnings_of(
+        built(CUSTOMERS[["id"]], {"orders": holed[["id", "at"]]}).profile
+    )

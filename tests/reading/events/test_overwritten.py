@@ -9,8 +9,10 @@ import pytest
 from foldwise.core.checks.leakage import leakage
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.monitoring.overwritten_events import overwritten_columns
-from tests.core.shop import ORDERS, built, evidence_of
+from tests.core.shop import CUSTOMERS, ORDERS, built, evidence_of
 from tests.reading.events.logs import DAY, LAPSED, START, build, customers, order_log
+
+SLOW = pytest.mark.slow
 
 
 def export(day):
@@ -22,7 +24,7 @@ def export(day):
 
 
 def summary(orders):
-    return build(customers(), orders, label=LAPSED | {"value": "count(*)"})[1].tables[0]
+    return build(customers()[["id"]], orders, label=LAPSED | {"value": "count(*)"})[1].tables[0]
 
 
 @cache
@@ -45,20 +47,27 @@ def test_a_status_that_changes_after_the_order_is_found_with_the_share_that_chan
     "change",
     [
         pytest.param(lambda log: log.replace("paid", "settled"), id="a renamed level"),
-        pytest.param(lambda log: log.assign(amount=log["amount"] * 1.1), id="another currency"),
-        pytest.param(lambda log: log.assign(amount=log["amount"] + (log.index % 200 == 0)), id="corrections"),
-        pytest.param(lambda log: pd.concat([log, log[::9].assign(customer=27)]), id="late rows"),
+        pytest.param(lambda log: log.assign(amount=log["amount"] * 1.1), id="another currency", marks=SLOW),
+        pytest.param(
+            lambda log: log.assign(amount=log["amount"] + (log.index % 200 == 0)),
+            id="corrections",
+            marks=SLOW,
+        ),
+        pytest.param(lambda log: pd.concat([log, log[::9].assign(customer=27)]), id="late rows", marks=SLOW),
     ],
 )
 def test_other_changes_to_the_past_are_no_overwriting(change):
     assert not list(overwritten_columns(first_summary(), summary(change(export(170)))))
 
 
+@pytest.mark.slow
 def test_a_retraining_that_reads_such_a_column_fails_leakage_and_passes_without_it():
     def table_on(day):
-        orders = ORDERS[ORDERS["at"] < day]
+        orders = ORDERS.loc[ORDERS["at"] < day, ["id", "at"]]
         is_refunded = (orders.index % 3 == 0) & (orders["at"] + 20 * DAY < pd.Timestamp(day))
-        return built(frames={"orders": orders.assign(status=np.where(is_refunded, "refunded", "paid"))})
+        return built(
+            CUSTOMERS[["id"]], {"orders": orders.assign(status=np.where(is_refunded, "refunded", "paid"))}
+        )
 
     honest = ["orders: days since the last"]
     features = [*honest, "orders: last status"]
