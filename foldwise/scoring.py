@@ -15,8 +15,8 @@ from foldwise.core.interpretation.adverse import Averages
 from foldwise.core.interpretation.extrapolation import Extrapolation
 from foldwise.core.models.scored_zones import zone_warnings
 from foldwise.core.monitoring.distribution_drift import shifts
+from foldwise.core.monitoring.expected_levels import columns_with_expected_new_levels
 from foldwise.core.monitoring.table_changes import since_training
-from foldwise.core.monitoring.trickle import usual_trickles
 from foldwise.core.table import RepeatedRows, Table
 from foldwise.core.wording import listing
 from foldwise.reading.pandas_guesses import refuse_unclear_blanks
@@ -155,12 +155,13 @@ class Scorer(RowScorer):
     def warnings(self, table: Table) -> list[str]:
         """Return every warning about the table. Call it after all of its batches have been scored."""
         noted = [note.message for note in table.profile.notes if note.warning]
+        expected = columns_with_expected_new_levels(self.evidence, self._unfamiliar, table.profile.n_rows)
         return [
             *(f"Compared with training, {change.text}. Check its export." for change in self._table_changes),
             *self._table_notes,
             *noted,
             *zone_warnings(self.model, table.profile),
-            *self.new_levels(skipped=usual_trickles(self.evidence, self._unfamiliar, table.profile.n_rows)),
+            *self.new_levels(skipped=expected),
             *self._extrapolation.warnings(),
             *self.drift(table),
         ]

@@ -15,7 +15,7 @@ from foldwise.pipelines.executors import broker, executor, require_broker
 from foldwise.resources.decisions import notify_of_decision
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import without_secrets
-from foldwise.resources.live.alerts import tell_of_a_fall
+from foldwise.resources.live.alerts import notify_of_a_fall
 from foldwise.resources.live.monitor import last_monitored
 from foldwise.resources.runs import (
     RunFailure,
@@ -81,7 +81,7 @@ def _notify_for_the_workers(
     home = registry.home
     if version and version.decisions:
         notify_of_decision(instance, run, experiment, version, version.decisions[0])
-    trouble = tell_of_a_fall(home, experiment, last_monitored(home, experiment.name))
+    trouble = notify_of_a_fall(home, experiment, last_monitored(home, experiment.name))
     if trouble:
         warn(instance, run, trouble)
 

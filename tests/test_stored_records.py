@@ -117,5 +117,5 @@ def test_an_upgrade_finds_the_skill_and_ranges_that_the_next_release_measured(ho
 def test_an_early_version_warns_of_a_row_far_outside_its_training_rows(homes):
     rows = pd.read_csv(homes["ae14a67"] / "new.csv")[2:]
 
-    with pytest.warns(UserWarning, match="price lies far outside the 5.93 to 14.7"):
+    with pytest.warns(UserWarning, match="price lies far outside the training range of 5.93 to 14.7"):
         versions_in(homes["ae14a67"])["sales", 1].predict(rows)

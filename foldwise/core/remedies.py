@@ -19,7 +19,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import row_losses, std_error
 from foldwise.core.finding import Finding, Status
 from foldwise.core.flags import flags_for
-from foldwise.core.monitoring.challenger import as_said_by
+from foldwise.core.monitoring.challenger import comparable_output
 from foldwise.core.preprocessing.moments import WIDEST
 from foldwise.core.tasks import CLUSTERING
 from foldwise.core.tasks.clustering import SILHOUETTE_ROWS
@@ -222,7 +222,7 @@ class Adviser:
         held_out_by_both = (places >= 0) & new.sample.scored & old.sample.scored[places]
         outcomes = old.sample.outcomes[places[held_out_by_both]]
         old_output = old.sample.output[places[held_out_by_both]]
-        new_output = as_said_by(old, new.model, new.sample.output[held_out_by_both], new.fit.counts)
+        new_output = comparable_output(old, new.model, new.sample.output[held_out_by_both], new.fit.counts)
         with np.errstate(all="ignore"):
             family = old.model.family
             if family == new.model.family:

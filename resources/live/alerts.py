@@ -8,8 +8,8 @@ from foldwise.resources.home import Home
 from foldwise.resources.webhook import notify
 
 
-def tell_of_a_fall(home: Home, experiment: Experiment, document: dict[str, Any] | None) -> str | None:
-    """Notify the webhook if performance fell in the newest judged batch, unless it was already told.
+def notify_of_a_fall(home: Home, experiment: Experiment, document: dict[str, Any] | None) -> str | None:
+    """Notify the webhook if performance fell in the newest judged batch, unless it was notified already.
 
     `document` is what `monitor` returned. Return why the message was not delivered, or None. A message that
     was not delivered is tried again next time.

@@ -16,10 +16,10 @@ from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring.incomplete_outcomes import LiveOutcomes
 from foldwise.core.monitoring.known_outcomes import KnownOutcomes, Origin
-from foldwise.core.monitoring.outcome_matching import LoggedRows, Matcher, Report
+from foldwise.core.monitoring.outcome_matching import LoggedRows, OutcomeMatcher, OutcomeTable
 from foldwise.core.monitoring.outcomes import Labels, RowKey, hashes
 from foldwise.core.monitoring.reference import ReferencePerformance
-from foldwise.core.monitoring.review import Batch, Review, Span, review
+from foldwise.core.monitoring.review import Batch, ForecastPeriods, Review, review
 from foldwise.core.monitoring.rounds import IdHistories, Rounds, as_moment
 from foldwise.core.redaction import public_address
 from foldwise.core.result import Result
@@ -34,34 +34,34 @@ from foldwise.resources.tracking.registry import Registry
 from foldwise.resources.tracking.versions import Version
 
 NO_ID = "The model has no id, so predictions cannot be joined to outcomes. Name one with `id`, and retrain."
-# The keys are the reasons by which a `Matcher`, a `Labeller` or the `Join` itself counts rows.
+# The keys are the reasons by which an `OutcomeMatcher`, a `Labeller` or the `OutcomeJoin` counts rows.
 NOTES = {
-    "trained": "{count:,} of the predictions are not judged: the version that made them may have learned "
-    "from those labels. Give what happened to them afterwards in a table of its own, with --outcomes or "
-    "`outcomes.source`. If an id gets a new label in each period, name the period with `time`.",
+    "trained": "{count:,} of the predictions are not judged: the version that made them may have been "
+    "trained on their labels. Give their later outcomes in a separate table, with --outcomes or "
+    "`outcomes.source`. If an id gets a new label in each period, name the period's column with `time`.",
     "repeated": "{count:,} of the predictions are not judged: their id was scored more than once, and its "
     "outcome belongs to another of those predictions. To judge each, give the scored rows and the outcomes "
     "the experiment's `time` column.",
     "ambiguous": "{count:,} of the predictions are not judged: other rows of their batch have the same id, "
-    "so it is not known which outcome is whose. Name a column that tells them apart with `id`.",
+    "so it is not known which outcome is whose. Set `id` to columns that identify each row.",
     "impossible": "{count:,} of the outcomes are left out: each is a class or a value that the model cannot "
     "have.",
     "overruled": "{count:,} of the labels just read differ from outcomes that were given earlier, which are "
     "kept. To replace those, give the new ones with --outcomes.",
     "unchanged": "{count:,} of the outcomes equal the labels that the version was trained on. If they are "
-    "those labels and no later ones, the score flatters the model.",
-    "overlapping": "{count:,} of the predictions are not judged: their windows overlap those that the "
-    "version learned from. To judge a past date, score it with a version that was trained with --as-of.",
-    "interrupted": "{count:,} of the predictions are not judged: in their windows, the label's table has "
-    "no row for far longer than it ever had in training. Check that it is complete.",
+    "copies of those labels rather than later outcomes, the score is too optimistic.",
+    "overlapping": "{count:,} of the predictions are not judged: their label windows overlap those that "
+    "the version was trained on. To judge a past date, score it with a version trained with --as-of.",
+    "interrupted": "{count:,} of the predictions are not judged: during their label windows, the label's "
+    "table has a far longer gap without rows than any in training. Check that it is complete.",
     "uncovered": "{count:,} of the predictions are not judged: the label's table now starts after their "
-    "windows do. Give it the history back to their time.",
+    "label windows do. Restore its older rows.",
     "unweighted": "{count:,} of the outcomes are scored without weights, since some of them have none. "
     "Add the weight column to the table of outcomes.",
 }
 
 
-class Join:
+class OutcomeJoin:
     """One pass that joins an experiment's outcomes to its logged predictions.
 
     The caller must hold the lock of the prediction log.
@@ -84,7 +84,7 @@ class Join:
         self._batches = batches
         self._rounds = Rounds.of(batches)
         self._histories = IdHistories(self._rounds, self._logged_ids())
-        self._reports: dict[object, Report | InputError] = {}
+        self._tables: dict[object, OutcomeTable | InputError] = {}
         self._counts: Counter[str] = Counter()
         self._notes: list[str] = []
         # These two apply to the version that scored last. An older one may ask for other columns.
@@ -183,7 +183,7 @@ class Join:
             self._log.keep_outcomes(batch, now)
         return now
 
-    def _matcher(self, version: Version, evidence: Evidence, is_newest: bool) -> Matcher | None:
+    def _matcher(self, version: Version, evidence: Evidence, is_newest: bool) -> OutcomeMatcher | None:
         """Return a matcher of outcomes to this version's batches, or None after noting why there is none."""
         key = RowKey.of(evidence)
         source = self._monitoring.source
@@ -198,20 +198,20 @@ class Join:
         # The table is read once for all the versions that need the same columns and classes from it.
         features = evidence.model.features
         cache_key = (key, features.target, features.classes, features.weight)
-        if cache_key not in self._reports:
-            self._reports[cache_key] = self._read(evidence)
-        report = self._reports[cache_key]
-        if isinstance(report, InputError):
-            self._note_no_outcomes(str(report), is_newest, is_fault=True)
+        if cache_key not in self._tables:
+            self._tables[cache_key] = self._read(evidence)
+        table = self._tables[cache_key]
+        if isinstance(table, InputError):
+            self._note_no_outcomes(str(table), is_newest, is_fault=True)
             return None
 
         def read_training_labels() -> Labels:
             every_label = training_labels(self._registry.home, version, evidence, key)
             return every_label or Labels.of([evidence.sample.frame], key, evidence.model)
 
-        return Matcher(report, evidence.model, read_training_labels)
+        return OutcomeMatcher(table, evidence.model, read_training_labels)
 
-    def _read(self, evidence: Evidence) -> Report | InputError:
+    def _read(self, evidence: Evidence) -> OutcomeTable | InputError:
         """Return the table of outcomes with when it arrived, or the error that reading it raised."""
         try:
             labels = read_outcomes(self._registry, self._experiment, evidence)
@@ -221,7 +221,7 @@ class Join:
         is_supplied = self._origin is not Origin.TRAINING_SOURCE
         first_read = self._log.first_read(labels.fingerprint, now) if is_supplied else now
         arrived = int(self._rounds.at(np.asarray(as_moment(first_read))))
-        return Report(labels, self._origin, as_moment(now), arrived)
+        return OutcomeTable(labels, self._origin, as_moment(now), arrived)
 
     def _note_no_outcomes(self, why: str, is_newest: bool, *, is_fault: bool) -> None:
         self._notes.append(f"No outcomes were read. {why}")
@@ -230,10 +230,10 @@ class Join:
         elif is_newest:
             self.waiting = why
 
-    def _explain(self, matcher: Matcher) -> None:
+    def _explain(self, matcher: OutcomeMatcher) -> None:
         """Say why a table that could be read gave the newest version no outcome, if it gave none."""
         counts = matcher.counts
-        labels = matcher.report.labels
+        labels = matcher.table.labels
         features = matcher.model.features
         is_supplied = self._origin is not Origin.TRAINING_SOURCE
         if is_supplied and counts["found"] and counts["impossible"] == counts["found"]:
@@ -258,12 +258,12 @@ def _key_hashes(predictions: pa.Table) -> np.ndarray:
     return hashes(predictions.select(["id", "period"]).to_pandas())
 
 
-def _covered_periods(matched: pa.Table, evidence: Evidence) -> Span | None:
+def _covered_periods(matched: pa.Table, evidence: Evidence) -> ForecastPeriods | None:
     """Return the periods that these predictions with outcomes cover, if they were logged with their steps."""
     if "step" not in matched.column_names or not len(matched):
         return None
     mae_by_step = [step["mae"] for step in backtest_of(evidence).by_step]
-    return Span.of(matched["period"].to_numpy(), matched["step"].to_numpy(), mae_by_step)
+    return ForecastPeriods.of(matched["period"].to_numpy(), matched["step"].to_numpy(), mae_by_step)
 
 
 def _logged_output(predictions: pa.Table, model: Model) -> np.ndarray:

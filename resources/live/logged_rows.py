@@ -43,7 +43,9 @@ def log_predictions(
     PredictionLog(home, version.name).add(batch, _log_parts(home, version, evidence, table, key))
     lacking = [name for name in key.ids or key.columns if name not in {c.name for c in profile.columns}]
     if lacking and evidence.task.has_target:
-        return [f"The table lacks {lacking[0]!r}, so its logged predictions can never meet their outcomes."]
+        return [
+            f"The table lacks {lacking[0]!r}, so its logged predictions cannot be joined to outcomes later."
+        ]
     return []
 
 

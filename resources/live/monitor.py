@@ -16,7 +16,7 @@ from foldwise.reading.addresses import source_files, source_stamp
 from foldwise.reading.atomic import replace_text
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import digest
-from foldwise.resources.live.joining import Join
+from foldwise.resources.live.joining import OutcomeJoin
 from foldwise.resources.live.labelling import Labeller
 from foldwise.resources.live.prediction_log import PredictionLog
 from foldwise.resources.table_snapshots import tables_stamp
@@ -39,7 +39,7 @@ def monitor(
     in_use = champion.number if champion else None
     with registry.home.lock(f"log-{name}"), ExitStack() as stack:
         batches = log.batches()
-        join = Join(registry, experiment, _origin(experiment, by_hand), batches, Labeller(stack))
+        join = OutcomeJoin(registry, experiment, _origin(experiment, by_hand), batches, Labeller(stack))
         versions = {version.number: version for version in registry.versions(name)}
         reviews: list[Review] = []
         notes = []

@@ -4,7 +4,7 @@ from typing import Any
 
 from foldwise.core.experiment import Experiment
 from foldwise.reading.atomic import replace_text
-from foldwise.resources.live.alerts import tell_of_a_fall
+from foldwise.resources.live.alerts import notify_of_a_fall
 from foldwise.resources.live.monitor import mark_file, monitor, monitoring_mark
 from foldwise.resources.tracking.registry import Registry
 
@@ -15,13 +15,13 @@ def is_monitored(experiment: Experiment) -> bool:
 
 
 def monitor_as_scheduled(registry: Registry, experiment: Experiment) -> tuple[dict[str, Any], str | None]:
-    """Join the prediction log to the outcomes, and tell the webhook of a fall in performance.
+    """Join the prediction log to the outcomes, and notify the webhook of a fall in performance.
 
-    Return the monitor's document, and what kept the webhook from being told, if anything did.
+    Return the monitor's document, and why the webhook could not be notified, if it could not.
     """
     home = registry.home
     # Taken first, so that outcomes which arrive meanwhile count as new the next time.
     mark = monitoring_mark(home, experiment)
     document = monitor(registry, experiment)
     replace_text(mark_file(home, experiment.name), mark)
-    return document, tell_of_a_fall(home, experiment, document)
+    return document, notify_of_a_fall(home, experiment, document)

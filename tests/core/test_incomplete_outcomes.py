@@ -95,4 +95,4 @@ def test_the_same_outcomes_are_a_fall_for_customers_who_were_not_chosen_by_their
     stayed = training[training["y"] == 0]
     y = draw("churn", np.random.default_rng(1), stayed)
 
-    assert "run lower" in finding(reviewed(reference, stayed, y)).message
+    assert "are lower on average" in finding(reviewed(reference, stayed, y)).message

@@ -295,7 +295,7 @@ def test_challenger_blames_the_kind_of_model_and_the_page_calls_a_refit_one():
 
     finding = result.findings["challenger"]
     assert (finding.status, finding.columns) == ("FAIL", ())
-    assert "It is ridge, and this model is regression_tree." in finding.message
+    assert "The champion is ridge, and this model is regression_tree." in finding.message
     assert "lacks" not in finding.message
     page = render_report(result, draw_plots(result))
     assert "experiment, refitted</td>" in page and "</a>, it drops noise." in page

@@ -101,7 +101,7 @@ def test_scores_are_logged_unasked_and_judged_once_their_windows_close(desk, mon
     assert desk("predict", "lapse", "--as-of", f"{day(200):%F}", "--log", "--out", "past.csv").status == 0
     (replay, _, newest), check, notes = monitor()
     assert (replay["matched"], newest["fell"], check["status"]) == (0, True, "FAIL")
-    assert "their windows overlap those that the version learned from" in notes
+    assert "their label windows overlap those that the version was trained on" in notes
 
     (desk.folder / "orders.csv").unlink()
     assert "No outcomes were read" in monitor()[2]

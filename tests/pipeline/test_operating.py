@@ -195,7 +195,7 @@ def test_a_fall_fails_the_check_starts_a_retraining_and_shows_in_the_report(used
     assert (check.check_name, check.passed, check.severity.value) == ("live_performance", False, "ERROR")
     assert sensor_ticks(used_desk, "recover_sales", 2)[1] is None
     used_desk("report", "sales", "--out", "report.html")
-    assert "Version 2 has fallen" in (used_desk.folder / "report.html").read_text()
+    assert "The performance of version 2 has fallen" in (used_desk.folder / "report.html").read_text()
 
     assert used_desk("run", file, "--json").json["registry"]["champion"]
     assert [batch["matched"] for batch in used_desk("monitor", "sales", "--json").json["batches"]] == [400, 0]

@@ -50,7 +50,7 @@ def monitor(
         document = monitoring.monitor(
             registry, experiment, by_hand=outcomes is not None, insist=bool(settings.get("source"))
         )
-        alert_warning = alerts.tell_of_a_fall(registry.home, experiment, document)
+        alert_warning = alerts.notify_of_a_fall(registry.home, experiment, document)
     for warning in filter(None, [*document["notes"], alert_warning]):
         warn(warning)
     if as_json:

@@ -23,11 +23,11 @@ LEAST_SHARE_OF_BASELINE = 1e-9
 # Beside a change in the kind of model, a dropped column is named only if it had this share of the importance.
 LEAST_SHARE_TO_BLAME = 0.02
 LEARNING_KEYS = ("params", "estimator", "code_digests", "missing", "weight", "exposure")
-WHERE = {
+ROWS_COMPARED = {
     "new rows": "that the champion never saw",
-    "refit": "with the champion's experiment refitted on these folds",
-    "old table": "of the champion's table, with this experiment refitted on its folds",
-    "own tables": "that both tables hold, with each model scored on its own columns",
+    "refit": "(with the champion's settings refitted on this table)",
+    "old table": "of the champion's table (with this model's settings refitted on it)",
+    "own tables": "that both tables hold (each model using its own columns)",
 }
 
 
@@ -40,7 +40,7 @@ def challenger(evidence: Evidence) -> Finding:
     comparison = evidence.champion_comparison
     if comparison is None:
         return Finding(Status.SKIP, "There is no champion to compare the model with.")
-    rival = f"the champion, version {comparison.version}"
+    rival = f"the champion (version {comparison.version})"
     if comparison.unloadable:
         return Finding(Status.FAIL, f"The model could not be compared with {rival}. {comparison.unloadable}")
     if comparison.why_not_compared:
@@ -53,35 +53,39 @@ def challenger(evidence: Evidence) -> Finding:
     if scores is None:
         raise RuntimeError(comparison.crashes["challenger"])
     if scores.withheld:
-        rival += f", without {listing(scores.withheld)}, which `protected` rules out"
+        rival += f" without {listing(scores.withheld)}, which `protected` rules out"
     least_loss = LEAST_BRIER
     if not evidence.task.has_classes or scores.metric == "cost":
         least_loss = LEAST_SHARE_OF_BASELINE * shortfall(
             scores.metric, evidence.metrics.baseline[scores.metric]
         )
     excess = scores.difference / max(shortfall(scores.metric, scores.champion), least_loss)
-    scale = EXCESS.set_by(evidence, "challenger")
+    limits = EXCESS.set_by(evidence, "challenger")
     noise = stdtrit(scores.rows - 1, CONFIDENCE) * scores.std_error + scores.handicap
-    message = (
-        f"On {counted(scores.rows, 'row')} {WHERE[scores.method]}, {_scores_in_words(scores)} for {rival}"
-    )
+    rows = f"{counted(scores.rows, 'row')} {ROWS_COMPARED[scores.method]}"
+    message = f"On {rows}, {_scores_in_words(scores)} for {rival}."
     if scores.difference <= 0:
-        return Finding(Status.PASS, f"{message}.", excess)
-    if (
-        scores.difference <= max(noise, least_loss) < math.inf
-        or (status := scale.status(excess)) is Status.PASS
-    ):
-        return Finding(Status.PASS, f"{message}: no worse beyond noise, or by over {scale.warn:.0%}.", excess)
-    worse = (
-        f"more {metric_name(scores.metric)}" if scores.metric in LOSSES else "further from a perfect score"
-    )
-    message += f": {excess:.0%} {worse}, which is beyond noise."
+        return Finding(Status.PASS, message, excess)
+    if scores.difference <= max(noise, least_loss) < math.inf:
+        return Finding(Status.PASS, f"{message} The difference is not statistically significant.", excess)
+    status = limits.status(excess)
+    if status is Status.PASS:
+        return Finding(
+            status, f"{message} The difference is within the {limits.warn:.0%} that is allowed.", excess
+        )
+
+    share = limits.format(excess, ".0%")
+    if scores.metric in LOSSES:
+        message += f" Its {metric_name(scores.metric)} is {share} higher"
+    else:
+        message += f" It is {share} further from a perfect score"
+    message += ", and the difference is statistically significant."
     dropped = tuple(name for name in comparison.dropped if name not in scores.withheld)
     replaced = (*dropped, *scores.redefined)
     if replaced and set(replaced) <= set(comparison.leaks):
         message += (
-            f" No remedy is needed: that is to be expected without {listing(replaced)}, which `leakage` "
-            "named in the champion."
+            f" No remedy is needed: the champion's score relied on {listing(replaced)}, which `leakage` "
+            "flagged in it."
         )
         return Finding(Status.WARN, message, excess, replaced)
     suspects = tuple(name for name in _useful_columns_dropped(comparison) if name not in scores.withheld)
@@ -117,12 +121,12 @@ def _advice(
     """Return sentences on what has changed that could explain a worse score."""
     sentences = []
     if comparison.model != evidence.model.spec.name:
-        sentences.append(f"It is {comparison.model}, and this model is {evidence.model.spec.name}.")
+        sentences.append(f"The champion is {comparison.model}, and this model is {evidence.model.spec.name}.")
     elif keys := _learning_changes(comparison):
         sentences.append(f"The two differ in {listing(keys)}.")
     if suspects:
         sentences.append(
-            f"This model lacks the champion's {listing(suspects)}, so bring back what was useful."
+            f"The champion uses {listing(suspects)}, which this model lacks. Try adding that back."
         )
     if redefined:
         sentences.append(f"The two define {listing(redefined)} differently, so check that change.")
@@ -132,30 +136,31 @@ def _advice(
 def _judge_migration(evidence: Evidence, migration: Migration, rival: str) -> Finding:
     """Judge the share of rows that are in another segment than under the champion."""
     moved = migration.moved
-    scale = MOVED.set_by(evidence, "challenger")
+    limits = MOVED.set_by(evidence, "challenger")
     message = (
-        f"Of the same {counted(migration.rows, 'row')}, {moved:.1%} are in another segment than under {rival}"
+        f"This model and {rival} put {limits.format(moved, '.1%')} of the same "
+        f"{counted(migration.rows, 'row')} in different segments ({limits.describe('{:.0%}'.format)})."
     )
-    status = scale.status(moved)
+    status = limits.status(moved)
     if status is Status.PASS:
-        return Finding(status, f"{message} ({scale}).", moved)
+        return Finding(status, message, moved)
     moves = np.array(migration.counts)
     np.fill_diagonal(moves, 0)
     before, after = np.unravel_index(moves.argmax(), moves.shape)
     message += (
-        f" ({scale}). The largest move is of {counted(int(moves.max()), 'row')}, from segment {before} to "
-        f"{after}. No setting mends this: read the profiles again, and tell those who act on the segments."
+        f" The largest move is of {counted(int(moves.max()), 'row')}, from segment {before} to {after}. "
+        "No setting fixes this. Read the segments' profiles again, and tell those who act on them."
     )
     return Finding(status, message, moved)
 
 
 def _scores_in_words(scores: HeadToHead) -> str:
     """Return a clause that gives the candidate's score and the champion's."""
-    if scores.metric == "mse":
-        return f"the RMSE is {amount(scores.candidate**0.5)}, against {amount(scores.champion**0.5)}"
-    return (
-        f"the {metric_name(scores.metric)} is {amount(scores.candidate)}, against {amount(scores.champion)}"
-    )
+    name = "RMSE" if scores.metric == "mse" else metric_name(scores.metric)
+    power = 0.5 if scores.metric == "mse" else 1
+    candidate = amount(scores.candidate**power)
+    champion = amount(scores.champion**power)
+    return f"this model's {name} is {candidate}, compared with {champion}"
 
 
 CHALLENGER = Check("challenger", "The model is no worse than the champion", challenger, better="lower")

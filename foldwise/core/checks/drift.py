@@ -23,12 +23,12 @@ def drift(evidence: Evidence) -> Finding:
     if evidence.champion_comparison is None:
         finding = Finding(Status.SKIP, "There is no champion to compare the table with.")
     else:
-        finding = _against_the_champion(evidence, evidence.champion_comparison)
+        finding = _judge_the_table(evidence, evidence.champion_comparison)
     finding = _with_the_score_source(finding, evidence)
     return _with_the_waiver(finding, evidence)
 
 
-def _against_the_champion(evidence: Evidence, comparison: ChampionComparison) -> Finding:
+def _judge_the_table(evidence: Evidence, comparison: ChampionComparison) -> Finding:
     """Return a FAIL for signs of a broken export, a WARN for other differences, and otherwise a PASS.
 
     A distance beyond the user's own `fail` limit is a FAIL too.
@@ -36,13 +36,15 @@ def _against_the_champion(evidence: Evidence, comparison: ChampionComparison) ->
     found = comparison.drift
     if found is None:
         raise RuntimeError(comparison.crashes["drift"])
-    against = f"the table of the champion, version {comparison.version}"
+    champions_table = f"the table that the champion (version {comparison.version}) was trained on"
     distance = max((shift.distance for shift in found.shifts), default=0.0)
     reread = joined([change.text for change in found.reread], MOST_CLAUSES) if found.reread else ""
-    note = reread and f" This release reads some columns better: {reread}."
+    note = reread and f" This release of foldwise reads some columns better: {reread}."
     if not found.changes and not found.shifts:
         return Finding(
-            Status.PASS, f"The columns, their values and the row count are like {against}.{note}", distance
+            Status.PASS,
+            f"The columns, their values and the row count are like those of {champions_table}.{note}",
+            distance,
         )
     broken = [change for change in found.changes if change.broken]
     others = [change for change in found.changes if not change.broken]
@@ -52,20 +54,24 @@ def _against_the_champion(evidence: Evidence, comparison: ChampionComparison) ->
     differences: list[Change | Shift] = [*broken, *others, *shifts]
     clauses = [each.text for each in differences]
     columns = tuple(dict.fromkeys(each.column for each in differences if each.column))
-    message = f"Against {against}: {joined(clauses, MOST_CLAUSES)}.{note}"
+    message = f"This table differs from {champions_table}: {joined(clauses, MOST_CLAUSES)}.{note}"
     if broken:
         message += (
-            " That looks like a broken export. No setting mends this: mend the source. If the change is "
-            "meant, waive `drift` for one run, and later runs are compared with this table."
+            " That looks like a broken export, so a model trained on it cannot be trusted. No setting fixes "
+            "this, so correct the source. If the change is intended, waive `drift` for one run. Later runs "
+            "are then compared with this table."
         )
         return Finding(Status.FAIL, message, distance, columns)
-    scale = DISTANCE.set_by(evidence, "drift")
-    if scale.status(distance) is Status.FAIL:
-        message += f" The distance is {distance:.2f} ({scale}). No setting mends this: look at the export."
+    limits = DISTANCE.set_by(evidence, "drift")
+    if limits.status(distance) is Status.FAIL:
+        message += (
+            f" The largest distance between a column's old and new values is {limits.format(distance, '.2f')} "
+            f"({limits}), where 0 is alike and 1 is no overlap. No setting fixes this, so check the export."
+        )
         return Finding(Status.FAIL, message, distance, columns)
     message += (
-        " No remedy is needed if the world has changed, since this model has learned it. If it has not, "
-        "look at the export."
+        " No remedy is needed if the change is real, since this model has learned from it. If you expected "
+        "no change, check the export."
     )
     return Finding(Status.WARN, message, distance, columns)
 
@@ -83,7 +89,7 @@ def _with_the_score_source(finding: Finding, evidence: Evidence) -> Finding:
     faults = joined([fault.text for fault in source.faults], MOST_CLAUSES)
     message = (
         f"This model cannot score the `score` source: {faults}. "
-        "Supply what it needs there or, if that is not known in time, leave it out with `exclude`. "
+        "Add those columns there. If a column is not known at scoring time, leave it out with `exclude`. "
         "Then run the experiment again."
     )
     if finding.status is Status.FAIL:
@@ -103,14 +109,14 @@ def _with_the_waiver(finding: Finding, evidence: Evidence) -> Finding:
         return finding
     if finding.status is not Status.FAIL:
         advice = (
-            "`drift` is waived, and this table needs no waiver. While the waiver stays, a broken export "
-            "replaces the champion. Remove it from `waive`."
+            "`drift` is waived, but this table needs no waiver. While the waiver stays, a broken export "
+            "would replace the champion. Remove it from `waive`."
         )
         return replace(finding, status=Status.WARN, message=f"{advice} {finding.message}")
     if "drift" in comparison.waivers_kept:
         advice = (
             f"The waiver that accepts this was already there for version {comparison.version}, so it may "
-            "have been written for something else."
+            "have been written for a different change."
         )
         return replace(finding, message=f"{finding.message} {advice}")
     return finding

@@ -62,9 +62,9 @@ def against(champion: Champion, new: Evidence, table: Table) -> ChampionComparis
         ),
     )
     crashes = {}
-    contest = _contest_between(old, new)
+    methods = _methods_for(old, new)
     try:
-        found = contest.drift(champion, new, table)
+        found = methods.drift(champion, new, table)
         # A table that is at fault comes first, since it explains what has happened to the rows.
         found = replace(found, changes=(*table_changes.against_champion(old, new), *found.changes))
         comparison = replace(comparison, drift=found, added=_added_features(old, new, found))
@@ -78,7 +78,7 @@ def against(champion: Champion, new: Evidence, table: Table) -> ChampionComparis
         if old.task is new.task is CLUSTERING:
             comparison = replace(comparison, migration=migration(old, new))
         else:
-            comparison = replace(comparison, head_to_head=contest.head_to_head(champion, new, table))
+            comparison = replace(comparison, head_to_head=methods.head_to_head(champion, new, table))
     except IncomparableError as error:
         comparison = replace(comparison, why_not_compared=str(error))
     except Exception as error:
@@ -97,7 +97,7 @@ def _why_unloadable(model: Model) -> str | None:
     return None
 
 
-def _contest_between(old: Evidence, new: Evidence) -> ComparisonMethods:
+def _methods_for(old: Evidence, new: Evidence) -> ComparisonMethods:
     """Return the comparison for the two models' kind of study.
 
     If only one is a study of plain rows, the other's kind is used, since only it can say how they differ.

@@ -32,7 +32,7 @@ def slipped_centuries(old: Evidence, new: Evidence) -> Iterator[Change]:
             continue
         text = (
             f"the two-digit years of {before.name} are read as {earliest} to {latest}, in another century "
-            "than the champion's dates, which `read.first_year` would settle"
+            "than the champion's dates (set `read.first_year` to choose the century)"
         )
         yield Change(name, text, broken=True)
 

@@ -71,7 +71,7 @@ def head_to_head(champion: Champion, new: Evidence, table: Table) -> HeadToHead:
     If a feature means something else in each table, each model is scored on its own.
     """
     old = champion.evidence
-    _require_the_same_question(old.model, new.model)
+    _require_the_same_target(old.model, new.model)
     counters = {column.name for column in new.data.profile.columns if column.counter}
     dropped = sorted(counters & read_better(old, new).keys() - {*new.model.features.columns})
     if dropped:
@@ -130,15 +130,19 @@ def _withheld_features(old: Evidence, new: Evidence) -> tuple[str, ...]:
     return withheld
 
 
-def _require_the_same_question(old: Model, new: Model) -> None:
+def _require_the_same_target(old: Model, new: Model) -> None:
     """Raise IncomparableError unless both models predict the same target in the same sense."""
     if not (old.task.has_target and new.task.has_target):
-        raise IncomparableError("Without a target there is no right answer to hold the two models to.")
+        raise IncomparableError("Without a target, neither model's accuracy can be measured.")
     if old.features.target != new.features.target:
-        raise IncomparableError(f"It predicts {old.features.target}, and this model {new.features.target}.")
+        raise IncomparableError(
+            f"It predicts {old.features.target}, and this model predicts {new.features.target}."
+        )
     labels = [model.experiment.label for model in (old, new)]
     if len({(label.table, label.value, label.within) for label in labels if label}) > 1:
-        raise IncomparableError("Its label has another `table`, `value` or `within`.")
+        raise IncomparableError(
+            "It predicts something else: its label has another `table`, `value` or `within`."
+        )
     if old.task is not new.task:
         raise IncomparableError(f"Its task is {old.task.name}, and this model's is {new.task.name}.")
     if old.task.has_classes and len({*old.features.classes} & {*new.features.classes}) < 2:
@@ -197,7 +201,9 @@ def _on_the_old_table(
     """Return the comparison on the champion's sample, with the candidate refitted in the champion's folds."""
     old = champion.evidence
     if champion.table is None or _missing_inputs(new.model, old):
-        raise IncomparableError(f"It needs {listing(lacking)}, which this table does not hold as it did.")
+        raise IncomparableError(
+            f"It needs {listing(lacking)}, which this table lacks or holds as another kind of value."
+        )
     positions = old.sample.frame.index.to_numpy()
     output = _champion_output(champion, withheld)
     theirs = _comparable_predictions(
@@ -270,19 +276,21 @@ def _recipe_keys(evidence: Evidence, metric: str | None, ignored: set[str]) -> t
     )
 
 
-def as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
-    """Return a model's output in a form that compares with that of the model of `judge`.
+def comparable_output(
+    basis: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None
+) -> np.ndarray:
+    """Return a model's output in a form that compares with that of the model of `basis`.
 
     A regression gives predictions in the target's units, with shape (n_rows,). A classifier gives
-    probabilities of the judge's classes under the judge's class weights, with shape (n_rows, n_classes).
+    probabilities of that model's classes under its class weights, with shape (n_rows, n_classes).
     `counts` is a confusion matrix, whose row sums give the sizes of the classes.
     """
     if not model.task.has_classes:
         return model.family.mean(output)
-    classes = judge.model.features.classes
+    classes = basis.model.features.classes
     weighted = model.family.balanced
-    judged_weighted = judge.model.family.balanced
-    if weighted != judged_weighted:
+    basis_is_weighted = basis.model.family.balanced
+    if weighted != basis_is_weighted:
         sizes = np.maximum(np.asarray(counts).sum(axis=1), 1)
         output = output * sizes if weighted else output / sizes
         output = output / output.sum(axis=1, keepdims=True)
@@ -296,33 +304,33 @@ def _out_of_fold_predictions(evidence: Evidence) -> Predicted:
 
 
 def _comparable_predictions(
-    judge: Evidence,
+    basis: Evidence,
     model: Model,
     output: np.ndarray,
     counts: np.ndarray | None,
     cutoffs: np.ndarray | None = None,
 ) -> Predicted:
-    """Return the model's output and each row's cutoff, both converted by `as_said_by`.
+    """Return the model's output and each row's cutoff, both converted by `comparable_output`.
 
     Without `cutoffs`, every row has the model's own.
     """
     if cutoffs is None:
         cutoffs = np.full(len(output), model.cutoff)
     if len(model.features.classes) == 2:
-        cutoffs = as_said_by(judge, model, np.column_stack([1 - cutoffs, cutoffs]), counts)[:, 1]
-    return Predicted(as_said_by(judge, model, output, counts), cutoffs)
+        cutoffs = comparable_output(basis, model, np.column_stack([1 - cutoffs, cutoffs]), counts)[:, 1]
+    return Predicted(comparable_output(basis, model, output, counts), cutoffs)
 
 
 def _compare_predictions(
-    method: str, judge: Evidence, asking: Model, ours: Predicted, theirs: Predicted, rows: np.ndarray
+    method: str, basis: Evidence, candidate: Model, ours: Predicted, theirs: Predicted, rows: np.ndarray
 ) -> HeadToHead:
-    """Return the paired comparison of two models' predictions, on the rows of `judge`'s sample in `rows`.
+    """Return the paired comparison of two models' predictions, on the rows of `basis`'s sample in `rows`.
 
-    `rows` is a boolean mask. `ours` is the candidate's predictions and `theirs` the champion's. `asking` is
-    the candidate, whose experiment may name the metric.
+    `rows` is a boolean mask. `ours` is the candidate's predictions and `theirs` the champion's. The
+    `candidate`'s experiment may name the metric.
     """
-    sample = judge.sample
-    model = judge.model
+    sample = basis.sample
+    model = basis.model
     rows = rows & ~np.isnan(np.column_stack([ours.values, theirs.values])).any(axis=1)
     if rows.sum() < 2:
         raise IncomparableError("There are no rows that both models score.")
@@ -330,17 +338,17 @@ def _compare_predictions(
     sides = [Predicted(side.values[rows], side.cutoffs[rows]) for side in (ours, theirs)]
     # Errors may be correlated within a fold, which shares a model, and within an entity or a group.
     clusters = [None, sample.fold[rows]]
-    if judge.entities is not None:
-        clusters.append(judge.entities[rows])
-    group = judge.experiment.group
+    if basis.entities is not None:
+        clusters.append(basis.entities[rows])
+    group = basis.experiment.group
     if group:
         clusters.append(pd.factorize(sample.frame[group][rows], use_na_sentinel=False)[0])
     with np.errstate(invalid="ignore", over="ignore"):
-        metric = asking.experiment.metric
+        metric = candidate.experiment.metric
         measured = None
-        if metric and (model.family == asking.family or metric not in OF_FAMILIES):
+        if metric and (model.family == candidate.family or metric not in OF_FAMILIES):
             measured = _compare_in_metric(
-                metric, replace(model, experiment=asking.experiment), targets, sides, clusters
+                metric, replace(model, experiment=candidate.experiment), targets, sides, clusters
             )
         if metric is None or measured is None:
             metric = loss_name(model)
@@ -350,9 +358,9 @@ def _compare_predictions(
     handicap = 0.0
     if method == "new rows":
         # Half the gap between training and held-out loss is the cost of estimation, which falls as 1 / n.
-        gap = oriented(metric, judge.metrics.train[metric] - judge.metrics.cv[metric])
-        trained_on = np.array([fold.n_train for fold in judge.folds])[sample.fold[rows] - 1].mean()
-        handicap = max(gap, 0) / 2 * (1 - trained_on / judge.data.rows_used)
+        gap = oriented(metric, basis.metrics.train[metric] - basis.metrics.cv[metric])
+        trained_on = np.array([fold.n_train for fold in basis.folds])[sample.fold[rows] - 1].mean()
+        handicap = max(gap, 0) / 2 * (1 - trained_on / basis.data.rows_used)
     return HeadToHead(method, int(rows.sum()), metric, *measured, float(handicap))  # type: ignore[arg-type]
 
 

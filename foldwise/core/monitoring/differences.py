@@ -35,7 +35,7 @@ def of_blanks(before: pd.Series, now: pd.Series) -> Iterator[Difference]:
         was = blank_before.mean()
         rate = blank_now.mean()
         counts = np.array([np.bincount(blank, minlength=2) for blank in (blank_before, blank_now)])
-        text = f"is blank in {rate:.0%} of the rows, against {was:.0%}"
+        text = f"is blank in {rate:.0%} of the rows, compared with {was:.0%} before"
         yield Difference("blanks", min(2 * abs(rate - was), 1.0), homogeneity(counts), text)
 
 
@@ -52,8 +52,8 @@ def of_numbers(before: np.ndarray, now: np.ndarray) -> Iterator[Difference]:
     distance = np.abs(cdf_gaps).max()
     new_mean, old_mean = column_amounts(now.mean(), before.mean())
     text = (
-        f"has a mean of {new_mean} and a deviation of {amount(now.std())}, "
-        f"against {old_mean} and {amount(before.std())}"
+        f"has a mean of {new_mean} and a standard deviation of {amount(now.std())}, "
+        f"compared with {old_mean} and {amount(before.std())} before"
     )
     if before.std() and now.std() and before.mean():
         factor = now.std() / before.std()
@@ -64,7 +64,7 @@ def of_numbers(before: np.ndarray, now: np.ndarray) -> Iterator[Difference]:
     far = int(((now < before[0] - width) | (now > before[-1] + width)).sum())
     if far:
         low, high = column_amounts(before[0], before[-1])
-        text = f"lies far outside {low} to {high} in {far / n:.0%} of the rows"
+        text = f"lies far outside its earlier range of {low} to {high} in {far / n:.0%} of the rows"
         yield Difference("range", far / n, float(bdtrc(far - 1, n, 1 / (m + 1))), text)
 
 
@@ -78,7 +78,10 @@ def of_levels(before: pd.Series, now: pd.Series) -> Difference:
     table = np.array([[sample[level] for level in levels] for sample in counts], dtype=float)
     old_shares, new_shares = table / table.sum(axis=1, keepdims=True)
     moved = np.abs(new_shares - old_shares).argmax()
-    text = f"is {levels[moved]!r} in {new_shares[moved]:.0%} of the rows, against {old_shares[moved]:.0%}"
+    text = (
+        f"is {levels[moved]!r} in {new_shares[moved]:.0%} of the rows, "
+        f"compared with {old_shares[moved]:.0%} before"
+    )
     rare = table.sum(axis=0) * table.sum(axis=1).min() / table.sum() < 5
     table = np.column_stack([table[:, ~rare], table[:, rare].sum(axis=1)])
     distance = np.abs(table[0] / table[0].sum() - table[1] / table[1].sum()).sum() / 2

@@ -37,16 +37,19 @@ def shifts(evidence: Evidence, table: Table) -> list[str]:
     growing = grow_with_time(evidence.data.profile)
     steady = [name for name in names if name not in growing]
     found = compare(evidence.sample.frame, frame, steady, evidence.model.encoding)
-    if found and (dated := evidence.data.profile.dated_features):
+    dated = evidence.data.profile.dated_features
+    if found and dated:
         # The entities' mix moves on from cutoff to cutoff, and the model has learned from the latest too.
         times = evidence.sample.frame[str(evidence.experiment.time)]
         latest = evidence.sample.frame[times >= times.quantile(1 - LATEST_SHARE, interpolation="lower")]
         unlike_latest = {shift.column for shift in compare(latest, frame, steady, evidence.model.encoding)}
         found = [shift for shift in found if shift.column not in dated or shift.column in unlike_latest]
-    sentences = [f"Unlike the training rows, {shift.text}." for shift in found[:MOST_SENTENCES]]
+    sentences = [
+        f"These rows differ from the training rows: {shift.text}." for shift in found[:MOST_SENTENCES]
+    ]
     rest = [shift.column for shift in found[MOST_SENTENCES:]]
     if rest:
-        sentences.append(f"The training rows also differ in {listing(rest)}.")
+        sentences.append(f"They also differ from the training rows in {listing(rest)}.")
     shifted = {shift.column for shift in found}
     return [*sentences, *islice(_far_rows(evidence, table, shifted), MOST_SENTENCES)]
 
@@ -64,7 +67,7 @@ def _far_rows(evidence: Evidence, table: Table, skipped: Collection[str]) -> Ite
     features = evidence.model.features
     for column in evidence.model.inputs:
         name = column.name
-        new = now[column.name]
+        new = now[name]
         if column.kind != "numeric" or name in skipped or name not in features.numbers:
             continue
         if name == features.time:  # Time always moves on.
@@ -83,10 +86,11 @@ def _far_rows(evidence: Evidence, table: Table, skipped: Collection[str]) -> Ite
                 " among others" if len(far) > 5 else ""
             )
             usual = " to ".join(column_amounts(low, high))
+            example = column_amounts(far.iloc[0])[0]
             yield (
-                f"{name} lies far outside the {usual} of the training rows in "
-                f"{counted(len(far), 'row')} (number {rows}), as with {column_amounts(far.iloc[0])[0]}. "
-                "The model has seen nothing like it, so do not rely on the score."
+                f"{name} lies far outside the training range of {usual} in "
+                f"{counted(len(far), 'row')} (number {rows}), for example at {example}. "
+                "The model has seen no such values, so do not rely on those predictions."
             )
 
 

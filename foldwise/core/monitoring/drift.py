@@ -200,10 +200,10 @@ def _row_count_changes(old: Evidence, new: Evidence, same_target: bool) -> Itera
         counts.append(("usable rows", old.data.rows_used, new.data.rows_used))
     noun, before, now = min(counts, key=lambda count: count[2] / count[1])
     if now < FEWER_ROWS * before:
-        other = (
-            " from another query" if old.experiment.test == new.experiment.test else " under another `test`"
-        )
-        text = f"there are {now:,} {noun}, against {before:,}{'' if same_query else other}"
+        text = f"there are {now:,} {noun}, down from {before:,}"
+        if not same_query:
+            changed_key = "query" if old.experiment.test == new.experiment.test else "test"
+            text += f" under the champion's `{changed_key}`"
         yield Change(None, text, broken=now < BROKEN_ROWS * before and same_query)
 
 
@@ -265,7 +265,7 @@ def _column_change(before: Column, now: Column, old: Evidence, new: Evidence) ->
     was = before.missing / old.data.profile.n_rows
     blank = now.missing / new.data.profile.n_rows
     if _is_emptied(before, now, old, new):
-        return Change(name, f"{name} is blank in {blank:.0%} of the rows, against {was:.0%}", broken=True)
+        return Change(name, f"{name} is blank in {blank:.0%} of the rows, up from {was:.0%}", broken=True)
     if before.unit and now.unit and unit_key(before.unit) != unit_key(now.unit):
         text = f"{name} is in {now.unit!r}, and was in {before.unit!r}"
         # A feature whose numbers are as they were has only had its unit spelt anew.

@@ -25,7 +25,7 @@ from foldwise.core.training.refitting import as_tuned
 from foldwise.core.training.study import prepare
 from foldwise.core.wording import amount
 
-SAME_QUESTION = ("target", "time", "series", "horizon", "period")
+DEFINING_KEYS = ("target", "time", "series", "horizon", "period")
 LEARNING_KEYS = ("model", "params", "known", "features", "exclude", "holidays")
 REVISED = 1.25
 WELL_BEFORE = 0.05  # The share of the periods that a table must lack at its end to be a stale export.
@@ -33,7 +33,7 @@ STANDARD_ERRORS = 3  # About what `challenger` allows for noise.
 
 
 @dataclass(frozen=True)
-class Extent:
+class HistorySize:
     """How much history a table holds, and of what size."""
 
     calendar: Calendar
@@ -43,7 +43,7 @@ class Extent:
     sizes: np.ndarray  # The mean absolute value over the series, in each of the periods up to `last`.
 
     @classmethod
-    def of_training(cls, evidence: Evidence) -> "Extent":
+    def of_training(cls, evidence: Evidence) -> "HistorySize":
         backtest = backtest_of(evidence)
         return cls(
             backtest.inputs.calendar,
@@ -54,7 +54,7 @@ class Extent:
         )
 
     @classmethod
-    def of_panel(cls, panel: Panel) -> "Extent":
+    def of_panel(cls, panel: Panel) -> "HistorySize":
         n_values = int(np.count_nonzero(~np.isnan(panel.y)))
         last = panel.first + int(panel.ends.max())
         return cls(panel.inputs.calendar, n_values, len(panel.keys), last, mean_sizes(panel))
@@ -68,8 +68,8 @@ def drift(old: Evidence, new: Evidence) -> Drift:
     """
     if not (old.backtest and new.backtest):
         return Drift((Change(None, "only one of the two is a forecast"),), ())
-    before = Extent.of_training(old)
-    now = Extent.of_training(new)
+    before = HistorySize.of_training(old)
+    now = HistorySize.of_training(new)
     same_query = not old.experiment.differing(new.experiment, ("definition", "period"))
     changes = list(_count_changes(before, now, same_query))
     asked = old.experiment.differing(new.experiment, ("definition", "period", "known", "features", "exclude"))
@@ -95,15 +95,15 @@ def drift(old: Evidence, new: Evidence) -> Drift:
 
 def history_changes(trained: Evidence, history: Panel) -> list[Change]:
     """Return how the history that a forecast starts from differs from the table that it was trained on."""
-    before = Extent.of_training(trained)
-    now = Extent.of_panel(history)
+    before = HistorySize.of_training(trained)
+    now = HistorySize.of_panel(history)
     return [
         *_count_changes(before, now, True),
         *_size_changes(before, now, str(trained.experiment.target), True),
     ]
 
 
-def _count_changes(old: Extent, new: Extent, same_query: bool) -> Iterator[Change]:
+def _count_changes(old: HistorySize, new: HistorySize, same_query: bool) -> Iterator[Change]:
     """Yield a Change if the number of values, or of series, has fallen markedly."""
     for noun, before, now in (("rows", old.n_values, new.n_values), ("series", old.n_series, new.n_series)):
         if now < FEWER_ROWS * before:
@@ -111,7 +111,7 @@ def _count_changes(old: Extent, new: Extent, same_query: bool) -> Iterator[Chang
             yield Change(None, f"the number of {noun} fell from {before:,} to {now:,}", broken)
 
 
-def _size_changes(old: Extent, new: Extent, target: str, same_query: bool) -> Iterator[Change]:
+def _size_changes(old: HistorySize, new: HistorySize, target: str, same_query: bool) -> Iterator[Change]:
     """Yield a Change if the series end earlier, their past was revised, or their latest period leaps."""
     old_end = old.calendar.moments(np.array([old.last]))
     added = new.last - round(new.calendar.positions(old_end)[0])
@@ -146,9 +146,8 @@ def _leap(usual: np.ndarray, fresh: np.ndarray, target: str) -> Iterator[Change]
     low = usual.min()
     high = usual.max()
     if len(fresh) and not low / OTHER_UNIT < fresh[-1] < high * OTHER_UNIT:
-        text = (
-            f"{target} is {amount(fresh[-1])} in the latest period, and was {amount(low)} to {amount(high)}"
-        )
+        usual_range = f"{amount(low)} to {amount(high)}"
+        text = f"{target} is {amount(fresh[-1])} in the latest period, and used to be {usual_range}"
         yield Change(target, text, broken=True)
 
 
@@ -156,7 +155,7 @@ def head_to_head(champion: Champion, new: Evidence, table: Table) -> HeadToHead:
     """Return both models' MASE, with the champion's experiment backtested on this table's origins."""
     theirs = champion.evidence.experiment
     ours = new.experiment
-    keys = ours.differing(theirs, SAME_QUESTION)
+    keys = ours.differing(theirs, DEFINING_KEYS)
     if keys:
         raise IncomparableError(f"The two differ in `{keys[0]}`.")
     assert isinstance(table, Backtest)
@@ -171,7 +170,7 @@ def head_to_head(champion: Champion, new: Evidence, table: Table) -> HeadToHead:
             raise IncomparableError(f"Its experiment cannot be backtested on this table. {error}") from None
         assert isinstance(study.table, Backtest)
         if study.table.actual.shape != table.actual.shape:
-            raise IncomparableError("Only one of the two takes the last period to be unfinished.")
+            raise IncomparableError("Only one of the two treats the last period as unfinished.")
         models = {fold.k: train(study, study.plan.folds.fold(fold.k).train).model for fold in new.folds}
         rival = study.table.origins.in_units(held_out_corrections(study.table, models))
     found = against(table, forecasts, rival)

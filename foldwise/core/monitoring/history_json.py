@@ -30,7 +30,8 @@ def _batch(review: Review) -> dict[str, Any]:
     batch = review.batch
     promised = None
     if review.metric and review.band:
-        score, (low, high) = review.cross_validated[review.metric], review.band
+        score = review.cross_validated[review.metric]
+        low, high = review.band
         promised = {"metric": review.metric, "score": score, "low": low, "high": high}
     return {
         "batch": batch.key,

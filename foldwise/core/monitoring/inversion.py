@@ -70,8 +70,10 @@ def _exchanged_levels(moves: dict[str, tuple[str, int, int]]) -> str | None:
     """
     for start in sorted(moves):
         cycle = [start]
-        while (following := moves[cycle[-1]][0]) in moves and following not in cycle:
+        following = moves[start][0]
+        while following in moves and following not in cycle:
             cycle.append(following)
+            following = moves[following][0]
         if following == start and len(cycle) > 1 and _is_beyond_chance(cycle, moves):
             return _inverted_clause(cycle, moves)
     return None

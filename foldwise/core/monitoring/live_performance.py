@@ -18,7 +18,7 @@ WINDOWS = (1, 2, 4)
 FEWEST_ROWS = 20
 # The level at which a batch that may be unfinished must itself show a fall of the pooled batches.
 ALPHA_IF_UNFINISHED = 0.005
-# With under FEWEST_ROWS outcomes, a forecast holds up if its error is at most this multiple of the usual one.
+# With under FEWEST_ROWS outcomes, a forecast passes if its error is at most this multiple of the usual one.
 ORDINARY_RELATIVE_ERROR = 2
 # The first retraining after a fall has seen few rows since the change, so it goes on for this many batches.
 RECOVERY_BATCHES = 8
@@ -62,7 +62,7 @@ def _judge(recent: Sequence[Review]) -> Review:
         return newest
     if newest.is_far_off:
         times = amount(newest.relative_error or 0)
-        return replace(judged, fall=f"its errors are {times} times those of like forecasts in the backtest")
+        return replace(judged, fall=f"its errors are {times} times those of similar backtest forecasts")
     if sum(review.matched for review in recent) < FEWEST_ROWS:
         return _judge_on_few_outcomes(newest, judged)
 
@@ -97,8 +97,8 @@ def _judge_on_few_outcomes(newest: Review, judged: Review) -> Review:
     if newest.relative_error <= ORDINARY_RELATIVE_ERROR:
         return judged
     unsettled = (
-        f"Its errors are {amount(newest.relative_error)} times those of like forecasts in the backtest, "
-        f"which may be chance on {counted(newest.matched, 'outcome')}. Further periods will settle it."
+        f"Its errors are {amount(newest.relative_error)} times those of similar backtest forecasts. "
+        f"With only {counted(newest.matched, 'outcome')}, that may be chance. Wait for further periods."
     )
     return replace(newest, unsettled=unsettled)
 
@@ -122,11 +122,11 @@ def _describe_fall(batches: Sequence[Excess], fallen: np.ndarray) -> str:
         size = f"{amount(1 + rise)} times" if rise > 4 else f"{rise:.0%} above"
         return f"its loss{over} is {size} that of held-out rows with the same predictions"
     if not fallen[BIAS].any():
-        return f"its predictions{over} tell the rows apart less well than they did"
+        return f"its predictions{over} separate high outcomes from low ones less well than before"
     biases = pooled.mean[BIAS]
     if len(biases) > 1:
-        return f"the classes{over} do not occur as often as it predicts"
-    return f"the outcomes{over} run {'higher' if biases[0] > 0 else 'lower'} than it predicts"
+        return f"the classes{over} do not occur at the rates that it predicted"
+    return f"the outcomes{over} are {'higher' if biases[0] > 0 else 'lower'} on average than it predicted"
 
 
 def is_recovering(reviews: Sequence[Review]) -> bool:
@@ -163,7 +163,7 @@ def live_performance(
         return _passing_finding(latest)
     message = _unsettled_sentences(latest)
     if newest:
-        message += f" The last batch that could be judged, of {newest.batch.dated:%Y-%m-%d}, held up."
+        message += f" The last batch that could be judged, of {newest.batch.dated:%Y-%m-%d}, passed."
     return Finding(Status.SKIP, message)
 
 
@@ -173,7 +173,7 @@ def _unsettled_sentences(review: Review) -> str:
 
 def _finding_of_a_fall(review: Review, champion: int | None) -> Finding:
     version = review.batch.version
-    message = f"Version {version} has fallen: {review.fall}. {_score_sentence(review)}"
+    message = f"The performance of version {version} has fallen: {review.fall}. {_score_sentence(review)}"
     if champion != version:
         return Finding(Status.WARN, f"{message} It is not the champion now.", _score(review))
     advice = "Check that the outcomes are complete, then retrain on the rows since the change."
@@ -183,12 +183,18 @@ def _finding_of_a_fall(review: Review, champion: int | None) -> Finding:
 def _passing_finding(review: Review) -> Finding:
     score = _score(review)
     low, high = review.band or (np.nan, np.nan)
-    message = f"Version {review.batch.version} holds up. {_score_sentence(review)}"
+    message = f"Version {review.batch.version} performs as expected. {_score_sentence(review)}"
     is_worse = score > high if review.metric in LOSSES else score < low
     if is_worse:
-        message += " The shortfall is small, within chance over many batches, or due to the mix of rows."
+        message += (
+            " That is worse than the expected range, but raises no alarm. The gap is small, or may be "
+            "chance, or comes from rows that are harder to predict."
+        )
     if review.follows_earlier_labels:
-        message += " Outcomes lean towards the labels that these ids had before, which is allowed for."
+        message += (
+            " These ids repeat their earlier label more often than predicted, as loyal customers do. That is "
+            "not counted as a fall, though a real change in that direction would look the same."
+        )
     return Finding(Status.PASS, message, score)
 
 
@@ -207,8 +213,8 @@ def _score_sentence(review: Review) -> str:
     low, high = review.band or (np.nan, np.nan)
     return (
         f"On {counted(review.matched, 'outcome')} of the batch of {review.batch.dated:%Y-%m-%d}, its "
-        f"{metric_name(metric)} is {_score(review):.3f}, where cross-validation promised "
-        f"{review.cross_validated[metric]:.3f} ({low:.3f} to {high:.3f} for so many rows)."
+        f"{metric_name(metric)} is {_score(review):.3f}. Cross-validation gave "
+        f"{review.cross_validated[metric]:.3f}, and {low:.3f} to {high:.3f} is expected for this many rows."
     )
 
 
@@ -216,7 +222,9 @@ def _why_not_judged(reviews: Sequence[Review], waiting: str | None) -> str:
     if not reviews:
         return "No predictions are logged yet. Scheduled scoring logs them, and so does `predict --log`."
     if reviews[-1].metric is None:
-        return waiting or "A model without a target has no outcomes to be held to."
+        return waiting or "The model has no target, so there are no outcomes to compare it with."
     if any(review.matched for review in reviews):
-        return f"Too few outcomes are in: it takes {FEWEST_ROWS} that are not all alike."
+        return (
+            f"Too few outcomes are known. The check needs {FEWEST_ROWS}, and they must not all be the same."
+        )
     return " ".join(filter(None, ["No outcome of a logged prediction is known yet.", waiting]))

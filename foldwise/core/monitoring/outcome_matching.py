@@ -53,7 +53,7 @@ class LoggedRows:
 
 
 @dataclass(frozen=True)
-class Report:
+class OutcomeTable:
     """One reading of a table that holds outcomes."""
 
     labels: Labels
@@ -63,17 +63,17 @@ class Report:
 
 
 @dataclass
-class Matcher:
-    """Joins one report to the batches of one version, and counts what it could not use."""
+class OutcomeMatcher:
+    """Joins one table of outcomes to one version's batches, and counts what it could not use."""
 
-    report: Report
+    table: OutcomeTable
     model: Model
     read_training_labels: Callable[[], Labels]
     counts: Counter[str] = field(default_factory=Counter)  # Counts rows by what became of them.
 
     def join(self, rows: LoggedRows, known: KnownOutcomes) -> KnownOutcomes:
-        """Return the batch's known outcomes, with those of the report added."""
-        labels = self.report.labels
+        """Return the batch's known outcomes, with those of the table added."""
+        labels = self.table.labels
         by_period = labels.has_periods and rows.has_periods
         places = labels.places(rows.keys, by_period=by_period)
         y = _values_at(labels, places, self.model)
@@ -84,20 +84,20 @@ class Matcher:
         trained = rows.trained_on_period if by_period else rows.trained_on_id
         supplied_at = np.full(len(y), NEVER)
         earlier = np.full(len(y), np.nan)
-        if self.report.origin is Origin.TRAINING_SOURCE:
+        if self.table.origin is Origin.TRAINING_SOURCE:
             y = self._leave_out(y, "trained", trained, known)
             if not by_period:
                 y = self._leave_out(y, "repeated", ~rows.is_first_of_version, known)
         else:
             earlier = self._learned_labels(rows, trained & ~np.isnan(y), by_period)
             y = self._without_learned_copies(y, earlier, rows, known, by_period)
-            supplied_at[:] = self.report.read_at
+            supplied_at[:] = self.table.read_at
             if not by_period:
                 y, is_own, earlier = self._in_rounds(y, earlier, rows, known)
                 supplied_at[~is_own] = NEVER
 
         weight = np.full(len(y), np.nan) if labels.weight is None else np.r_[labels.weight, np.nan][places]
-        updated = known.updated(y, weight, self.report.origin, supplied_at, earlier)
+        updated = known.updated(y, weight, self.table.origin, supplied_at, earlier)
         self.counts["overruled"] += int((~np.isnan(y) & (updated.outcome != y)).sum())
         return updated
 
@@ -125,7 +125,7 @@ class Matcher:
         The module `rounds` explains which prediction an outcome belongs to when there is no period.
         """
         history = rows.history
-        belongs_to = history.round_for(self.report.arrived)
+        belongs_to = history.round_for(self.table.arrived)
         is_own = belongs_to == rows.round
         previous = np.where(is_own & (history.answered < rows.round), history.outcome, np.nan)
         # A table that has only grown by other ids still holds the previous outcomes of these.

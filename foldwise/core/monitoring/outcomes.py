@@ -69,7 +69,8 @@ ROW_KEYS = {ROWS: _key_of_rows, FORECAST: _key_of_forecasts}
 
 def _is_row_number_name(name: str) -> bool:
     """Return whether the name is that of a row number, and not of an entity's id."""
-    return bool(ID_NAMES.fullmatch(key := name_key(name)) and not key.endswith("id")) or key.startswith("row")
+    key = name_key(name)
+    return bool(ID_NAMES.fullmatch(key) and not key.endswith("id")) or key.startswith("row")
 
 
 def _as_text(column: pd.Series) -> pd.Series:

@@ -28,7 +28,7 @@ TIMES_THE_USUAL_ERROR = 4
 TIMES_THE_LARGE_ERROR = 2
 OUTCOMES_NOT_UPDATED = (
     "Nearly all of its outcomes repeat the label that the id had before it was scored, so the table may not "
-    "be up to date. To settle it, give the outcomes once the period has closed."
+    "be up to date. Give the outcomes again once the period has closed."
 )
 
 
@@ -57,7 +57,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Span:
+class ForecastPeriods:
     """The periods of a forecast whose outcomes are in."""
 
     first: str
@@ -65,8 +65,8 @@ class Span:
     backtest_mae: float  # At the same steps ahead, since the first steps are the easiest.
 
     @classmethod
-    def of(cls, periods: np.ndarray, steps: np.ndarray, mae_by_step: Sequence[float]) -> "Span":
-        """Return the span of these forecasts, which each have a period's label and a step from 1."""
+    def of(cls, periods: np.ndarray, steps: np.ndarray, mae_by_step: Sequence[float]) -> "ForecastPeriods":
+        """Return the periods of these forecasts, which each have a period's label and a step from 1."""
         backtest_mae = float(np.mean(np.array(mae_by_step)[steps - 1]))
         return cls(periods[steps.argmin()], periods[steps.argmax()], backtest_mae)
 
@@ -95,7 +95,7 @@ class Review:
     follows_earlier_labels: bool = False  # `excess` was lessened for rows chosen by their earlier label.
     relative_error: float | None = None  # A forecast's mean absolute error, as a multiple of the usual one.
     is_far_off: bool = False  # That error is far beyond any in the backtest.
-    span: Span | None = None  # Of a forecast with outcomes.
+    span: ForecastPeriods | None = None  # Of a forecast with outcomes.
 
     # `judge_batches` fills in the rest.
     excess_loss: float | None = None  # As a share of the expected loss. None unless the batch was judged.
@@ -225,8 +225,8 @@ def _placeholder_caveat(reference: ReferencePerformance, value: float) -> str:
     features = reference.model.features
     label = features.classes[int(value)] if reference.has_classes else amount(value)
     return (
-        f"Its labels so far are nearer to {features.target} = {label} than predicted, and that value may "
-        'only mean "not yet". To settle it, give the final outcomes in a table of their own, with '
+        f"Its labels so far lean towards {features.target} = {label} more than predicted. That may be real, "
+        'or the value may only mean "not yet". Give the final outcomes in a separate table, with '
         "--outcomes or `outcomes.source`."
     )
 
@@ -235,6 +235,6 @@ def _awaited_caveat(outcomes: LiveOutcomes) -> str:
     """Return the sentences that say that the outcomes so far may be a biased sample."""
     return (
         f"The outcomes so far ({len(outcomes.output):,}) may not be a fair sample, since one kind of outcome "
-        "is often reported sooner than another. To settle it, give the outcomes of the other "
+        "is often reported sooner than another. Give the outcomes of the other "
         f"{counted(len(outcomes.awaited_output), 'row')}, including those to which nothing happened."
     )

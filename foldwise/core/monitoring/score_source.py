@@ -31,5 +31,5 @@ def blank_columns(candidate: Evidence, scored: Profile, in_use: Collection[str])
         has_emptied = share > limit and (share - usual >= SUDDEN_RISE or share == 1)
         chance = bdtrc(blanks - 1, scored.n_rows, max(usual, LEAST_USUAL_BLANKS))
         if has_emptied and chance < BY_CHANCE:
-            text = f"{name} is blank in {share:.0%} of its rows, against {usual:.0%} in training"
+            text = f"{name} is blank in {share:.0%} of its rows, compared with {usual:.0%} in training"
             yield Change(name, text, broken=True)

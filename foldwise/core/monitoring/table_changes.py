@@ -39,7 +39,7 @@ def against_champion(old: Evidence, new: Evidence) -> list[Change]:
     ):
         before, now = (evidence.experiment.tables[name] for evidence in (old, new))
         if before.definition != now.definition:
-            change = replace(change, text=f"{change.text}, with other settings", broken=False)
+            change = replace(change, text=f"{change.text} (its settings have changed too)", broken=False)
         changes.append(change)
     return changes
 
@@ -188,6 +188,5 @@ def _slowed_arrivals(before: TableSummary, now: TableSummary) -> Change | None:
     expected = int(rows.loc[first - shift : last - shift].sum())
     if expected < FEWEST_EXPECTED or has >= TRICKLE * expected:
         return None
-    return Change(
-        None, f"has {has:,} rows from {day_text(first)} to {day_text(last)}, after {expected:,} in as long"
-    )
+    period = f"from {day_text(first)} to {day_text(last)}"
+    return Change(None, f"has only {has:,} rows {period}, down from {expected:,} in an equal period before")

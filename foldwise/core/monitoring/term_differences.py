@@ -72,7 +72,8 @@ def _of_span(
     if len(old) and len(new):
         side = "after" if new.mean() >= 0 else "before"
         typical = old.mean() if side == "after" else -old.mean()
-        text = f"is on average {amount(abs(new.mean()))} days {side} {first}, against {amount(typical)}"
+        days = amount(abs(new.mean()))
+        text = f"is on average {days} days {side} {first}, compared with {amount(typical)} previously"
         yield replace(next(of_numbers(old, new)), text=text)
 
 
@@ -84,7 +85,8 @@ def of_text(before: pd.Series, now: pd.Series) -> Iterator[Difference]:
     yield from _of_familiar_words(old, new)
     old_lengths = np.sort(_lengths(old))
     new_lengths = np.sort(_lengths(new))
-    text = f"has {amount(new_lengths.mean())} words on average, against {amount(old_lengths.mean())}"
+    old_mean = amount(old_lengths.mean())
+    text = f"has {amount(new_lengths.mean())} words on average, compared with {old_mean} before"
     yield replace(next(of_numbers(old_lengths, new_lengths)), text=text)
 
 
@@ -108,7 +110,7 @@ def _of_words(before: pd.Series, now: pd.Series) -> Iterator[Difference]:
     was, share = holding / sizes[:, None]
     word = np.abs(share - was).argmax()
     p = homogeneity(np.column_stack([holding[:, word], sizes - holding[:, word]]))
-    text = f"holds {words[word]!r} in {share[word]:.0%} of the rows, against {was[word]:.0%}"
+    text = f"holds {words[word]!r} in {share[word]:.0%} of the rows, compared with {was[word]:.0%} before"
     yield Difference("values", float(abs(share[word] - was[word])), p * len(words), text)
 
 
@@ -126,7 +128,7 @@ def _of_familiar_words(before: pd.Series, now: pd.Series) -> Iterator[Difference
     fall = old.mean() - new.mean()
     noise = np.concatenate([old, new]).std() * np.sqrt(1 / len(old) + 1 / len(new))
     if fall > 0:
-        text = f"has {new.mean():.0%} of familiar words, against {old.mean():.0%}"
+        text = f"has {new.mean():.0%} familiar words, compared with {old.mean():.0%} before"
         yield Difference("values", float(fall), float(ndtr(-fall / noise)), text)
 
 

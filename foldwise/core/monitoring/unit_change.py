@@ -61,9 +61,13 @@ def unit_changes(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequ
         clause = _exact_conversion(name, new, matched)
         if clause:
             clauses[name] = clause
-        elif jump := _find_jump(name, old, new, matched):
+            continue
+        jump = _find_jump(name, old, new, matched)
+        if jump:
             jumps.append(jump)
-        elif clause := _other_scale(name, matched):
+            continue
+        clause = _other_scale(name, matched)
+        if clause:
             clauses[name] = clause
     for jump in jumps:
         if _is_a_unit(jump, jumps, old, new):
@@ -132,8 +136,8 @@ def _other_scale(name: str, matched: MatchedRows) -> str | None:
     if rank_correlation(before, now) < SAME_ORDER:
         return None
     return (
-        f"is on another scale, such as a logarithm's: the same rows run from {amount(now.min())} to "
-        f"{amount(now.max())}, and ran from {amount(before.min())} to {amount(before.max())}"
+        f"is on another scale, as if logged or standardized: the same rows run from {amount(now.min())} to "
+        f"{amount(now.max())}, and used to run from {amount(before.min())} to {amount(before.max())}"
     )
 
 

@@ -86,7 +86,7 @@ def test_rows_to_be_scored_are_told_apart_only_when_they_differ():
     assert ["b has a mean" in text for text in sentences(NEW.assign(b=NEW.b * 100))] == [True]
     assert ["'west' in 100%" in text for text in sentences(NEW.assign(region="west"))] == [True]
     (far,) = sentences(NEW.assign(a=NEW.a.where(NEW.index != 6, 900)))
-    assert far.startswith("a lies far outside") and "1 row (number 7), as with 900" in far
+    assert far.startswith("a lies far outside") and "1 row (number 7), for example at 900" in far
     assert ["far outside" in text for text in sentences(NEW.assign(c=NEW.c.where(NEW.index > 15, -999)))] == [
         True
     ]
@@ -233,7 +233,7 @@ def test_a_target_in_another_unit_fails(export, words):
     finding = succeeding(OLD, export).findings["drift"]
 
     assert (finding.status, finding.columns[0]) == ("FAIL", "y")
-    assert words in finding.message and "No setting mends" in finding.message
+    assert words in finding.message and "No setting fixes" in finding.message
 
 
 def test_a_skewed_target_with_zeros_and_losses_shows_its_unit_too():

@@ -10,7 +10,7 @@ from foldwise.core.data.column_uses import words_of_name
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.experiment import Experiment
-from foldwise.core.monitoring.challenger import as_said_by
+from foldwise.core.monitoring.challenger import comparable_output
 from foldwise.core.training.fitting import fit_fold
 from foldwise.core.training.refitting import held_out, recipe
 
@@ -75,7 +75,7 @@ def _losses_in_last_folds(evidence: Evidence, experiment: Experiment) -> np.ndar
     folds = [fit_fold(study, last - 1), fit_fold(study, last)]
     output = held_out(folds, len(sample.frame))
     if evidence.task.has_classes:
-        output = as_said_by(evidence, folds[0].model, output, folds[0].counts)
+        output = comparable_output(evidence, folds[0].model, output, folds[0].counts)
     scored = np.concatenate([fold.places for fold in folds])
     losses = np.full(len(output), np.nan)
     losses[scored] = sample.outcomes[scored].losses(evidence.model, output[scored])

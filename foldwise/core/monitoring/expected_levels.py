@@ -12,7 +12,9 @@ TIMES_USUAL = 2  # Later rows bring more new levels than rows of the same period
 BY_CHANCE = 0.01
 
 
-def usual_trickles(evidence: Evidence, unfamiliar: Mapping[tuple[str, str], int], n_rows: int) -> set[str]:
+def columns_with_expected_new_levels(
+    evidence: Evidence, unfamiliar: Mapping[tuple[str, str], int], n_rows: int
+) -> set[str]:
     """Return the columns whose new levels were to be expected in a batch of `n_rows`.
 
     `unfamiliar` counts the batch's rows by (column, new level).
