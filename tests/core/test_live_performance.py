@@ -16,13 +16,15 @@ from foldwise.core.monitoring.incomplete_outcomes import LiveOutcomes
 from foldwise.core.monitoring.live_performance import judge_batches, live_performance
 from foldwise.core.monitoring.reference import ReferencePerformance
 from foldwise.core.monitoring.review import Batch, Review, review
+from tests.core.checks.retraining import slow
 
 
-@pytest.mark.parametrize("kind", ["churn", "skewed", "claims"])
+@pytest.mark.parametrize("kind", [slow("churn"), "skewed", slow("claims")])
 def test_a_harmless_shift_of_the_inputs_raises_no_alarm(kind):
     assert {str(look.finding.status) for look in year(World(kind, 3, shift_from=5))} == {"SKIP", "PASS"}
 
 
+@pytest.mark.slow
 def test_a_changed_effect_is_flagged_within_two_batches_and_retraining_recovers():
     looks = list(year(World("price", 0, rows=200, change_from=30), retrain=True))
 
@@ -67,7 +69,7 @@ def test_recalibration_is_a_logistic_regression_on_the_log_odds(churn):
     np.testing.assert_allclose(reference.calibrated(reference.output), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("n_series", [1, 6])
+@pytest.mark.parametrize("n_series", [slow(1), 6])
 def test_a_forecast_is_judged_on_a_few_outcomes(n_series):
     random = np.random.default_rng(0)
     weeks = pd.date_range("2030-01-07", periods=120, freq="7D")

@@ -8,6 +8,8 @@ import pytest
 from scipy import stats
 
 from foldwise.core import serialization
+from foldwise.core.checks.challenger import challenger
+from foldwise.core.checks.drift import drift
 from foldwise.core.monitoring.against_champion import COMPARISON_METHODS, ComparisonMethods
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.monitoring.distribution_drift import compare, shifts
@@ -15,58 +17,67 @@ from foldwise.core.monitoring.drift import measure
 from foldwise.core.result import Result
 from foldwise.core.study_kind import ROWS
 from foldwise.reading.sources import open_table
+from tests.core.checks.retraining import retrained, slow
 from tests.core.checks.tables import amounts, answers, blobs, judged, measured, succeeding
 from tests.evidence import from_reader
 
-OLD, NEW = amounts(seed=1), amounts(seed=2)
+OLD = amounts(seed=1)
+NEW = amounts(seed=2)
+
+
+def candidate(old, new, before=None, **keys):
+    """The Evidence of `new`, when the champion was trained on `old` with the keys `before`."""
+    target = {} if keys.get("model") == "pca" else {"target": "y"}
+    return retrained(old, new, target | keys, None if before is None else target | before)
 
 
 def test_without_a_champion_both_are_skipped():
-    findings = judged(OLD).findings
+    evidence = measured(OLD)
 
-    assert (findings["drift"].status, findings["challenger"].status) == ("SKIP", "SKIP")
+    assert (drift(evidence).status, challenger(evidence).status) == ("SKIP", "SKIP")
 
 
 @pytest.mark.parametrize(
     ("export", "keys", "status", "column"),
     [
         (NEW, {}, "PASS", None),
-        (pd.concat([OLD, NEW]), {}, "PASS", None),
-        (NEW[:450], {}, "PASS", None),
-        (NEW[:449], {}, "WARN", None),
+        slow(pd.concat([OLD, NEW]), {}, "PASS", None),
+        slow(NEW[:450], {}, "PASS", None),
+        slow(NEW[:449], {}, "WARN", None),
         (NEW[:250], {}, "WARN", None),
         (NEW[:249], {}, "FAIL", None),
-        (NEW.assign(y=NEW.y.where(NEW.index < 200)), {}, "FAIL", "y"),
-        (NEW, {"query": "SELECT * FROM source LIMIT 100"}, "WARN", None),
+        slow(NEW.assign(y=NEW.y.where(NEW.index < 200)), {}, "FAIL", "y"),
+        slow(NEW, {"query": "SELECT * FROM source LIMIT 100"}, "WARN", None),
         (NEW.assign(a=NEW.a + 2, y=NEW.y + 4), {}, "WARN", "a"),
-        (NEW.assign(b=NEW.b.where(NEW.index % 4 > 0)), {}, "WARN", "b"),
+        slow(NEW.assign(b=NEW.b.where(NEW.index % 4 > 0)), {}, "WARN", "b"),
         (NEW.assign(b=NEW.b.where(NEW.index % 4 == 0)), {}, "FAIL", "b"),
-        (NEW.assign(region=None), {}, "FAIL", "region"),
+        slow(NEW.assign(region=None), {}, "FAIL", "region"),
         (NEW.assign(region=NEW.region.where(NEW.index > 2, "south")), {}, "WARN", "region"),
         (NEW.drop(columns="c"), {}, "FAIL", "c"),
-        (NEW.rename(columns={"c": "d"}), {}, "FAIL", "c"),
+        slow(NEW.rename(columns={"c": "d"}), {}, "FAIL", "c"),
         (NEW, {"exclude": "c"}, "PASS", None),
-        (NEW.drop(columns="c"), {"features": ["a", "b", "region"]}, "PASS", None),
+        slow(NEW.drop(columns="c"), {"features": ["a", "b", "region"]}, "PASS", None),
         (NEW.assign(c=np.where(NEW.c > 10, "high", "low")), {}, "FAIL", "c"),
-        (NEW.assign(c=NEW.c.round()), {"kinds": {"c": "category"}}, "WARN", "c"),
-        (NEW.assign(c=0.0), {}, "WARN", "c"),
-        (NEW.assign(d=OLD.a), {}, "WARN", "d"),
+        slow(NEW.assign(c=NEW.c.round()), {"kinds": {"c": "category"}}, "WARN", "c"),
+        slow(NEW.assign(c=0.0), {}, "WARN", "c"),
+        slow(NEW.assign(d=OLD.a), {}, "WARN", "d"),
     ],
 )
 def test_drift_fails_only_a_broken_export_and_names_the_column(export, keys, status, column):
-    drift = succeeding(OLD, export, {}, **keys).findings["drift"]
+    finding = drift(candidate(OLD, export, {}, **keys))
 
-    assert drift.status == status, drift.message
-    assert column is None or (column in drift.columns and column in drift.message)
+    assert finding.status == status, finding.message
+    assert column is None or (column in finding.columns and column in finding.message)
 
 
+@pytest.mark.slow
 def test_a_column_that_was_always_sparse_has_not_broken():
     old, new = (
         OLD.assign(c=OLD.c.where(OLD.index % 100 < 52)),
         NEW.assign(c=NEW.c.where(NEW.index % 100 < 48)),
     )
 
-    assert succeeding(old, new).findings["drift"].status == "PASS"
+    assert drift(candidate(old, new)).status == "PASS"
 
 
 def test_the_distance_is_that_of_kolmogorov_and_smirnov():
@@ -76,7 +87,7 @@ def test_the_distance_is_that_of_kolmogorov_and_smirnov():
 
 
 def test_rows_to_be_scored_are_told_apart_only_when_they_differ():
-    evidence = judged(OLD).evidence
+    evidence = measured(OLD)
 
     def sentences(frame):
         with open_table(evidence.experiment, frame) as table:
@@ -92,7 +103,7 @@ def test_rows_to_be_scored_are_told_apart_only_when_they_differ():
     ]
 
 
-@pytest.mark.parametrize("make", [amounts, answers])
+@pytest.mark.parametrize("make", [amounts, slow(answers)])
 @pytest.mark.parametrize("method", ["new rows", "refit", "old table"])
 def test_a_candidate_that_passes_alone_but_lost_a_useful_feature_fails(make, method):
     old, new = make(2_000, seed=1), make(2_000, seed=1 if method == "refit" else 2)
@@ -108,17 +119,17 @@ def test_a_candidate_that_passes_alone_but_lost_a_useful_feature_fails(make, met
 
 
 def test_the_champion_is_scored_on_just_the_rows_that_it_never_saw():
-    result = succeeding(OLD, pd.concat([NEW[:120], OLD]))
+    evidence = candidate(OLD, pd.concat([NEW[:120], OLD]))
 
-    head_to_head = result.evidence.champion_comparison.head_to_head
-    errors = NEW.y[:120] - judged(OLD).evidence.model.score(NEW[:120]).prediction
+    head_to_head = evidence.champion_comparison.head_to_head
+    errors = NEW.y[:120] - measured(OLD).model.score(NEW[:120]).prediction
     assert (head_to_head.method, head_to_head.rows, head_to_head.champion) == (
         "new rows",
         120,
         pytest.approx(np.mean(errors**2)),
     )
     assert head_to_head.candidate == pytest.approx(
-        np.mean((NEW.y[:120] - result.evidence.sample.held_out[:120]) ** 2)
+        np.mean((NEW.y[:120] - evidence.sample.held_out[:120]) ** 2)
     )
 
 
@@ -130,32 +141,32 @@ def replacing(expression):
     ("export", "expression", "method", "status"),
     [
         (OLD, "sin(50 * c) AS c", "own tables", "FAIL"),
-        (pd.concat([OLD, NEW]), "sin(50 * c) AS c", "own tables", "FAIL"),
-        (pd.concat([OLD, NEW]), "100 * c AS c", "own tables", "PASS"),
+        slow(pd.concat([OLD, NEW]), "sin(50 * c) AS c", "own tables", "FAIL"),
+        slow(pd.concat([OLD, NEW]), "100 * c AS c", "own tables", "PASS"),
         (NEW, "100 * c AS c", None, "SKIP"),
-        (NEW, "1 * c AS c", "new rows", "PASS"),
-        (NEW, "100 * y AS y", "refit", "PASS"),
+        slow(NEW, "1 * c AS c", "new rows", "PASS"),
+        slow(NEW, "100 * y AS y", "refit", "PASS"),
     ],
 )
 def test_the_champion_is_not_scored_on_a_column_that_the_query_has_redefined(
     export, expression, method, status
 ):
-    result = succeeding(OLD, export, {}, **replacing(expression))
+    evidence = candidate(OLD, export, {}, **replacing(expression))
 
-    scores = result.evidence.champion_comparison.head_to_head
-    assert (scores and scores.method, result.findings["challenger"].status) == (method, status)
+    finding = challenger(evidence)
+    scores = evidence.champion_comparison.head_to_head
+    assert (scores and scores.method, finding.status) == (method, status)
     if method == "own tables":
-        assert scores.champion == pytest.approx(np.mean((OLD.y - measured(OLD).sample.held_out) ** 2))
-        assert result.findings["challenger"].columns == ("c",) * (status == "FAIL")
+        assert scores.champion == pytest.approx(
+            np.mean((OLD.y - measured(OLD, folds=2).sample.held_out) ** 2)
+        )
+        assert finding.columns == ("c",) * (status == "FAIL")
 
 
 def test_a_known_customer_is_not_a_new_row_however_its_columns_changed():
     old = OLD.assign(customer_id=[f"C{row}" for row in OLD.index])
 
-    assert (
-        succeeding(old, old.assign(a=old.a + 0.01)).evidence.champion_comparison.head_to_head.method
-        == "refit"
-    )
+    assert candidate(old, old.assign(a=old.a + 0.01)).champion_comparison.head_to_head.method == "refit"
 
 
 @pytest.mark.parametrize(("make", "keys"), [(amounts, {}), (answers, {}), (answers, {"model": "tree"})])
@@ -178,30 +189,30 @@ def test_along_time_the_champion_gains_nothing_from_knowing_more_of_the_past():
     table = amounts(1_200).assign(day=np.arange(1_200) // 4)
     table["y"] += table.day / 40
 
-    assert succeeding(table[:1_100], table, time="day").findings["challenger"].status == "PASS"
+    assert challenger(candidate(table[:1_100], table, time="day", folds=5)).status == "PASS"
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [slow(1), 2])
 def test_weighting_the_classes_is_not_taken_for_getting_worse(seed):
     old, new = answers(3_000, seed=1, offset=-4), answers(3_000, seed=seed, offset=-4)
     weighted = {"params": {"class_weight": "balanced"}}
 
     for before, keys in (({}, weighted), (weighted, {})):
-        finding = succeeding(old, new, before, **keys).findings["challenger"]
+        finding = challenger(candidate(old, new, before, **keys))
         assert (finding.status, abs(finding.value) < 0.05) == ("PASS", True)
 
 
 @pytest.mark.parametrize(
     ("old", "new", "before", "keys", "why"),
     [
-        (blobs(), blobs(seed=1), {"model": "pca"}, {"model": "pca"}, "Without a target"),
+        slow(blobs(), blobs(seed=1), {"model": "pca"}, {"model": "pca"}, "Without a target"),
         (OLD, NEW, {}, {"target": "a"}, "It predicts y"),
-        (OLD, answers(), {}, {}, "Its task is regression"),
+        slow(OLD, answers(), {}, {}, "Its task is regression"),
         (OLD, NEW.rename(columns={"c": "d"}), {}, {}, "It needs c"),
     ],
 )
 def test_models_that_cannot_be_compared_are_skipped_with_the_reason(old, new, before, keys, why):
-    finding = succeeding(old, new, before, **keys).findings["challenger"]
+    finding = challenger(candidate(old, new, before, **keys))
 
     assert (finding.status, why in finding.message) == ("SKIP", True)
 
@@ -223,87 +234,94 @@ def test_a_crash_while_measuring_is_a_fail_that_no_waiver_covers_and_survives_st
     ("export", "words"),
     [
         (NEW.assign(y=100 * NEW.y), "multiplied by about 100,"),
-        (OLD.assign(y=OLD.y / 1_000), "divided by about 1,000,"),
-        (NEW.assign(y=12 * NEW.y), "multiplied by about 12,"),
-        (NEW.assign(y=100 * NEW.y, a=100 * NEW.a, b=100 * NEW.b), "multiplied by about 100,"),
-        (pd.concat([OLD, NEW[:20].assign(y=100 * NEW.y[:20])]), "multiplied by about 100 in 20 new rows"),
+        slow(OLD.assign(y=OLD.y / 1_000), "divided by about 1,000,"),
+        slow(NEW.assign(y=12 * NEW.y), "multiplied by about 12,"),
+        slow(NEW.assign(y=100 * NEW.y, a=100 * NEW.a, b=100 * NEW.b), "multiplied by about 100,"),
+        slow(pd.concat([OLD, NEW[:20].assign(y=100 * NEW.y[:20])]), "multiplied by about 100 in 20 new rows"),
     ],
 )
 def test_a_target_in_another_unit_fails(export, words):
-    finding = succeeding(OLD, export).findings["drift"]
+    finding = drift(candidate(OLD, export))
 
     assert (finding.status, finding.columns[0]) == ("FAIL", "y")
     assert words in finding.message and "No setting fixes" in finding.message
 
 
+@pytest.mark.slow
 def test_a_skewed_target_with_zeros_and_losses_shows_its_unit_too():
     old, new = (each.assign(y=np.sinh((each.y - 60) / 3).round()) for each in (OLD, NEW))
 
-    assert succeeding(old, new).findings["drift"].status == "PASS"
-    assert succeeding(old, new.assign(y=100 * new.y)).findings["drift"].status == "FAIL"
+    assert drift(candidate(old, new)).status == "PASS"
+    assert drift(candidate(old, new.assign(y=100 * new.y))).status == "FAIL"
 
 
 @pytest.mark.parametrize(
     ("export", "keys"),
     [
-        (OLD.assign(y=1.08 * OLD.y), {}),
+        slow(OLD.assign(y=1.08 * OLD.y), {}),
         (NEW.assign(y=3 * NEW.y), {}),
-        (NEW.assign(y=NEW.y + 1_000), {}),
-        (NEW.assign(a=2 * NEW.a), {}),
-        (NEW, {"query": "SELECT * REPLACE (100 * y AS y) FROM source"}),
+        slow(NEW.assign(y=NEW.y + 1_000), {}),
+        slow(NEW.assign(a=2 * NEW.a), {}),
+        slow(NEW, {"query": "SELECT * REPLACE (100 * y AS y) FROM source"}),
     ],
     ids=["inflation", "tripled", "a surcharge", "a feature doubled", "asked for"],
 )
 def test_a_real_shift_only_warns(export, keys):
-    finding = succeeding(OLD, export, {}, **keys).findings["drift"]
+    finding = drift(candidate(OLD, export, {}, **keys))
 
     assert (finding.status, "No remedy is needed" in finding.message) == ("WARN", True)
 
 
+@pytest.mark.slow
 def test_larger_customers_are_no_change_of_unit():
     old, new = (
         each.assign(a=k * each.a, y=k * (5 * each.a + each.b / 9)) for each, k in ((OLD, 1), (NEW, 10))
     )
 
-    assert succeeding(old, new).findings["drift"].status == "WARN"
+    assert drift(candidate(old, new)).status == "WARN"
 
 
 def test_steady_growth_is_no_change_of_unit():
     table = amounts(600).assign(day=np.arange(600))
     table["y"] *= 1.01**table.day
 
-    assert succeeding(table[:450], table, time="day").findings["drift"].status == "WARN"
+    assert drift(candidate(table[:450], table, time="day")).status == "WARN"
 
 
 def test_a_shift_can_be_made_to_fail():
-    result = succeeding(OLD, NEW.assign(y=3 * NEW.y), thresholds={"drift": {"fail": 0.9}})
+    evidence = candidate(OLD, NEW.assign(y=3 * NEW.y), {}, thresholds={"drift": {"fail": 0.9}})
 
-    assert result.findings["drift"].status == "FAIL"
+    assert drift(evidence).status == "FAIL"
 
 
 @pytest.mark.parametrize(
     ("old", "new", "status"),
-    [("{} A-B", "{}", "WARN"), ("{}", "0{}", "WARN"), ("size {}", "{}", "FAIL"), ("{}", "size {}", "FAIL")],
+    [
+        ("{} A-B", "{}", "WARN"),
+        slow("{}", "0{}", "WARN"),
+        slow("size {}", "{}", "FAIL"),
+        slow("{}", "size {}", "FAIL"),
+    ],
 )
 def test_cells_that_are_only_read_as_another_kind_are_no_broken_export(old, new, status):
     old, new = (
         each.assign(c=each.c.round().astype(int).map(form.format)) for each, form in ((OLD, old), (NEW, new))
     )
 
-    finding = succeeding(old, new).findings["drift"]
+    finding = drift(candidate(old, new))
 
     assert (finding.status, "c holds" in finding.message) == (status, True)
 
 
-@pytest.mark.parametrize(("column", "status"), [("c", "WARN"), ("y", "FAIL")])
+@pytest.mark.parametrize(("column", "status"), [slow("c", "WARN"), ("y", "FAIL")])
 def test_another_unit_is_named(column, status):
     old, same, other = (
         each.assign(**{column: each[column].round(2).map(form.format)})
         for each, form in ((OLD, "{} kg"), (NEW, "{} KG"), (NEW, "{} lb"))
     )
 
-    assert succeeding(old, same).findings["drift"].status == "PASS"
-    finding = succeeding(old, other).findings["drift"]
+    assert drift(candidate(old, same)).status == "PASS"
+    finding = drift(candidate(old, other))
     assert (finding.status, f"{column} is in 'lb', and was in 'kg'" in finding.message) == (status, True)
 
 
@@ -344,27 +362,27 @@ WEST = {"query": "SELECT *, region = 'west' AS is_west FROM source"}
     ("export", "before", "keys", "status"),
     [
         (NEW, {}, {}, "PASS"),
-        (OLD, {"model": "additive"}, {"model": "additive"}, "PASS"),
-        (OLD, WEST, WEST, "PASS"),
-        (OLD, WEST, {}, "PASS"),
+        slow(OLD, {"model": "additive"}, {"model": "additive"}, "PASS"),
+        slow(OLD, WEST, WEST, "PASS"),
+        slow(OLD, WEST, {}, "PASS"),
         (OLD, {}, {"exclude": ["a"]}, "FAIL"),
-        (OLD.drop(columns="a"), {}, {}, "FAIL"),
+        slow(OLD.drop(columns="a"), {}, {}, "FAIL"),
     ],
 )
 def test_the_champion_is_refitted_without_what_is_now_protected(export, before, keys, status):
-    findings = succeeding(OLD, export, before, protected=["region"], folds=2, **keys).findings
+    finding = challenger(candidate(OLD, export, before, protected=["region"], **keys))
 
-    assert findings["challenger"].status == status
-    assert "which `protected` rules out" in findings["challenger"].message
-    assert findings["challenger"].columns == ("a",) * (status == "FAIL")
+    assert finding.status == status
+    assert "which `protected` rules out" in finding.message
+    assert finding.columns == ("a",) * (status == "FAIL")
 
 
 @pytest.mark.parametrize(
-    ("rows", "test", "status"), [(500, "day >= '2020-12-01'", "WARN"), (400, "region = 'west'", "FAIL")]
+    ("rows", "test", "status"), [(500, "day >= '2020-12-01'", "WARN"), slow(400, "region = 'west'", "FAIL")]
 )
 def test_rows_that_a_new_test_sets_apart_are_not_an_export_that_ends_early(rows, test, status):
     dated = OLD.assign(day=pd.date_range("2020-01-01", periods=len(OLD)))
     keys = {"time": "day", "folds": 2}
-    finding = succeeding(dated, dated[:rows], keys, test=test, **keys).findings["drift"]
+    finding = drift(candidate(dated, dated[:rows], keys, test=test, **keys))
 
     assert (finding.status, "lacks the newest" in finding.message) == (status, status == "FAIL")

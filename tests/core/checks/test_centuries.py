@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from foldwise.core.monitoring.drift import measure
+from tests.core.checks.retraining import slow
 from tests.core.checks.tables import measured, succeeding
 from tests.evidence import from_reader
 
@@ -25,12 +26,12 @@ def people(first, last, spelling="%d-%b-%y"):
     )
 
 
-@pytest.mark.parametrize("by_hand", [False, True])
+@pytest.mark.parametrize("by_hand", [False, slow(True)])
 @pytest.mark.parametrize(
     "keys",
     [
-        {},
-        {"features": ["day"]},
+        slow({}),
+        slow({"features": ["day"]}),
         {"time": "day"},
         {"query": "SELECT id, y, 2000 - year(day) AS age FROM source"},
     ],
@@ -49,6 +50,7 @@ def test_the_retraining_that_corrects_the_century_is_not_refused(keys, by_hand):
     assert "another century" in found.reread[0].text
 
 
+@pytest.mark.slow
 def test_a_forecast_whose_century_is_corrected_is_not_stale():
     months = pd.date_range("1960-01-01", periods=48, freq="MS")
     sales = 100 + np.arange(48) + np.random.default_rng(0).normal(size=48)

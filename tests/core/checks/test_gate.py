@@ -1,7 +1,5 @@
 """Exports that look sound by themselves and must not replace the champion, and sound ones that must."""
 
-from functools import cache
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,13 +7,9 @@ from scipy.special import expit
 
 from foldwise.core.checks.drift import drift
 from foldwise.core.checks.leakage import leakage
-from foldwise.core.evaluation import gather_evidence
-from foldwise.core.experiment import Experiment
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.result import judge
-from foldwise.core.training.fitting import fit_fold
-from foldwise.core.training.study import prepare
-from foldwise.reading.sources import open_table
+from tests.core.checks.retraining import retrained, slow, trained
 from tests.core.forecasting.series import shops
 from tests.evidence import from_reader
 
@@ -64,30 +58,8 @@ FRESH = customers(N, N)
 CHANCE = np.random.default_rng(1).random(N)
 
 
-def trained(table, keys, champion=None):
-    experiment = Experiment.parse({"name": "case", "source": "case", "folds": 2, **keys})
-    with open_table(experiment, table) as opened:
-        study = prepare(opened, experiment)
-        folds = [fit_fold(study, k) for k in range(1, study.plan.n_folds + 1)]
-        return gather_evidence(study, folds, champion)
-
-
-@cache
-def usual_champion(keys):
-    return trained(OLD, dict(keys))
-
-
 def candidate(table, keys, old=OLD, before=None, is_stored=True):
-    """The Evidence of `table`, when the champion was trained on `old` with the keys `before`."""
-    before = keys if before is None else before
-    if old is OLD and not any(isinstance(value, dict) for value in before.values()):
-        held = usual_champion(tuple((k, tuple(v) if isinstance(v, list) else v) for k, v in before.items()))
-    else:
-        held = trained(old, before)
-    with open_table(held.experiment, old) as stored:
-        return trained(
-            table, keys, Champion(1, held, {"leakage": leakage(held)}, stored if is_stored else None)
-        )
+    return retrained(old, table, keys, before, is_stored)
 
 
 def times(table, factor, *columns):
@@ -114,8 +86,11 @@ def renumbered(table):
     return table.assign(customer_id=[f"C{number}" for number in range(len(table))])
 
 
-def cases(table):
-    return pytest.mark.parametrize("case", table.values(), ids=table.keys())
+def cases(table, quick):
+    """Parametrize a test by the table's cases. Only those that `quick` names are in the default run."""
+    assert {*quick} <= table.keys()
+    marked = [pytest.param(case) if name in quick else slow(case) for name, case in table.items()]
+    return pytest.mark.parametrize("case", marked, ids=table.keys())
 
 
 @cases(
@@ -225,7 +200,23 @@ def cases(table):
             DATED,
             "day ends at 2025-02-01",
         ),
-    }
+    },
+    quick=[
+        "exposure in days",
+        "new rows' weights",
+        "cents",
+        "new rows in cents",
+        "pounds",
+        "labels",
+        "labels without ids",
+        "a third of the labels",
+        "new rows' labels",
+        "other rows in pounds",
+        "target negated",
+        "the target's logarithm",
+        "two columns swapped",
+        "an older file",
+    ],
 )
 def test_a_broken_export_fails_drift(case):
     table, keys, words = case
@@ -261,7 +252,14 @@ def test_a_broken_export_fails_drift(case):
         "inflation in other rows": (times(FRESH, 1.61, "charge"), CHURN),
         "real use grows as pounds would": (customers(N, N, use=2.20462), SPEND),
         "real use triples": (customers(N, N, use=3), CHURN),
-    }
+    },
+    quick=[
+        "more rows",
+        "larger customers",
+        "corrected labels",
+        "ids restart, effects reverse",
+        "inflation in other rows",
+    ],
 )
 def test_a_sound_retraining_fails_nothing(case):
     result = judge(candidate(*case), advise=False)
@@ -271,7 +269,7 @@ def test_a_sound_retraining_fails_nothing(case):
 
 @pytest.mark.parametrize(
     ("name", "factor", "offset", "units"),
-    [("distance", 1 / 1.60934, 0, "miles and kilometres"), ("heat", 1.8, 32, "Celsius and Fahrenheit")],
+    [slow("distance", 1 / 1.60934, 0, "miles and kilometres"), ("heat", 1.8, 32, "Celsius and Fahrenheit")],
 )
 def test_a_small_conversion_in_other_rows_fails_drift(name, factor, offset, units):
     old, new = (table.assign(**{name: table.charge / 4}) for table in (OLD, FRESH))
@@ -282,13 +280,14 @@ def test_a_small_conversion_in_other_rows_fails_drift(name, factor, offset, unit
     assert (finding.status, f"{name} has been converted between {units}" in finding.message) == ("FAIL", True)
 
 
-@pytest.mark.parametrize("factor", [1, 1.8])
+@pytest.mark.parametrize("factor", [slow(1), 1.8])
 def test_large_amounts_are_not_taken_for_temperatures(factor):
     old = times(OLD, 10_000, "charge")
 
     assert drift(candidate(times(old, factor, "charge"), CHURN, old)).status != "FAIL"
 
 
+@pytest.mark.slow
 def test_categories_that_have_changed_places_fail_drift():
     old = OLD.assign(earlier_plan=FRESH.plan)
     keys = CHURN | {"features": [*CHURN["features"], "earlier_plan"]}
@@ -308,10 +307,10 @@ def test_an_honest_and_strong_new_column_is_welcome():
     assert judge(evidence, advise=False).verdict == "WARN"
 
 
-@pytest.mark.parametrize("is_stored", [True, False])
+@pytest.mark.parametrize("is_stored", [slow(True), False])
 @pytest.mark.parametrize(
     "keys",
-    [{"id": ["shop", "number"]}, {"id": "number", "time": "shop"}, {"group": "number"}],
+    [{"id": ["shop", "number"]}, slow({"id": "number", "time": "shop"}), slow({"group": "number"})],
     ids=["composite ids", "ids that repeat along time", "groups"],
 )
 def test_rows_are_matched_by_several_columns(keys, is_stored):
@@ -365,9 +364,10 @@ EARLY = "SELECT * FROM source WHERE day < '2024-10-01'"
         "a logarithm that is asked for": (OLD, None, CENTS.replace("100 * charge", "ln(charge)"), "WARN"),
         "an older slice": (OLD, None, EARLY, "FAIL"),
         "a newer slice": (OLD, None, EARLY.replace("<", ">"), "WARN"),
-    }
+    },
+    quick=["a unit that is asked for", "a new query that hides nothing"],
 )
-@pytest.mark.parametrize("keys", [CHURN, DATED], ids=["no time", "time"])
+@pytest.mark.parametrize("keys", [CHURN, slow(DATED)], ids=["no time", "time"])
 def test_a_query_excuses_only_what_it_does_itself(case, keys):
     table, before, query, status = case
 
@@ -376,7 +376,7 @@ def test_a_query_excuses_only_what_it_does_itself(case, keys):
     assert finding.status == status, finding.message
 
 
-@pytest.mark.parametrize("written", ["%Y", "%Y-%m", "%Y-Q1"])
+@pytest.mark.parametrize("written", [slow("%Y"), slow("%Y-%m"), "%Y-Q1"])
 def test_a_stale_table_is_found_by_years_and_by_periods(written):
     old = OLD.assign(day=pd.date_range("2015-01-01", "2024-12-31", N).strftime(written))
 
@@ -393,9 +393,9 @@ FORECAST = {"target": "sales", "time": "month", "horizon": 2, "series": ["shop"]
         "an unfinished month dropped": (MONTHS, "SELECT * FROM source WHERE month < '2013-12-01'", "WARN"),
         "prices in cents": (times(MONTHS, 100, "price"), None, "FAIL"),
         "prices doubled": (times(MONTHS, 2, "price"), None, "PASS"),
-    }
+    },
+    quick=["an older slice"],
 )
-@pytest.mark.slow
 def test_a_forecast_is_refused_for_the_same_exports(case):
     table, query, status = case
 
@@ -416,7 +416,8 @@ LEFT = (OLD.churned == 1) & (CHANCE < 0.6)
         "one class of three": (np.where((OLD.tier == "b") & (CHANCE < 0.8), "yes", "no"), TIER),
         "a claim's cost": (np.where(OLD.claims > 0, 900 * CHANCE, 0), CLAIMS),
         "nearly the target": (OLD.spend + 20 * CHANCE, SPEND),
-    }
+    },
+    quick=["an amount"],
 )
 def test_a_new_column_that_follows_the_outcome_fails_leakage(case):
     column, before = case
@@ -439,7 +440,11 @@ def test_an_old_column_that_is_now_overwritten_after_the_outcome_fails_leakage()
 
 @pytest.mark.parametrize(
     ("old", "before"),
-    [(OLD, {"exclude": ["calls"]}), (OLD, {"features": ["charge", "plan"]}), (OLD.assign(calls=0), {})],
+    [
+        (OLD, {"exclude": ["calls"]}),
+        slow(OLD, {"features": ["charge", "plan"]}),
+        slow(OLD.assign(calls=0), {}),
+    ],
     ids=["excluded", "not listed", "constant"],
 )
 def test_a_column_that_was_set_aside_and_is_now_a_feature_warns(old, before):
