@@ -46,6 +46,7 @@ def scored(world, reference, week):
     return Targets((rows["y"] == "yes").to_numpy(dtype=int)), reference.model.output(rows)
 
 
+@pytest.mark.slow
 def test_the_band_holds_about_19_in_20_batches(churn):
     low, high = churn[1].band(500)
     scores = np.array([churn[1].metrics(*scored(*churn, week))["accuracy"] for week in range(200)])

@@ -65,8 +65,8 @@ def _judge_the_table(evidence: Evidence, comparison: ChampionComparison) -> Find
     limits = DISTANCE.set_by(evidence, "drift")
     if limits.status(distance) is Status.FAIL:
         message += (
-            f" The largest distance between a column's old and new values is {limits.format(distance, '.2f')} "
-            f"({limits}), where 0 is alike and 1 is no overlap. No setting fixes this, so check the export."
+            " On a scale from 0 (alike) to 1 (no overlap), the largest shift of a column is "
+            f"{limits.format(distance, '.2f')} ({limits}). No setting fixes this, so check the export."
         )
         return Finding(Status.FAIL, message, distance, columns)
     message += (

@@ -203,7 +203,6 @@ def cases(table, quick):
     },
     quick=[
         "exposure in days",
-        "new rows' weights",
         "cents",
         "new rows in cents",
         "pounds",
@@ -365,7 +364,7 @@ EARLY = "SELECT * FROM source WHERE day < '2024-10-01'"
         "an older slice": (OLD, None, EARLY, "FAIL"),
         "a newer slice": (OLD, None, EARLY.replace("<", ">"), "WARN"),
     },
-    quick=["a unit that is asked for", "a new query that hides nothing"],
+    quick=["a unit that is asked for"],
 )
 @pytest.mark.parametrize("keys", [CHURN, slow(DATED)], ids=["no time", "time"])
 def test_a_query_excuses_only_what_it_does_itself(case, keys):
