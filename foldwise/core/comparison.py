@@ -93,10 +93,11 @@ def _outcome(candidate: Candidate, result: Result) -> dict[str, Any]:
 def candidate_experiments(experiment: Experiment, table: Table) -> list[Experiment]:
     """Return one experiment for each model of the task, with those of the `params` that it knows."""
     experiment.study_kind.require("compare", experiment.name)
-    if experiment.model and (spec := spec_of(experiment)).is_estimator:
+    if experiment.model and spec_of(experiment).is_estimator:
         validate(experiment)
+        has_classes = spec_of(experiment).task.has_classes
         # Its `params` are its own. It stands last, so that any of ours that is as good is preferred.
-        ours = experiment.changed(model="logistic" if spec.task.has_classes else "ridge", params={})
+        ours = experiment.changed(model="logistic" if has_classes else "ridge", params={})
         return [*candidate_experiments(ours, table), experiment]
     plain = experiment.changed(params={})
     family = experiment.params.get("family")

@@ -56,7 +56,7 @@ class RemedyTrial:
 
     def meets(self, check: Check) -> bool:
         """Return whether the change in loss is one that the check's `aim` accepts."""
-        return {"no worse": not self.is_worse, "better": self.is_better, "truer": True}[check.aim]
+        return {"no worse": not self.is_worse, "better": self.is_better, "honest": True}[check.aim]
 
 
 class Adviser:
@@ -81,7 +81,7 @@ class Adviser:
 
         A finding that is a fault only if the score can be improved becomes a PASS when no trial does so.
         """
-        if check.aim != "truer" and self._why_untried:
+        if check.aim != "honest" and self._why_untried:
             return replace(finding, message=f"{finding.message} No remedy is tried {self._why_untried}.")
         trials = []
         for trial, clears in self._attempts(check, finding, MOST_STEPS):
@@ -241,9 +241,9 @@ class Adviser:
     def _newly_failed(self, trial: RemedyTrial, cleared: Check) -> str | None:
         """Return the name of a check that the remedy turns to FAIL, or None.
 
-        A remedy that aims at a truer score is exempt: such a score may well fail, and is still the right one.
+        A remedy that aims at an honest score is exempt: that score may fail, and is still the right one.
         """
-        if cleared.aim == "truer":
+        if cleared.aim == "honest":
             return None
         for name, check in rule_set_for(trial.evidence.experiment).checks.items():
             if check.only_warns and not has_limits(trial.evidence, name):
@@ -271,14 +271,16 @@ class Adviser:
 
     def _why_none(self, check: Check, finding: Finding, trials: list[tuple[RemedyTrial, str | None]]) -> str:
         """Return the sentences that say why no remedy is offered, and what to do instead."""
-        otherwise = check.otherwise(self.evidence) if callable(check.otherwise) else check.otherwise
+        otherwise = (
+            check.fallback_advice(self.evidence) if callable(check.fallback_advice) else check.fallback_advice
+        )
         if finding.rows:  # Looking at them is the remedy.
             return ""
         if not trials:
             return f"No setting fixes this. Instead, {otherwise}." if otherwise else ""
         trial, fault = min(trials, key=lambda each: np.nan_to_num(each[0].rise, nan=np.inf))
         if not fault:
-            is_costly = trial.is_worse and check.aim != "truer" and self.evidence.task.has_target
+            is_costly = trial.is_worse and check.aim != "honest" and self.evidence.task.has_target
             fault = (
                 f"raises the held-out loss by {trial.rise:.1%}" if is_costly else "does not clear the finding"
             )

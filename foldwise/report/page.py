@@ -262,7 +262,7 @@ def _step_for(
         is_short = sum(map(len, instructions[0].lines)) <= LONGEST_CODE_IN_A_STEP
         return NextStep(" ".join([*words, outcome(finding)]), instructions[0] if is_short else None, name)
     checks = rule_set_for(evidence.experiment).checks
-    otherwise = checks[name].otherwise if name in checks else None
+    otherwise = checks[name].fallback_advice if name in checks else None
     if otherwise and not words:
         words.append(f"{capitalized(otherwise if isinstance(otherwise, str) else otherwise(evidence))}.")
     return NextStep(" ".join(words) or "Read this finding below.", check=name)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from foldwise.core.checks.own import own_checks
-from foldwise.core.evidence.coefficients import Path
+from foldwise.core.evidence.coefficients import CoefficientPath
 from foldwise.core.redaction import redacted
 from foldwise.core.result import Result
 from foldwise.resources.tracking.about import about_as_markdown
@@ -164,7 +164,7 @@ def _ranked_key(rank: int, name: str) -> str:
     return f"{rank:02}_{plain}"
 
 
-def _path_points(path: Path) -> Iterator[tuple[str, int, Any]]:
+def _path_points(path: CoefficientPath) -> Iterator[tuple[str, int, Any]]:
     """Yield the setting's value at each step of the path, and the largest coefficients along it."""
     peak_sizes = np.abs(path.coefficients).max(axis=0)
     strongest = np.argsort(-peak_sizes, kind="stable")[:MOST_ITEMS]

@@ -8,7 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
-from foldwise.core.checks.remedy import Remedy, lagging, penalising, reading_every_column, setting
+from foldwise.core.checks.remedy import (
+    Remedy,
+    auto_model_remedies,
+    lag_remedies,
+    regularization_remedies,
+    setting,
+)
 from foldwise.core.checks.searches.naive import best_naive
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import loss_name, std_error
@@ -170,10 +176,10 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
         weighted = setting(evidence, "giving each class the same weight", class_weight="balanced")
         yield replace(weighted, metric="balanced_accuracy")
     elif naive and naive.wins:
-        yield from lagging(evidence, naive.lag)
+        yield from lag_remedies(evidence, naive.lag)
     else:
-        yield from reading_every_column(evidence)
-        yield from penalising(evidence)
+        yield from auto_model_remedies(evidence)
+        yield from regularization_remedies(evidence)
 
 
 BASELINE = Check(
@@ -182,5 +188,5 @@ BASELINE = Check(
     baseline,
     better="higher",
     remedies=remedies,
-    otherwise="look for more informative columns, or add rows",
+    fallback_advice="look for more informative columns, or add rows",
 )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.checks.remedy import Remedy, fitting_the_mean, penalising, setting
+from foldwise.core.checks.remedy import Remedy, log_link_remedies, regularization_remedies, setting
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.data.binning import bands_of
 from foldwise.core.data.panels import design_effect
@@ -149,7 +149,7 @@ def _calibration_of_total(evidence: Evidence) -> Finding:
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if not evidence.task.has_classes:
-        yield from fitting_the_mean(evidence)
+        yield from log_link_remedies(evidence)
         if evidence.model.family.log_target:
             yield setting(evidence, "modelling the target without the logarithm", target_transform=None)
         return
@@ -164,7 +164,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     leaf = min(evidence.data.rows_used // 6, ROWS_FOR_A_RATE)
     if leaf > (params.get("min_samples_leaf") or leaf):
         yield setting(evidence, f"requiring at least {leaf} rows in each leaf", min_samples_leaf=leaf)
-    yield from penalising(evidence)
+    yield from regularization_remedies(evidence)
 
 
 CALIBRATION = Check(
@@ -173,5 +173,7 @@ CALIBRATION = Check(
     calibration,
     better="lower",
     remedies=remedies,
-    otherwise="use the predictions only to rank the rows, and look for a missing term or a change over time",
+    fallback_advice=(
+        "use the predictions only to rank the rows, and look for a missing term or a change over time"
+    ),
 )

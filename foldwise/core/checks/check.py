@@ -29,11 +29,12 @@ class Check:
     better: Direction | Callable[[Experiment], Direction] | None = None
     # What may clear its finding, the plainest first. Each is tried before it is offered.
     remedies: Callable[[Evidence, Finding], Iterable[Remedy]] = lambda evidence, finding: ()
-    # What a remedy must do to the held-out loss. Without a "better" one the finding is no fault, and a
-    # "truer" score may be lower.
-    aim: Literal["no worse", "better", "truer"] = "no worse"
+    # What a remedy must do to the held-out loss. With "better", the finding passes unless a remedy lowers
+    # the loss. With "honest", the loss may rise, because the remedy removes what inflated the score.
+    aim: Literal["no worse", "better", "honest"] = "no worse"
     stepwise: bool = False  # One remedy may uncover the need for another, and the two then go together.
-    otherwise: str | Callable[[Evidence], str] = ""  # What to do when no remedy works, as a clause.
+    # What to do when no remedy works, as a clause.
+    fallback_advice: str | Callable[[Evidence], str] = ""
     # What is tried even when it passes. A change that gains much skill makes the finding a WARN.
     improvements: Callable[[Evidence], Iterable[Remedy]] = lambda evidence: ()
     only_warns: bool = False  # Without a threshold it cannot FAIL, so another check's trial need not run it.

@@ -172,6 +172,6 @@ COLLINEARITY = Check(
     collinearity,
     better="lower",
     remedies=remedies,
-    otherwise="interpret the effects of such columns together",
+    fallback_advice="interpret the effects of such columns together",
     stepwise=True,
 )

@@ -103,6 +103,6 @@ CONDITIONING = Check(
     scaled,
     better="lower",
     remedies=remedies,
-    otherwise="use fewer terms",
+    fallback_advice="use fewer terms",
 )
 CLASSIC_CONDITIONING = replace(CONDITIONING, rule=classic)

@@ -58,5 +58,5 @@ CONVERGENCE = Check(
     "Every fit converged",
     convergence,
     remedies=remedies,
-    otherwise="try another model",
+    fallback_advice="try another model",
 )

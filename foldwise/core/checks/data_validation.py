@@ -79,6 +79,6 @@ DATA_VALIDATION = Check(
     "There are more rows than model terms, and no numeric feature is mostly blank",
     scaled,
     remedies=remedies,
-    otherwise="add rows, fill the blanks at the source, or choose fewer columns",
+    fallback_advice="add rows, fill the blanks at the source, or choose fewer columns",
 )
 CLASSIC_DATA_VALIDATION = replace(DATA_VALIDATION, rule=classic, remedies=classic_remedies)

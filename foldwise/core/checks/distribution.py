@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
-from foldwise.core.checks.remedy import Remedy, fitting_the_mean, taking_logs
+from foldwise.core.checks.remedy import Remedy, log_link_remedies, log_target_remedies
 from foldwise.core.checks.searches.sampling import sample_note, some_rows
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
@@ -146,12 +146,12 @@ def _normality(evidence: Evidence, with_effect_size: bool) -> Finding:
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if not evidence.task.has_classes:
-        logs = list(taking_logs(evidence))
-        families = list(fitting_the_mean(evidence))
+        logs = list(log_target_remedies(evidence))
+        families = list(log_link_remedies(evidence))
         yield from families + logs if _share_below_zero(evidence) > MOST_BELOW_ZERO else logs + families
 
 
-def _otherwise(evidence: Evidence) -> str:
+def _fallback_advice(evidence: Evidence) -> str:
     if evidence.task.has_classes:
         return "collect more rows of a small class, or merge it with another"
     if _share_below_zero(evidence) > MOST_BELOW_ZERO:
@@ -165,6 +165,6 @@ DISTRIBUTION = Check(
     scaled,
     better="higher",
     remedies=remedies,
-    otherwise=_otherwise,
+    fallback_advice=_fallback_advice,
 )
 CLASSIC_DISTRIBUTION = replace(DISTRIBUTION, rule=classic)

@@ -7,7 +7,7 @@ import numpy as np
 from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.remedy import Remedy, leaving_out, query_over
 from foldwise.core.checks.searches.entities import Entity, entities
-from foldwise.core.checks.searches.grouped_cv import Fall, fall
+from foldwise.core.checks.searches.grouped_cv import ScoreDrop, grouped_score_drop
 from foldwise.core.checks.searches.repeated_rows import Repeats, compared_columns, repeats
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.errors import InputError
@@ -47,63 +47,63 @@ def duplicates(evidence: Evidence) -> Finding:
     return max(reversed(fired), key=lambda finding: finding.status.severity)
 
 
-def _measure_fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> Fall | None:
+def _measure_drop(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> ScoreDrop | None:
     """Return the fall in the score with these groups kept together, or None if it cannot be measured."""
     try:
-        return fall(evidence, groups, column)
+        return grouped_score_drop(evidence, groups, column)
     except InputError:  # The sample is too small a part of the table for these settings.
         return None
 
 
-def _status(fell: Fall | None, scale: Thresholds) -> Status:
+def _status(drop: ScoreDrop | None, scale: Thresholds) -> Status:
     """Return FAIL for a fall that is beyond both noise and the limit, and otherwise WARN."""
-    is_grave = fell and fell.beyond_noise and scale.status(fell.size) is Status.FAIL
-    return Status.FAIL if is_grave else Status.WARN
+    is_severe = drop and drop.beyond_noise and scale.status(drop.size) is Status.FAIL
+    return Status.FAIL if is_severe else Status.WARN
 
 
-def _fall_in_words(fell: Fall | None, scale: Thresholds) -> str:
+def _drop_in_words(drop: ScoreDrop | None, scale: Thresholds) -> str:
     """Return a sentence, without its full stop, on how the score changes with grouped folds."""
-    if fell is None:
+    if drop is None:
         return "The score with such rows kept in one fold could not be measured"
-    change = f"falls by {scale.format(fell.size)}" if fell.size >= 0.0005 else "does not fall"
+    change = f"falls by {scale.format(drop.size)}" if drop.size >= 0.0005 else "does not fall"
     return (
-        f"When such rows are kept in one fold, the {metric_name(fell.metric)} {change}: it goes from "
-        f"{fell.before:.3f} to {fell.after:.3f} (FAIL for a fall above {scale.fail:g})"
+        f"When such rows are kept in one fold, the {metric_name(drop.metric)} {change}: it goes from "
+        f"{drop.before:.3f} to {drop.after:.3f} (FAIL for a fall above {scale.fail:g})"
     )
 
 
 def _judge_copies(evidence: Evidence, found: Repeats, scale: Thresholds) -> Finding:
     """Return the finding about rows that are copies of rows in other folds."""
-    fell = _measure_fall(evidence, found.groups)
+    drop = _measure_drop(evidence, found.groups)
     frame = evidence.sample.frame
     rows = tuple(evidence.sample.outcomes.rows[found.copies[:MOST_ROWS_NAMED]].tolist())
     message = (
         f"{counted(len(found.copies), 'row')} ({len(found.copies) / len(frame):.1%}) duplicate a row in "
         f"another fold, apart from any ids: rows {listing(rows, total=len(found.copies))}. So the model is "
-        f"scored on rows that it was trained on. {_fall_in_words(fell, scale)}.{sample_note(evidence)} "
+        f"scored on rows that it was trained on. {_drop_in_words(drop, scale)}.{sample_note(evidence)} "
         "Check whether they are accidental copies."
     )
-    return Finding(_status(fell, scale), message, fell.size if fell else None, rows=rows)
+    return Finding(_status(drop, scale), message, drop.size if drop else None, rows=rows)
 
 
 def _judge_entity(evidence: Evidence, entity: Entity, scale: Thresholds) -> Finding | None:
     """Return the finding about an entity, or None if it is doubtful and the score does not fall."""
-    fell = _measure_fall(evidence, entity.groups, entity.column)
+    drop = _measure_drop(evidence, entity.groups, entity.column)
     is_plain = entity.is_certain and entity.rows_each >= FEWEST_ROWS_EACH
-    if not is_plain and not (fell and fell.beyond_noise and fell.size > scale.warn):
+    if not is_plain and not (drop and drop.beyond_noise and drop.size > scale.warn):
         return None
     is_feature = evidence.data.roles[entity.column].name == "feature"
-    can_fail = entity.is_memorised and (entity.is_certain or not is_feature)
+    can_fail = entity.can_be_memorised and (entity.is_certain or not is_feature)
     is_learned = entity.column in evidence.model.features.levels
     learned = f" The model also uses {entity.column} as a feature." if is_learned else ""
     message = (
         f"Rows with the same {entity.column} are similar (intraclass correlation {entity.likeness:.2f}), but "
         f"lie in different folds.{learned} So the score may be too optimistic for a new {entity.column}. "
-        f"{_fall_in_words(fell, scale)}."
+        f"{_drop_in_words(drop, scale)}."
         f"{sample_note(evidence)}"
     )
-    status = _status(fell, scale) if can_fail else Status.WARN
-    return Finding(status, message, fell.size if fell else None, (entity.column,))
+    status = _status(drop, scale) if can_fail else Status.WARN
+    return Finding(status, message, drop.size if drop else None, (entity.column,))
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
@@ -128,7 +128,7 @@ DUPLICATES = Check(
     duplicates,
     better="lower",
     remedies=remedies,
-    aim="truer",
-    otherwise="set `group` to the column that identifies each row's entity, such as a customer id",
+    aim="honest",
+    fallback_advice="set `group` to the column that identifies each row's entity, such as a customer id",
     stepwise=True,
 )

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
-from foldwise.core.checks.remedy import Remedy, other_model, setting, taking_logs
+from foldwise.core.checks.remedy import Remedy, log_target_remedies, other_model, setting
 from foldwise.core.checks.searches.sampling import sample_note, some_rows
 from foldwise.core.data.binning import bands_of
 from foldwise.core.evidence.evidence import Evidence
@@ -122,7 +122,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if evidence.model.family.dispersion:
         words = "switching to a nearly Poisson tweedie model, which estimates the dispersion,"
         yield other_model(evidence, words, "tweedie", power=NEXT_TO_POISSON)
-    yield from taking_logs(evidence)
+    yield from log_target_remedies(evidence)
     if "std_errors" in evidence.model.params:
         yield setting(evidence, "using robust (HC3) standard errors", std_errors="hc3")
 
@@ -174,5 +174,7 @@ EQUAL_VARIANCE = Check(
     equal_variance,
     better="lower",
     remedies=remedies,
-    otherwise="get prediction intervals from quantile regression, which allows the error's size to vary",
+    fallback_advice=(
+        "get prediction intervals from quantile regression, which allows the error's size to vary"
+    ),
 )

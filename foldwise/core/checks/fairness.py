@@ -146,7 +146,7 @@ FAIRNESS = Check(
     fairness,
     better="higher",
     remedies=_remedies,
-    aim="truer",
-    otherwise="have a person judge whether the gaps, and the features behind them, are justified",
+    aim="honest",
+    fallback_advice="have a person judge whether the gaps, and the features behind them, are justified",
     only_warns=True,
 )

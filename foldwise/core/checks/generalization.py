@@ -8,9 +8,9 @@ import numpy as np
 
 from foldwise.core.checks import performance
 from foldwise.core.checks.check import Check, Thresholds, has_limits
-from foldwise.core.checks.remedy import Remedy, penalising, setting
+from foldwise.core.checks.remedy import Remedy, regularization_remedies, setting
 from foldwise.core.checks.searches.column_kinds import shrunken_columns
-from foldwise.core.checks.searches.sampling import at_most, loss_of_a_guess, shuffling
+from foldwise.core.checks.searches.sampling import at_most, mean_baseline_loss, shuffling
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
@@ -122,7 +122,7 @@ def _loss_gaps(evidence: Evidence) -> np.ndarray:
         sample.outcomes.losses(model, each) for each in (sample.output, sample.outcomes.fitted)
     )
     gaps = [(held_out - trained)[fold.places].mean() for fold in evidence.folds if len(fold.places)]
-    return np.array(gaps) / loss_of_a_guess(evidence)
+    return np.array(gaps) / mean_baseline_loss(evidence)
 
 
 def _gap_without(evidence: Evidence, columns: list[str]) -> float:
@@ -137,7 +137,7 @@ def _gap_without(evidence: Evidence, columns: list[str]) -> float:
             held_out = outcomes.losses(evidence.model, fold.model.output(frame))
             trained = outcomes.losses(evidence.model, evidence.model.output(frame))
             gaps.append((held_out - trained).mean())
-    return float(np.mean(gaps) / loss_of_a_guess(evidence))
+    return float(np.mean(gaps) / mean_baseline_loss(evidence))
 
 
 def _smallest_cluster(evidence: Evidence) -> Finding:
@@ -164,7 +164,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     elif evidence.task is DECOMPOSITION:
         yield from performance.remedies(evidence, finding)
     else:
-        yield from penalising(evidence)
+        yield from regularization_remedies(evidence)
 
 
 GENERALIZATION = Check(
@@ -173,6 +173,6 @@ GENERALIZATION = Check(
     scaled,
     better=lambda experiment: "lower" if experiment.target else "higher",
     remedies=remedies,
-    otherwise="use fewer columns, or add rows",
+    fallback_advice="use fewer columns, or add rows",
 )
 CLASSIC_GENERALIZATION = replace(GENERALIZATION, rule=classic)

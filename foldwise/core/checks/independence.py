@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.checks.remedy import Remedy, adding, lagging
+from foldwise.core.checks.remedy import Remedy, lag_remedies, new_column_remedies
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.checks.searches.seasonality import calendar_terms
 from foldwise.core.evidence.evidence import Evidence
@@ -76,8 +76,10 @@ def independence(evidence: Evidence) -> Finding:
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     columns = calendar_terms(evidence, str(evidence.experiment.time))
-    yield from adding(evidence, f"adding terms for the trend or season ({listing(list(columns))})", columns)
-    yield from lagging(evidence, 1)
+    yield from new_column_remedies(
+        evidence, f"adding terms for the trend or season ({listing(list(columns))})", columns
+    )
+    yield from lag_remedies(evidence, 1)
 
 
 INDEPENDENCE = Check(
@@ -86,6 +88,8 @@ INDEPENDENCE = Check(
     independence,
     better="lower",
     remedies=remedies,
-    otherwise="look for a column that explains the change over time, and do not rely on the standard errors",
+    fallback_advice=(
+        "look for a column that explains the change over time, and do not rely on the standard errors"
+    ),
     stepwise=True,
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.checks.searches.wild_values import filtering, wild_column
+from foldwise.core.checks.searches.extreme_values import extreme_column, row_filter_remedies
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import amount, listing
@@ -51,7 +51,7 @@ def influence(evidence: Evidence) -> Finding:
         with_row, without_row = model.family.mean(np.array([notable.fitted[0], fitted_without_row]))
         message += f" Including it moves its own prediction from {amount(without_row)} to {amount(with_row)}."
     named = tuple(rows.tolist())
-    found = wild_column(evidence, named)
+    found = extreme_column(evidence, named)
     columns = found[:1] if found else ()
     if columns:
         message += f" The value of {columns[0]} is extreme there."
@@ -64,5 +64,5 @@ INFLUENCE = Check(
     "No single row has a large influence on the fit",
     influence,
     better="lower",
-    remedies=lambda evidence, finding: filtering(evidence, finding.rows),
+    remedies=lambda evidence, finding: row_filter_remedies(evidence, finding.rows),
 )

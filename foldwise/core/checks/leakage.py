@@ -7,17 +7,17 @@ from dataclasses import replace
 from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.remedy import leaving_out
 from foldwise.core.checks.searches.combinations import Combination, combination
-from foldwise.core.checks.searches.growth import SORTED, growth
+from foldwise.core.checks.searches.marker_words import marker_words
+from foldwise.core.checks.searches.outcome_markers import marker_blanks, marker_values, set_after_the_outcome
 from foldwise.core.checks.searches.sampling import sample_note
-from foldwise.core.checks.searches.target_leakage import Giveaway, giveaways
-from foldwise.core.checks.searches.telling import marks_of_an_outcome, telling_blanks, telling_values
-from foldwise.core.checks.searches.telling_words import telling_marks
+from foldwise.core.checks.searches.shared_trends import SORTED, shared_trend
+from foldwise.core.checks.searches.target_leakage import LeakSuspect, single_column_suspects
 from foldwise.core.events import UndatedColumn
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import amount, listing, percent, sentences
 
-LEFT = Thresholds(0.05, 0.001)  # The share of the target's variance.
+UNEXPLAINED = Thresholds(0.05, 0.001)  # The share of the target's variance.
 A_FEW = 5
 MOST_CLAUSES = 3
 # A column is no copy when the others explain this much of what it leaves.
@@ -32,7 +32,7 @@ def leakage(evidence: Evidence) -> Finding:
     """
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "There is no target, so nothing can leak it.")
-    scale = LEFT.set_by(evidence, "leakage")
+    scale = UNEXPLAINED.set_by(evidence, "leakage")
     known_leaks = {column.name: column.leak for column in evidence.data.profile.columns if column.leak}
     if evidence.champion_comparison:
         known_leaks |= evidence.champion_comparison.overwritten
@@ -42,14 +42,14 @@ def leakage(evidence: Evidence) -> Finding:
     undated = _undated_features(evidence)
     computed |= {each.name: each.leak for each in undated if each.leak and each.is_certain}
     found = _suspects(evidence, scale)
-    leaks = [each for each in found if scale.status(each.left) is Status.FAIL and not each.caveat]
+    leaks = [each for each in found if scale.status(each.unexplained) is Status.FAIL and not each.caveat]
     is_certain = bool(leaks or computed or biased_choice)
     named = leaks if is_certain else found
     clauses: dict[tuple[str, ...], str] = {(name,): f"{name} {how}" for name, how in computed.items()}
     if biased_choice:
         clauses[()] = biased_choice  # No column is at fault, so leaving one out is no remedy.
     for each in named:
-        clauses.setdefault(each.columns, _giveaway_in_words(each, evidence, scale))
+        clauses.setdefault(each.columns, _suspect_in_words(each, evidence, scale))
     for column in undated:
         if column.leak:
             clauses.setdefault((column.name,), f"{column.name} {column.leak}")
@@ -57,7 +57,7 @@ def leakage(evidence: Evidence) -> Finding:
         # When a row happens is always known, and so is what happened before it.
         known = {name for name, role in evidence.data.roles.items() if role.name == "time"}
         known |= evidence.data.profile.dated_features
-        for name, clause in (*telling_blanks(evidence), *telling_marks(evidence), *telling_values(evidence)):
+        for name, clause in (*marker_blanks(evidence), *marker_words(evidence), *marker_values(evidence)):
             if name not in known:
                 clauses.setdefault((name,), clause)
         since_the_champion = _new_since_the_champion(evidence, clauses, named)
@@ -81,7 +81,7 @@ def leakage(evidence: Evidence) -> Finding:
     return Finding(
         Status.FAIL if is_certain else Status.WARN,
         f"{sentences(list(clauses.values()), MOST_CLAUSES)}{limits} {advice}{sample_note(evidence)}",
-        min((each.left for each in named), default=None),
+        min((each.unexplained for each in named), default=None),
         tuple(dict.fromkeys(name for columns in clauses for name in columns)),
     )
 
@@ -125,7 +125,7 @@ def _assumptions(evidence: Evidence, undated: list[UndatedColumn]) -> str:
 
 
 def _new_since_the_champion(
-    evidence: Evidence, clauses: dict[tuple[str, ...], str], found: list[Giveaway]
+    evidence: Evidence, clauses: dict[tuple[str, ...], str], found: list[LeakSuspect]
 ) -> Finding | None:
     """Return a FAIL for those of the suspects in `clauses` that the champion did without, if there are any.
 
@@ -141,7 +141,7 @@ def _new_since_the_champion(
     shifted = {shift.column for shift in comparison.drift.shifts} if comparison.drift else set()
     overwritten = {name for name in shifted if (name,) in clauses and name not in comparison.leaks}
     # A count of earlier events can keep one value until an outcome is near, and is known all the same.
-    for name, clause in marks_of_an_outcome(
+    for name, clause in set_after_the_outcome(
         evidence, (added | overwritten) - evidence.data.profile.dated_features
     ):
         suspects.setdefault((name,), clause)
@@ -154,25 +154,29 @@ def _new_since_the_champion(
         "in use. If it is known when a prediction is made, waive `leakage` for one run, and then remove the "
         f"waiver.{sample_note(evidence)}"
     )
-    left = min((each.left for each in found if each.columns in suspects), default=None)
+    left = min((each.unexplained for each in found if each.columns in suspects), default=None)
     return Finding(Status.FAIL, message, left, tuple(columns))
 
 
-def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:
+def _suspects(evidence: Evidence, scale: Thresholds) -> list[LeakSuspect]:
     """Return the columns, and any combination of columns, that explain nearly all of the target."""
     limit = scale.fail or 0.0
     features = evidence.model.features.columns
     singles = list(
-        filter(None, (_beyond_a_trend(evidence, each) for each in giveaways(evidence, scale.warn)))
+        filter(
+            None, (_beyond_a_trend(evidence, each) for each in single_column_suspects(evidence, scale.warn))
+        )
     )
     if len(features) == 1:  # A calibration line is meant to be exact, and a leak needs honest company.
-        return [replace(each, caveat="it is the only feature") for each in singles if each.left < limit]
-    copies = [each for each in singles if each.left < limit and not each.caveat]
+        return [
+            replace(each, caveat="it is the only feature") for each in singles if each.unexplained < limit
+        ]
+    copies = [each for each in singles if each.unexplained < limit and not each.caveat]
     if len(copies) == 1 and not evidence.task.has_classes:
         whole = combination(evidence, limit)
         if (
             whole
-            and whole.left < (1 - EXPLAINED_BY_THE_OTHERS) * copies[0].left
+            and whole.unexplained < (1 - EXPLAINED_BY_THE_OTHERS) * copies[0].unexplained
             and not _is_few(whole, features)
         ):
             caveat = "the other columns explain the rest"
@@ -187,16 +191,16 @@ def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:
     if not (_is_few(parts, rest) or parts.formula):
         return singles
     alone = None if _is_few(parts, rest) else "there are no other features"
-    together = _beyond_a_trend(evidence, Giveaway(parts.columns, parts.left, how, alone))
+    together = _beyond_a_trend(evidence, LeakSuspect(parts.columns, parts.unexplained, how, alone))
     return [*singles, together] if together else singles
 
 
-def _beyond_a_trend(evidence: Evidence, found: Giveaway) -> Giveaway | None:
+def _beyond_a_trend(evidence: Evidence, found: LeakSuspect) -> LeakSuspect | None:
     """Return the suspect, or None if its columns only share a trend with the target.
 
     Where the rows' order leaves that unclear, it is returned with a `caveat`.
     """
-    how = None if evidence.task.has_classes else growth(evidence, found.columns)
+    how = None if evidence.task.has_classes else shared_trend(evidence, found.columns)
     if not how:
         return found
     return replace(found, caveat=SORTED) if how == "unclear" else None
@@ -207,17 +211,17 @@ def _is_few(parts: Combination, features: tuple[str, ...] | list[str]) -> bool:
     return len(parts.columns) < len(features) and (len(parts.columns) <= A_FEW or parts.formula is not None)
 
 
-def _giveaway_in_words(found: Giveaway, evidence: Evidence, scale: Thresholds) -> str:
+def _suspect_in_words(found: LeakSuspect, evidence: Evidence, scale: Thresholds) -> str:
     """Return how the suspect gives the target away and how much it leaves, without the last full stop."""
-    is_exact = found.left < 1e-12
-    first_decimal = 0 if is_exact else -math.floor(math.log10(100 * found.left))
-    share = "none" if is_exact else scale.format(found.left, f".{max(first_decimal + 1, 0)}%")
+    is_exact = found.unexplained < 1e-12
+    first_decimal = 0 if is_exact else -math.floor(math.log10(100 * found.unexplained))
+    share = "none" if is_exact else scale.format(found.unexplained, f".{max(first_decimal + 1, 0)}%")
     words = (
         f"{listing(found.columns, most=12)} {found.how}. That leaves {share} of the target's variance "
         "unexplained"
     )
     if not (evidence.task.has_classes or is_exact):
-        words += f", a typical error of {amount(found.left**0.5 * evidence.sample.outcomes.y.std())}"
+        words += f", a typical error of {amount(found.unexplained**0.5 * evidence.sample.outcomes.y.std())}"
     return f"{words}. It may be harmless, because {found.caveat}" if found.caveat else words
 
 
@@ -227,7 +231,7 @@ LEAKAGE = Check(
     leakage,
     better="higher",
     remedies=lambda evidence, finding: leaving_out(evidence, finding.columns),
-    aim="truer",
-    otherwise="use other columns",
+    aim="honest",
+    fallback_advice="use other columns",
     stepwise=True,
 )

@@ -8,11 +8,11 @@ import numpy as np
 from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.remedy import (
     Remedy,
-    adding,
     additive_model_remedies,
-    fitting_the_mean,
+    log_link_remedies,
+    log_target_remedies,
+    new_column_remedies,
     setting,
-    taking_logs,
 )
 from foldwise.core.checks.searches.curvature import MOST_TRENDS, ROWS, Trend, trends
 from foldwise.core.checks.searches.sampling import sample_note
@@ -88,14 +88,14 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     """
     found = trends(evidence, _limits(evidence).warn)
     if any(trend.kind == "fit" for trend in found):
-        yield from taking_logs(evidence)
-        yield from fitting_the_mean(evidence)
+        yield from log_target_remedies(evidence)
+        yield from log_link_remedies(evidence)
     groups = [additive_model_remedies(evidence), _more_terms(evidence, found)]
     has_tests = any(row.std_error is not None for row in evidence.fit.coefficients)
     for group in reversed(groups) if has_tests else groups:
         yield from group
     columns = {name: made for trend in found for name, made in _terms_for_trend(evidence, trend)}
-    yield from adding(evidence, f"adding {listing(list(columns))}", columns)
+    yield from new_column_remedies(evidence, f"adding {listing(list(columns))}", columns)
 
 
 def _more_terms(evidence: Evidence, found: list[Trend]) -> Iterator[Remedy]:
@@ -141,6 +141,6 @@ LINEARITY = Check(
     better="lower",
     remedies=remedies,
     aim="better",
-    otherwise="add the missing term as a column, with `query`",
+    fallback_advice="add the missing term as a column, with `query`",
     stepwise=True,
 )

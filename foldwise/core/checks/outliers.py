@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
-from foldwise.core.checks.remedy import Remedy, dropping_blanks, other_model, taking_logs
-from foldwise.core.checks.searches.damage import damage
-from foldwise.core.checks.searches.wild_values import filtering, wild_column
+from foldwise.core.checks.remedy import Remedy, dropping_blanks, log_target_remedies, other_model
+from foldwise.core.checks.searches.extreme_values import extreme_column, row_filter_remedies
+from foldwise.core.checks.searches.outlier_harm import harm_to_other_rows
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.evidence.outliers import Ledger, Outliers
+from foldwise.core.evidence.outliers import Outliers, ResidualStore
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import REGRESSION
 from foldwise.core.wording import counted, listing, percent
@@ -97,9 +97,9 @@ def _apart_when_held_out(evidence: Evidence) -> Outliers | None:
     sample = evidence.sample
     outcomes = sample.outcomes[sample.scored]
     errors = evidence.task.residuals(model.context, outcomes.y, sample.output[sample.scored])
-    ledger = Ledger(outcomes.rows)
-    ledger.enter(slice(None), replace(outcomes, residuals=errors).scaled_residuals)
-    apart = ledger.robust(two_sided=True, least_deviation=0.0, step=0.0)[1]
+    store = ResidualStore(outcomes.rows)
+    store.put(slice(None), replace(outcomes, residuals=errors).scaled_residuals)
+    apart = store.robust(two_sided=True, least_deviation=0.0, step=0.0)[1]
     is_harmful = 0 < apart.count <= MOST_HIDDEN_ROWS and apart.share > HARMFUL_SHARE
     return apart if is_harmful and not _are_the_nonzero_rows(evidence, apart) else None
 
@@ -114,7 +114,7 @@ def _in_the_final_model(evidence: Evidence) -> Finding:
         message = "The residuals have a long tail, but no row is an outlier far beyond that tail."
         return Finding(Status.PASS, message, counting.value)
     one = apart.count == 1
-    found = wild_column(evidence, apart.rows)
+    found = extreme_column(evidence, apart.rows)
     column = found[0] if found else None
     message = (
         f"{_row_list(apart).capitalize()} {'has' if one else 'have'} a far larger residual than any other "
@@ -128,7 +128,7 @@ def _in_the_final_model(evidence: Evidence) -> Finding:
         message += f" The value of {column} is extreme there."
     status = Status.WARN
     if evidence.task is REGRESSION:
-        harm = damage(evidence, _outlier_mask(evidence, apart))
+        harm = harm_to_other_rows(evidence, _outlier_mask(evidence, apart))
         if harm.beyond_noise and harm.share >= 0.01:
             status = Status.FAIL if harm.share > HARMFUL_SHARE else status
             message += (
@@ -172,11 +172,11 @@ def _outlier_mask(evidence: Evidence, apart: Outliers) -> np.ndarray:
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
-    yield from filtering(evidence, finding.rows)
+    yield from row_filter_remedies(evidence, finding.rows)
     if evidence.unusual_rows.rows_apart and _filled_features(evidence, evidence.unusual_rows.rows_apart):
         yield dropping_blanks()
     if not finding.columns:  # A logarithm would hide a wild value, and not mend it.
-        yield from taking_logs(evidence)
+        yield from log_target_remedies(evidence)
     if evidence.model.spec.least_squares and has_limits(evidence, "outliers"):
         yield other_model(evidence, "switching to Huber regression", "huber")
 

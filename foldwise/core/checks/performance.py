@@ -10,11 +10,11 @@ from foldwise.core.checks.check import Check, Thresholds, has_limits
 from foldwise.core.checks.remedy import (
     Remedy,
     additive_model_remedies,
-    penalising,
-    reading_every_column,
+    auto_model_remedies,
+    regularization_remedies,
     setting,
 )
-from foldwise.core.checks.searches.wild_values import filtering
+from foldwise.core.checks.searches.extreme_values import row_filter_remedies
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
@@ -108,9 +108,9 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     elif evidence.task is CLUSTERING:
         yield setting(evidence, "tuning the number of segments", n_clusters="auto")
     else:
-        yield from filtering(evidence, finding.rows)
-        yield from reading_every_column(evidence)
-        yield from penalising(evidence)
+        yield from row_filter_remedies(evidence, finding.rows)
+        yield from auto_model_remedies(evidence)
+        yield from regularization_remedies(evidence)
         yield from additive_model_remedies(evidence)
 
 
@@ -120,7 +120,7 @@ PERFORMANCE = Check(
     scaled,
     better=lambda experiment: "lower" if experiment.metric in LOSSES else "higher",
     remedies=remedies,
-    otherwise="look for more informative columns, or add rows",
-    improvements=reading_every_column,
+    fallback_advice="look for more informative columns, or add rows",
+    improvements=auto_model_remedies,
 )
 CLASSIC_PERFORMANCE = replace(PERFORMANCE, rule=classic, improvements=lambda evidence: ())

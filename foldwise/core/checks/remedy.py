@@ -80,14 +80,14 @@ def dropping_blanks() -> Remedy:
     return Remedy("leaving out the rows with blanks", {"missing": "drop"})
 
 
-def taking_logs(evidence: Evidence) -> Iterator[Remedy]:
+def log_target_remedies(evidence: Evidence) -> Iterator[Remedy]:
     """Yield a remedy that models the target's logarithm, if the model can and the target is positive."""
     model = evidence.model
     if model.params.get("target_transform", "never") is None and evidence.sample.outcomes.y.min() > 0:
         yield setting(evidence, f"modelling the logarithm of {model.features.target}", target_transform="log")
 
 
-def fitting_the_mean(evidence: Evidence) -> Iterator[Remedy]:
+def log_link_remedies(evidence: Evidence) -> Iterator[Remedy]:
     """Yield a remedy that uses the log-link family which suits a count or a cost.
 
     Such a family predicts the mean, and so keeps totals. A fit of the target's logarithm does not.
@@ -117,7 +117,7 @@ def additive_model_remedies(evidence: Evidence) -> Iterator[Remedy]:
     )
 
 
-def reading_every_column(evidence: Evidence) -> Iterator[Remedy]:
+def auto_model_remedies(evidence: Evidence) -> Iterator[Remedy]:
     """Yield a remedy that switches to `auto`, if the model makes little of dates, text, codes or places.
 
     A robust model is not replaced, since `auto` predicts a mean.
@@ -139,7 +139,7 @@ def _same_family(evidence: Evidence) -> dict[str, Any]:
     return family | power
 
 
-def penalising(evidence: Evidence) -> Iterator[Remedy]:
+def regularization_remedies(evidence: Evidence) -> Iterator[Remedy]:
     """Yield remedies that make the model simpler, the mildest first."""
     if evidence.model.own_estimator:
         yield from _simplifying_an_estimator(evidence)
@@ -179,7 +179,9 @@ def argument_of(evidence: Evidence, name: str) -> tuple[str | None, Any]:
     return (prefix + name, arguments[name]) if name in arguments else (None, None)
 
 
-def adding(evidence: Evidence, words: str, columns: Mapping[str, tuple[str, np.ndarray]]) -> Iterator[Remedy]:
+def new_column_remedies(
+    evidence: Evidence, words: str, columns: Mapping[str, tuple[str, np.ndarray]]
+) -> Iterator[Remedy]:
     """Yield a remedy that adds features through `query`, unless one of their names is taken.
 
     `columns` maps each name to its SQL and to its values on the sample, with shape (n_sampled,).
@@ -196,7 +198,7 @@ def adding(evidence: Evidence, words: str, columns: Mapping[str, tuple[str, np.n
     yield Remedy(words, change, lambda frame: pd.concat([frame, pd.DataFrame(values, frame.index)], axis=1))
 
 
-def lagging(evidence: Evidence, lag: int) -> Iterator[Remedy]:
+def lag_remedies(evidence: Evidence, lag: int) -> Iterator[Remedy]:
     """Yield a remedy that adds the target of `lag` periods before as a feature.
 
     That needs a numeric target, one row for each period, and a sample that holds the whole table.
@@ -209,7 +211,7 @@ def lagging(evidence: Evidence, lag: int) -> Iterator[Remedy]:
     sql = f"lag({quoted(target)}, {lag}) OVER (ORDER BY {quoted(time)})"
     values = frame.sort_values(time)[target].shift(lag).loc[frame.index].to_numpy()
     words = f"adding {target} from {counted(lag, 'period')} earlier as a feature (if it is known by then)"
-    for remedy in adding(evidence, words, {f"{target}_lag_{lag}": (sql, values)}):
+    for remedy in new_column_remedies(evidence, words, {f"{target}_lag_{lag}": (sql, values)}):
         # The first periods have no earlier value, and the mean is far from where a series starts.
         yield remedy if evidence.data.blanks else replace(remedy, change=remedy.change | {"missing": "drop"})
 

@@ -49,10 +49,10 @@ MAY_FAIL_OTHERS = {
 
 
 # Errors in a few rows are a broken table, and come before any score that they spoil.
-WILD_ROWS = ("outliers", "influence")
+ROW_CHECKS = ("outliers", "influence")
 
 
-def _ruins_the_score(rows: Finding, findings: Mapping[str, Finding]) -> bool:
+def _explains_the_poor_score(rows: Finding, findings: Mapping[str, Finding]) -> bool:
     """Return whether a finding about outlying rows is grave enough to lead the findings on the score."""
     if rows.effective_status is Status.FAIL:  # Unless they are only the ends of a missed curve.
         curve = findings.get("linearity")
@@ -97,25 +97,25 @@ def _if_failed_of_residuals(cause: Finding, effect: Finding) -> bool:
     return _if_failed(cause, effect) and _of_residuals(cause, effect)
 
 
-MISFITS = ("outliers", "influence", "linearity", "equal_variance", "calibration")
+FIT_CHECKS = ("outliers", "influence", "linearity", "equal_variance", "calibration")
 REDUNDANCY = ("collinearity", "conditioning", "stability")
 SCORES = ("baseline", "challenger", "generalization", "performance")
 # For each cause, the findings that it can bring about, and what shows that it did.
 EFFECTS: dict[str, dict[str, Callable[[Finding, Finding], bool]]] = {
     "drift": {**dict.fromkeys(SCORES, _if_failed), "data_validation": _same_columns},
     "leakage": {
-        **dict.fromkeys(MISFITS, _if_failed),
+        **dict.fromkeys(FIT_CHECKS, _if_failed),
         **dict.fromkeys(("convergence", *REDUNDANCY), _if_failed_on_the_columns),
         "data_validation": _same_columns,
         "distribution": _if_failed_of_residuals,
     },
     "data_validation": {
-        **dict.fromkeys(("convergence", *SCORES, *REDUNDANCY, *MISFITS), _if_failed),
+        **dict.fromkeys(("convergence", *SCORES, *REDUNDANCY, *FIT_CHECKS), _if_failed),
         "distribution": _if_failed_of_residuals,
     },
     "duplicates": {"leakage": _same_columns},
     "convergence": {
-        **dict.fromkeys((*SCORES, *MISFITS, "stability"), _always),
+        **dict.fromkeys((*SCORES, *FIT_CHECKS, "stability"), _always),
         "distribution": _of_residuals,
     },
     "independence": {
@@ -128,7 +128,7 @@ EFFECTS: dict[str, dict[str, Callable[[Finding, Finding], bool]]] = {
     },
     "generalization": dict.fromkeys(("performance", "calibration", "stability"), _always),
     "linearity": {
-        **dict.fromkeys(MISFITS, _always),
+        **dict.fromkeys(FIT_CHECKS, _always),
         "performance": _if_dominant,
         "distribution": _of_residuals,
     },
@@ -154,7 +154,7 @@ def headlines(findings: Mapping[str, Finding]) -> list[Headline]:
 
     def urgency(name: str) -> tuple[int, int]:
         place = PRECEDENCE.index(name) if name in PRECEDENCE else len(PRECEDENCE)
-        if name in WILD_ROWS and _ruins_the_score(findings[name], findings):
+        if name in ROW_CHECKS and _explains_the_poor_score(findings[name], findings):
             return -Status.FAIL.severity, PRECEDENCE.index("convergence")
         caused = [name]
         if name in MAY_FAIL_OTHERS and _if_dominant(findings[name], findings[name]):

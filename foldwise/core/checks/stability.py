@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.checks.remedy import Remedy, leaving_out, penalising, setting
+from foldwise.core.checks.remedy import Remedy, leaving_out, regularization_remedies, setting
 from foldwise.core.checks.searches.repeated_rows import equal_pairs
 from foldwise.core.checks.searches.sampling import response_spread, sample_note, some_rows
 from foldwise.core.evidence.evidence import Evidence
@@ -164,11 +164,11 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if evidence.task is CLUSTERING:
         yield setting(evidence, "tuning the number of segments", n_clusters="auto")
     elif evidence.fit.coefficients:
-        yield from penalising(evidence)
+        yield from regularization_remedies(evidence)
         yield from leaving_out(evidence, finding.columns[:1])
 
 
-def _otherwise(evidence: Evidence) -> str:
+def _fallback_advice(evidence: Evidence) -> str:
     if evidence.task is CLUSTERING:
         return "try other columns, since these may not form distinct segments"
     if evidence.task is DECOMPOSITION:
@@ -182,5 +182,5 @@ STABILITY = Check(
     stability,
     better="higher",
     remedies=remedies,
-    otherwise=_otherwise,
+    fallback_advice=_fallback_advice,
 )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.remedy import Remedy
-from foldwise.core.checks.searches.later_rows import fall_along, ordering_dates, reliance
+from foldwise.core.checks.searches.later_rows import ordering_dates, reliance, skill_drop_in_time_order
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.data.panels import gap_of
 from foldwise.core.errors import InputError
@@ -45,7 +45,7 @@ def time_order(evidence: Evidence) -> Finding:
         )
         return Finding(Status.PASS, message)
     try:
-        fall = fall_along(evidence, date, scale.warn)
+        fall = skill_drop_in_time_order(evidence, date, scale.warn)
     except InputError as error:
         return Finding(
             Status.SKIP, f"The model relies on {date}, but the folds cannot be ordered by it. {error}"
@@ -78,7 +78,7 @@ TIME_ORDER = Check(
     time_order,
     better="lower",
     remedies=remedies,
-    aim="truer",
+    aim="honest",
     only_warns=True,
-    otherwise="expect the lower score for future dates",
+    fallback_advice="expect the lower score for future dates",
 )

@@ -40,7 +40,7 @@ class Coefficient:
 
 
 @dataclass(frozen=True)
-class Path:
+class CoefficientPath:
     """The standardized coefficients along a penalty; among more than two classes, those of the second."""
 
     setting: str
@@ -126,7 +126,7 @@ def _with_test(row: Coefficient, std_error: Any, dof: float) -> Coefficient:
     )
 
 
-def trace(study: Study, trained: Trained) -> Path | None:
+def trace(study: Study, trained: Trained) -> CoefficientPath | None:
     """Return the regularization path of the coefficients, or None if there is none to show.
 
     It runs over the penalties that tuning tried. Without tuning it runs over the usual range, but only for a
@@ -148,4 +148,6 @@ def trace(study: Study, trained: Trained) -> Path | None:
     slopes = slopes * encoding.term_deviations
     by_size = np.argsort(-np.abs(slopes).sum(axis=0), kind="stable")
     largest = np.sort(by_size[:MOST_TERMS_TRACED])
-    return Path(key, tuple(values), tuple(encoding.terms[j].name for j in largest), slopes[:, largest])
+    return CoefficientPath(
+        key, tuple(values), tuple(encoding.terms[j].name for j in largest), slopes[:, largest]
+    )

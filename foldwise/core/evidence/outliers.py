@@ -31,7 +31,7 @@ class Outliers:
     share: float  # Of the squared error, which these rows carry.
 
 
-class Ledger:
+class ResidualStore:
     """A store of every row's residual, which an exact median needs.
 
     Large tables keep their residuals in single precision.
@@ -43,7 +43,7 @@ class Ledger:
         self.values: np.ndarray = np.empty(len(rows), precision)
         self._unit = 0.0  # Keeps the values within the range of single precision.
 
-    def enter(self, span: slice, residuals: np.ndarray) -> None:
+    def put(self, span: slice, residuals: np.ndarray) -> None:
         """Store the residuals of the rows in `span`."""
         self._unit = self._unit or float(np.abs(residuals).max())
         self.values[span] = residuals / (self._unit or 1.0)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from foldwise.core.data.roles import Role
-from foldwise.core.evidence.coefficients import Coefficient, Path
+from foldwise.core.evidence.coefficients import Coefficient, CoefficientPath
 from foldwise.core.evidence.collinearity import Geometry
 from foldwise.core.evidence.outliers import Outliers
 from foldwise.core.evidence.residuals import Outcomes
@@ -41,7 +41,7 @@ class FinalFit:
     statistics: dict[str, Any]  # Figures that are particular to the model, such as AIC.
     geometry: Geometry | None  # VIFs and condition numbers. None if the table is too wide for them.
     tuning: Tuning | None
-    path: Path | None  # The coefficients as the penalty varies.
+    path: CoefficientPath | None  # The coefficients as the penalty varies.
     loss_curve: Array | None  # Shape (n_points, 2): the pass over the rows, and the loss after it.
 
 

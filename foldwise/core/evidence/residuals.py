@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from foldwise.core.data.features import RowArrays
-from foldwise.core.evidence.outliers import Ledger, Outliers, worst_first
+from foldwise.core.evidence.outliers import Outliers, ResidualStore, worst_first
 from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Centres, Components
@@ -75,9 +75,9 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
     task = model.task
     context = model.context
     random = np.random.default_rng(context.seed)
-    raw_ledger = Ledger(np.empty(design.n, dtype=np.int32))
+    raw_store = ResidualStore(np.empty(design.n, dtype=np.int32))
     is_plain = task.has_gaussian_residuals and not (model.family.takes_exposure or model.features.weight)
-    gaussian_ledger = raw_ledger if is_plain else Ledger(raw_ledger.rows)
+    gaussian_store = raw_store if is_plain else ResidualStore(raw_store.rows)
     tallies = []
     sampled = []
     notable = list[Outcomes]()
@@ -94,13 +94,13 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
         )
 
         span = slice(span.stop, span.stop + len(rows))
-        raw_ledger.rows[span] = outcomes.rows
-        raw_ledger.enter(span, residuals)
+        raw_store.rows[span] = outcomes.rows
+        raw_store.put(span, residuals)
         if task.has_gaussian_residuals and not is_plain:
-            gaussian_ledger.enter(span, _comparable_residuals(model, outcomes, random))
+            gaussian_store.put(span, _comparable_residuals(model, outcomes, random))
         elif not is_plain:
             measured = _without_flags(model, X, residuals)
-            gaussian_ledger.enter(span, task.gaussian_residuals(rows.y, output, measured, random))
+            gaussian_store.put(span, task.gaussian_residuals(rows.y, output, measured, random))
         if fit.row_weights is not None:
             weights = fit.row_weights[np.searchsorted(design.rows.index, rows.index)]
             outcomes = replace(outcomes, weights=weights)
@@ -123,7 +123,7 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
         scale = noise * total_leverage or np.inf
         kept = [replace(part, cooks_distance=np.asarray(part.cooks_distance) / scale) for part in kept]
     # Quantile residuals have a deviation of 1, and a smaller MAD is only the luck of their draw.
-    robust, apart = gaussian_ledger.robust(
+    robust, apart = gaussian_store.robust(
         two_sided=task.has_target,
         least_deviation=float(task.has_classes),
         step=_target_step(model, together.y) if is_plain else 0.0,
@@ -133,7 +133,7 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
         counts=task.counts(context, tallies),
         sampled=kept[0],
         notable=kept[1],
-        classic=raw_ledger.classic(),
+        classic=raw_store.classic(),
         robust=robust,
         apart=apart,
         total_leverage=None if fit.leverage_root is None else total_leverage,

@@ -28,12 +28,14 @@ class Combination:
     """Columns whose weighted sum, or product of powers, nearly equals the target."""
 
     columns: tuple[str, ...]
-    left: float  # The share of the target's variance that they leave.
+    unexplained: float  # The share of the target's variance that they leave.
     formula: str | None  # For parts that simply add up or multiply, such as "a + b - c".
 
 
-def combination(evidence: Evidence, most_left: float, without: Collection[str] = ()) -> Combination | None:
-    """Return the columns that together leave under `most_left` of the target's variance, or None.
+def combination(
+    evidence: Evidence, most_unexplained: float, without: Collection[str] = ()
+) -> Combination | None:
+    """Return the columns that together leave under `most_unexplained` of the target's variance, or None.
 
     A weighted sum is tried first, and then a product, by logarithms. The columns in `without` are not used,
     and a target with more than two classes is not searched.
@@ -51,28 +53,30 @@ def combination(evidence: Evidence, most_left: float, without: Collection[str] =
     searched_rows = rows[at_most(ROWS_SEARCHED, places, evidence)]
     X = encoding.apply(searched_rows)
     y = searched_rows.y.astype(np.float64)
-    terms = _stepwise_terms(X * usable, y, most_left)
+    terms = _stepwise_terms(X * usable, y, most_unexplained)
     if len(terms):
         all_rows = rows[places]
         X = encoding.apply(all_rows)[:, terms]
         columns = list(encoding.columns_of(terms))
         scales = encoding.scaling[1][terms] if terms.max() < len(names) else None
         return _confirmed(
-            X, all_rows.y.astype(np.float64), columns, scales, "+-", most_left, len(encoding.terms)
+            X, all_rows.y.astype(np.float64), columns, scales, "+-", most_unexplained, len(encoding.terms)
         )
     positive = (searched_rows.numbers > 0).all(axis=0) & usable[: len(names)]
     if y.min() <= 0 or positive.sum() < 2:
         return None
     terms = np.flatnonzero(positive)[
-        _stepwise_terms(np.log(searched_rows.numbers[:, positive]), np.log(y), most_left)
+        _stepwise_terms(np.log(searched_rows.numbers[:, positive]), np.log(y), most_unexplained)
     ]
     valid = (rows.numbers[:, terms] > 0).all(axis=1) & (rows.y > 0)
     X = np.log(rows.numbers[:, terms][valid])
     y = np.log(rows.y[valid])
-    return _confirmed(X, y, [names[j] for j in terms], np.ones(len(terms)), "*/", most_left, len(names))
+    return _confirmed(
+        X, y, [names[j] for j in terms], np.ones(len(terms)), "*/", most_unexplained, len(names)
+    )
 
 
-def _stepwise_terms(X: np.ndarray, y: np.ndarray, most_left: float) -> np.ndarray:
+def _stepwise_terms(X: np.ndarray, y: np.ndarray, most_unexplained: float) -> np.ndarray:
     """Return the positions of the terms that stepwise regression picks, or none if they fit too poorly.
 
     It adds the most useful term until none is left, and then drops those that turn out to be needless. `X`
@@ -106,7 +110,7 @@ def _stepwise_terms(X: np.ndarray, y: np.ndarray, most_left: float) -> np.ndarra
         unexplained_norms -= loadings**2
         scores -= along * loadings
         residuals -= along * basis[step]
-    if not chosen or residuals @ residuals > 2 * most_left:
+    if not chosen or residuals @ residuals > 2 * most_unexplained:
         return np.array([], dtype=np.intp)
     terms = np.array(chosen)
     factor = triangle(np.column_stack([X[:, terms], y]))
@@ -127,7 +131,7 @@ def _confirmed(
     columns: list[str],
     scales: np.ndarray | None,
     signs: str,
-    most_left: float,
+    most_unexplained: float,
     candidates: int,
 ) -> Combination | None:
     """Return the Combination if these terms fit the target well enough and beyond chance, or else None.
@@ -148,7 +152,7 @@ def _confirmed(
     p_value = uncorrected_p * n_subsets
     # A row of totals holds nearly all the variance, and any column then seems to explain it.
     central_rows = np.argsort(np.abs(y - np.median(y)))[: n - min(n // 10, 2)]
-    if left * (n - 1) / (n - k - 1) >= most_left or p_value > FALSE_ALARMS:
+    if left * (n - 1) / (n - k - 1) >= most_unexplained or p_value > FALSE_ALARMS:
         return None
     if errors[central_rows].var() > 0.05 * y[central_rows].var() > 0:
         return None

@@ -33,7 +33,7 @@ class Trend:
 
 
 @dataclass(frozen=True)
-class _Fit:
+class _WeightedFit:
     """One response of the model as a weighted least-squares problem. Arrays have shape (n_rows,)."""
 
     fitted: np.ndarray
@@ -92,7 +92,7 @@ def trends(evidence: Evidence, least: float) -> list[Trend]:
     return sorted(found, key=lambda trend: -trend.share)
 
 
-def _strongest_in_turn(suspects: list[_Suspect], fit: _Fit, least: float) -> Iterator[Trend]:
+def _strongest_in_turn(suspects: list[_Suspect], fit: _WeightedFit, least: float) -> Iterator[Trend]:
     """Yield the strongest trend, and then the strongest that is left once it is allowed for, and so on.
 
     A column that is correlated with a curved one seems curved too, until the first is allowed for.
@@ -113,7 +113,7 @@ def _strongest_in_turn(suspects: list[_Suspect], fit: _Fit, least: float) -> Ite
         remaining = remaining * (1 - best.share)
 
 
-def _fits(evidence: Evidence, places: np.ndarray) -> Iterator[_Fit]:
+def _fits(evidence: Evidence, places: np.ndarray) -> Iterator[_WeightedFit]:
     """Yield the fit on these sampled rows: one for a regression or two classes, or else one per class.
 
     Only the MOST_CLASSES largest classes get one.
@@ -123,7 +123,7 @@ def _fits(evidence: Evidence, places: np.ndarray) -> Iterator[_Fit]:
         # Rounding error is relative to the values, and not to their spread.
         floor = ROUNDING * outcomes.fitted.var() + np.square(1e-12 * np.abs(outcomes.fitted).max())
         fitted, pearson, roots = working_residuals(evidence.model.family, outcomes)
-        yield _Fit(fitted, pearson, roots, floor * (roots @ roots))
+        yield _WeightedFit(fitted, pearson, roots, floor * (roots @ roots))
         return
     sizes = np.asarray(evidence.fit.counts).sum(axis=1)
     probabilities = outcomes.fitted
@@ -133,10 +133,10 @@ def _fits(evidence: Evidence, places: np.ndarray) -> Iterator[_Fit]:
         # Rows that a model is sure of, and wrong about, would otherwise outweigh all the others.
         p = np.clip(probabilities[:, k], 1e-12, 1 - 1e-12)
         weights = np.sqrt(np.maximum(p * (1 - p), 0.01))
-        yield _Fit(logit(p), ((outcomes.y == k) - p) / weights, weights, ROUNDING * len(places), 1.0)
+        yield _WeightedFit(logit(p), ((outcomes.y == k) - p) / weights, weights, ROUNDING * len(places), 1.0)
 
 
-def _curved_columns(Z: np.ndarray, fit: _Fit) -> np.ndarray:
+def _curved_columns(Z: np.ndarray, fit: _WeightedFit) -> np.ndarray:
     """Return the positions of the columns whose square or cube follows the residuals most.
 
     `Z` holds the standardized numbers, with shape (n_rows, n_numbers). If they are few, all are returned.
@@ -159,7 +159,7 @@ def _curved_columns(Z: np.ndarray, fit: _Fit) -> np.ndarray:
     return np.unique([np.argsort(-score)[:SUSPECTS_OF_A_KIND] for score in scores])
 
 
-def _interacting_pairs(Z: np.ndarray, fit: _Fit) -> Iterator[tuple[int, int]]:
+def _interacting_pairs(Z: np.ndarray, fit: _WeightedFit) -> Iterator[tuple[int, int]]:
     """Yield the few pairs of columns whose product follows the residuals most.
 
     `Z` holds the standardized numbers, with shape (n_rows, n_numbers).
@@ -175,7 +175,7 @@ def _interacting_pairs(Z: np.ndarray, fit: _Fit) -> Iterator[tuple[int, int]]:
         yield paired[first[best]], paired[second[best]]
 
 
-def _trend(suspect: _Suspect, fit: _Fit, known: list[np.ndarray]) -> Trend | None:
+def _trend(suspect: _Suspect, fit: _WeightedFit, known: list[np.ndarray]) -> Trend | None:
     """Return the suspect's trend if it is beyond chance, given the `known` terms, or else None."""
     straight = [*known, *suspect.values]
     if suspect.kind == "product":
@@ -195,7 +195,7 @@ def _trend(suspect: _Suspect, fit: _Fit, known: list[np.ndarray]) -> Trend | Non
 
 
 def _test_terms(
-    fit: _Fit, straight: Sequence[np.ndarray], curved: Sequence[np.ndarray], chance: float
+    fit: _WeightedFit, straight: Sequence[np.ndarray], curved: Sequence[np.ndarray], chance: float
 ) -> tuple[float, float] | None:
     """Return the share and size of what the curved terms add to the straight ones, if beyond chance.
 

@@ -52,7 +52,7 @@ class Entity:
     likeness: float  # The intraclass correlation of the target or the residual, whichever is larger.
     rows_each: float
     is_certain: bool  # Its name or the other columns show what it is, and not just its many levels.
-    is_memorised: bool  # It is not a feature whose few known values a model may fairly learn.
+    can_be_memorised: bool  # It is not a feature whose few known values a model may fairly learn.
 
 
 def entities(evidence: Evidence) -> list[Entity]:

@@ -18,7 +18,7 @@ STANDARD_ERRORS = 2
 
 
 @dataclass(frozen=True)
-class Fall:
+class ScoreDrop:
     """The score with shuffled folds (`before`) and with grouped folds (`after`)."""
 
     metric: str
@@ -31,7 +31,7 @@ class Fall:
         return self.before - self.after
 
 
-def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> Fall:
+def grouped_score_drop(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> ScoreDrop:
     """Return the sample's score with shuffled folds, and with folds that keep each group together.
 
     `groups` numbers each sampled row's group. The settings stay as tuned. In the grouped folds, the groups'
@@ -70,7 +70,7 @@ def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> F
     after, grouped_losses = scored(refit(table, grouped, everything))
     mean_rise = (grouped_losses - shuffled_losses).mean()
     noise = STANDARD_ERRORS * std_error(grouped_losses - shuffled_losses, groups)
-    return Fall(metric, before, after, bool(mean_rise > noise))
+    return ScoreDrop(metric, before, after, bool(mean_rise > noise))
 
 
 def _repeats_the_folds(evidence: Evidence) -> bool:

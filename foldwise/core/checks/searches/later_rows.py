@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from foldwise.core.checks.searches.sample_table import on_the_sample
-from foldwise.core.checks.searches.sampling import loss_of_a_guess, shuffling, some_rows
+from foldwise.core.checks.searches.sampling import mean_baseline_loss, shuffling, some_rows
 from foldwise.core.data.column_uses import words_of_name
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
@@ -25,10 +25,10 @@ BIRTH_WORDS = frozenset({"birth", "birthdate", "birthday", "born", "dob", "gebur
 
 
 @dataclass(frozen=True)
-class Fall:
+class SkillDrop:
     """The skill that is lost when the folds are in time order."""
 
-    size: float  # The rise in the held-out loss, as a share of a constant guess's loss.
+    size: float  # The rise in the held-out loss, as a share of the baseline's loss.
     beyond_noise: bool
 
 
@@ -51,10 +51,10 @@ def reliance(evidence: Evidence, date: str) -> float:
     swapped = shuffling([date], frame, evidence)
     before = outcomes.losses(evidence.model, outcomes.fitted)
     after = outcomes.losses(evidence.model, evidence.model.output(swapped))
-    return float((after - before).mean() / loss_of_a_guess(evidence))
+    return float((after - before).mean() / mean_baseline_loss(evidence))
 
 
-def fall_along(evidence: Evidence, date: str, matters_from: float) -> Fall:
+def skill_drop_in_time_order(evidence: Evidence, date: str, matters_from: float) -> SkillDrop:
     """Return the skill that the latest third of the sample loses when only earlier rows are trained on."""
     shuffled = recipe(evidence.model, evidence.experiment.changed(folds=FOLDS))
     in_order = _losses_in_last_folds(evidence, shuffled.changed(time=date))
@@ -82,13 +82,13 @@ def _losses_in_last_folds(evidence: Evidence, experiment: Experiment) -> np.ndar
     return losses
 
 
-def _mean_rise(evidence: Evidence, date: str, rises: np.ndarray) -> Fall:
-    """Return the mean of the rows' rises in loss, as a share of a constant guess's loss.
+def _mean_rise(evidence: Evidence, date: str, rises: np.ndarray) -> SkillDrop:
+    """Return the mean of the rows' rises in loss, as a share of the baseline's loss.
 
     `rises` has shape (n_sampled,), with NaN where a row was not scored both ways.
     """
     along_time = rises[np.argsort(evidence.sample.frame[date].to_numpy(), kind="stable")]
-    along_time = along_time[~np.isnan(along_time)] / loss_of_a_guess(evidence)
+    along_time = along_time[~np.isnan(along_time)] / mean_baseline_loss(evidence)
     runs = np.arange(len(along_time)) * RUNS // len(along_time)
     size = float(along_time.mean())
-    return Fall(size, size > STANDARD_ERRORS * std_error(along_time, runs))
+    return SkillDrop(size, size > STANDARD_ERRORS * std_error(along_time, runs))

@@ -16,7 +16,7 @@ FEWEST_ROWS = 12
 
 
 @dataclass(frozen=True)
-class Naive:
+class NaiveForecast:
     """The error of forecasting each row by the target of `lag` periods before, beside the model's."""
 
     lag: int
@@ -25,12 +25,12 @@ class Naive:
     wins: bool  # Beyond noise.
 
 
-def best_naive(evidence: Evidence) -> Naive | None:
+def best_naive(evidence: Evidence) -> NaiveForecast | None:
     """Return the naive forecast that does best against the model, or None if there is none."""
     return min(naive_rivals(evidence), key=lambda rival: rival.rmse / (rival.model_rmse or 1.0), default=None)
 
 
-def naive_rivals(evidence: Evidence) -> list[Naive]:
+def naive_rivals(evidence: Evidence) -> list[NaiveForecast]:
     """Return the naive forecasts by the last period and, for dates, by the last season.
 
     There are none unless the model is a regression of the mean, along evenly spaced times, and the sample
@@ -53,7 +53,7 @@ def naive_rivals(evidence: Evidence) -> list[Naive]:
     return [rival for lag in (1, *seasons) if (rival := _lagged(evidence, order, lag))]
 
 
-def _lagged(evidence: Evidence, order: np.ndarray, lag: int) -> Naive | None:
+def _lagged(evidence: Evidence, order: np.ndarray, lag: int) -> NaiveForecast | None:
     """Return the naive forecast with this lag, or None on too few rows. `order` sorts the rows by time."""
     sample = evidence.sample
     y = evidence.sample.outcomes.y
@@ -66,4 +66,4 @@ def _lagged(evidence: Evidence, order: np.ndarray, lag: int) -> Naive | None:
     model_losses, naive_losses = (np.square(y - each)[rows] for each in (predicted, earlier))
     noise = max(std_error(model_losses - naive_losses, clusters) for clusters in (None, sample.fold[rows]))
     wins = bool((model_losses - naive_losses).mean() > 2 * noise)
-    return Naive(lag, float(np.sqrt(naive_losses.mean())), float(np.sqrt(model_losses.mean())), wins)
+    return NaiveForecast(lag, float(np.sqrt(naive_losses.mean())), float(np.sqrt(model_losses.mean())), wins)

@@ -64,7 +64,7 @@ def response_spread(evidence: Evidence) -> tuple[float, float]:
     return spread, 1 / math.sqrt(max(information, 1e-12))
 
 
-def loss_of_a_guess(evidence: Evidence) -> float:
+def mean_baseline_loss(evidence: Evidence) -> float:
     """Return the best constant's mean held-out loss, of which skill is a share. It is NaN in place of 0."""
     return float(np.mean([fold.baseline_loss or 0.0 for fold in evidence.folds])) or math.nan
 

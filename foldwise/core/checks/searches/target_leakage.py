@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainc, chdtrc, entr
 
+from foldwise.core.checks.searches.marker_words import WordOccurrences, mapping_words, words_of
 from foldwise.core.checks.searches.sampling import some_rows
-from foldwise.core.checks.searches.telling_words import Marks, mapping_words, words_of
 from foldwise.core.data.features import BLANK
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.preprocessing.expressions import Cells
@@ -29,42 +29,42 @@ EASY = 0.3  # Classes are easy to tell apart when the other columns leave less t
 
 
 @dataclass(frozen=True)
-class Giveaway:
+class LeakSuspect:
     """One or more columns that explain nearly all of the target, and so may be a leak."""
 
     columns: tuple[str, ...]
-    left: float  # The share of the target's variance that they leave.
+    unexplained: float  # The share of the target's variance that they leave.
     how: str  # What they do to the target, to follow their names.
     caveat: str | None = None  # Why this may be honest after all.
 
 
-def giveaways(evidence: Evidence, most_left: float) -> list[Giveaway]:
-    """Return each feature that leaves under `most_left` of the target's variance, beyond chance.
+def single_column_suspects(evidence: Evidence, most_unexplained: float) -> list[LeakSuspect]:
+    """Return each feature that leaves under `most_unexplained` of the target's variance, beyond chance.
 
     The time between two dates counts as a feature too. The one that leaves least comes first.
     """
     rows = evidence.sampled_rows
     features = evidence.model.features
     target = _Target(evidence, FALSE_ALARMS / len(features.columns))
-    found: list[Giveaway] = []
+    found: list[LeakSuspect] = []
     for name, codes in zip(features.levels, rows.codes.T, strict=True):
         found += target.by_level(name, codes, codes == _blank_code(features.levels[name]))
-    for j in _smooth_numbers(evidence, most_left):
+    for j in _smooth_numbers(evidence, most_unexplained):
         if evidence.data.roles[features.numbers[j]].name != "time":  # When a row happens is always known.
             found += target.by_number(features.numbers[j], rows.numbers[:, j])
     for words in words_of(evidence):
         found += target.by_words(words)
     # A date that gives the target away by itself, as by its blanks, would do so in each of its spans too.
-    alone = {each.columns[0] for each in found if each.left < most_left}
+    alone = {each.columns[0] for each in found if each.unexplained < most_unexplained}
     dates = [name for name in features.dates if name not in alone]
     cells = Cells(features, rows)
     for first, second in combinations(dates[:MOST_DATES_WITH_SPANS], 2):
         found += target.by_span(first, second, cells.numbers(second) - cells.numbers(first))
-    best: dict[tuple[str, ...], Giveaway] = {}
-    for giveaway in sorted(found, key=lambda each: (each.caveat is not None, each.left)):
-        if giveaway.left < most_left:
-            best.setdefault(giveaway.columns, giveaway)
-    return _unless_easy(evidence, sorted(best.values(), key=lambda each: each.left), target.separating)
+    best: dict[tuple[str, ...], LeakSuspect] = {}
+    for suspect in sorted(found, key=lambda each: (each.caveat is not None, each.unexplained)):
+        if suspect.unexplained < most_unexplained:
+            best.setdefault(suspect.columns, suspect)
+    return _unless_easy(evidence, sorted(best.values(), key=lambda each: each.unexplained), target.separating)
 
 
 def _blank_code(levels: tuple[str, ...]) -> int:
@@ -72,7 +72,7 @@ def _blank_code(levels: tuple[str, ...]) -> int:
     return len(levels) - 1 if levels[-1] == BLANK else len(levels)
 
 
-def _smooth_numbers(evidence: Evidence, most_left: float) -> np.ndarray:
+def _smooth_numbers(evidence: Evidence, most_unexplained: float) -> np.ndarray:
     """Return the positions of the numeric features along which the target changes smoothly.
 
     This is a quick screen, on a few rows that span the target's range.
@@ -111,7 +111,7 @@ def _smooth_numbers(evidence: Evidence, most_left: float) -> np.ndarray:
         values = (y - y.mean()) / (y.std() or 1.0)
         roughness = np.minimum(roughness, np.square(np.diff(values[along])).mean(axis=1) / 2)
     smoothest = np.argsort(roughness, kind="stable")[:MOST_SUSPECTS]
-    return smoothest[roughness[smoothest] < max(ROUGHEST, 2 * most_left) + 6 / len(y)]
+    return smoothest[roughness[smoothest] < max(ROUGHEST, 2 * most_unexplained) + 6 / len(y)]
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
@@ -143,7 +143,7 @@ class _Target:
         self.classes = len(self.features.classes)
         self.separating: set[str] = set()  # Numbers that split the classes, as a good measurement might.
 
-    def by_level(self, name: str, codes: np.ndarray, blank: np.ndarray) -> Iterator[Giveaway]:
+    def by_level(self, name: str, codes: np.ndarray, blank: np.ndarray) -> Iterator[LeakSuspect]:
         """Yield how well a category's blanks, and its levels, determine the target."""
         left = self._within(blank.astype(np.intp)) if blank.any() else 1.0
         if left < 1:
@@ -153,10 +153,10 @@ class _Target:
                 if commonest
                 else f"reveals {self.name} by whether it is blank"
             )
-            yield Giveaway((name,), left, how)
-        yield Giveaway((name,), self._within(codes), f"has values that each nearly determine {self.name}")
+            yield LeakSuspect((name,), left, how)
+        yield LeakSuspect((name,), self._within(codes), f"has values that each nearly determine {self.name}")
 
-    def by_number(self, name: str, x: np.ndarray) -> Iterator[Giveaway]:
+    def by_number(self, name: str, x: np.ndarray) -> Iterator[LeakSuspect]:
         """Yield how well a number determines the target: by ranges, as a copy, or as a code."""
         blank = np.isnan(x)
         codes, values = pd.factorize(x, use_na_sentinel=False)
@@ -170,7 +170,7 @@ class _Target:
             spreads = pd.Series(x).groupby(self.y).std()
             if not blank.any() and spreads.min() > 0 and self._share_within_classes(x) > COPY:
                 self.separating.add(name)
-            yield Giveaway((name,), left, f"separates the classes of {self.name} by simple cut-offs")
+            yield LeakSuspect((name,), left, f"separates the classes of {self.name} by simple cut-offs")
             return
         if not blank.any():
             yield self._copy(name, x, self.y)
@@ -181,7 +181,7 @@ class _Target:
         if len(values) <= MOST_CODES:
             yield from self.by_level(name, codes, blank)
 
-    def by_words(self, words: Marks) -> Iterator[Giveaway]:
+    def by_words(self, words: WordOccurrences) -> Iterator[LeakSuspect]:
         """Yield how well a text's words determine a target that has few values."""
         values, classes = np.unique(self.y, return_inverse=True)
         chosen = mapping_words(words, classes) if len(values) <= MOST_CODES else []
@@ -191,9 +191,9 @@ class _Target:
         for code, word in enumerate(chosen, 1):
             codes[words.rows_with(word)] = code
         how = f"reveals {self.name} by whether it {words.named(chosen)}"
-        yield Giveaway((words.column,), self._within(codes), how)
+        yield LeakSuspect((words.column,), self._within(codes), how)
 
-    def by_span(self, first: str, second: str, days: np.ndarray) -> Iterator[Giveaway]:
+    def by_span(self, first: str, second: str, days: np.ndarray) -> Iterator[LeakSuspect]:
         """Yield what the days between two dates give away."""
         if np.isnan(days).all():
             return
@@ -267,7 +267,7 @@ class _Target:
             ranges[order[ends[cut] :]] += 1
         return ranges
 
-    def _copy(self, name: str, x: np.ndarray, y: np.ndarray) -> Giveaway:
+    def _copy(self, name: str, x: np.ndarray, y: np.ndarray) -> LeakSuspect:
         """Return how closely `x` follows `y`: in a straight line, by rank, by logarithm or as a power."""
         forms = [(f"is almost a linear function of {self.name}", x, y)]
         if len(y) >= FEWEST_ROWS_FOR_RANKS:
@@ -289,7 +289,7 @@ class _Target:
         rests_on_extremes = np.ptp(b[inner]) > 0 and _unexplained(a[inner], b[inner]) > max(0.25, 5 * left)
         if len(y) < 4 or rests_on_extremes or betainc((len(y) - 2) / 2, 0.5, min(left, 1)) > self.chance:
             left = 1.0
-        return Giveaway((name,), left, how)
+        return LeakSuspect((name,), left, how)
 
 
 def _without_extremes(y: np.ndarray) -> np.ndarray:
@@ -298,7 +298,7 @@ def _without_extremes(y: np.ndarray) -> np.ndarray:
     return np.argpartition(np.abs(y - np.median(y)), kept - 1)[:kept]
 
 
-def _unless_easy(evidence: Evidence, found: list[Giveaway], separating: set[str]) -> list[Giveaway]:
+def _unless_easy(evidence: Evidence, found: list[LeakSuspect], separating: set[str]) -> list[LeakSuspect]:
     """Return `found`, with a `caveat` on each separating number if other columns separate the classes too."""
     if not any(each.columns[0] in separating for each in found):
         return found

@@ -17,14 +17,14 @@ STANDARD_ERRORS = 2
 
 
 @dataclass(frozen=True)
-class Damage:
+class OutlierHarm:
     """How much the other rows' held-out loss falls when some rows are left out of training."""
 
     share: float  # Of the other rows' held-out loss, which goes when these are left out of training.
     beyond_noise: bool
 
 
-def damage(evidence: Evidence, suspects: np.ndarray) -> Damage:
+def harm_to_other_rows(evidence: Evidence, suspects: np.ndarray) -> OutlierHarm:
     """Refit the folds without the suspect rows, and return how much the other rows gain.
 
     `suspects` is a boolean mask of the sample. The folds stay as they were, and the settings as tuned. The
@@ -39,7 +39,7 @@ def damage(evidence: Evidence, suspects: np.ndarray) -> Damage:
     plan = replace(plan, selectable=evidence.selectable)
     cells = np.where(suspects, UNUSED, plan.folds.cells)
     if set(np.unique(plan.folds.cells)) - set(np.unique(cells)):  # A part of a tiny table would be empty.
-        return Damage(0.0, False)
+        return OutlierHarm(0.0, False)
     plan = replace(plan, folds=replace(plan.folds, cells=cells), rows_used=int((~suspects).sum()))
     study = Study(table, plan)
     output = held_out([fit_fold(study, k) for k in range(1, plan.n_folds + 1)], len(suspects))
@@ -48,4 +48,4 @@ def damage(evidence: Evidence, suspects: np.ndarray) -> Damage:
     before, after = (rest.losses(model, each[others]) for each in (sample.output, output))
     gain = before - after
     noise = STANDARD_ERRORS * std_error(gain, evidence.entities_at(others))
-    return Damage(float(gain.mean() / (before.mean() or 1.0)), bool(gain.mean() > noise))
+    return OutlierHarm(float(gain.mean() / (before.mean() or 1.0)), bool(gain.mean() > noise))

@@ -14,10 +14,10 @@ LEFT_OF_THE_CHANGES = 0.25  # A column that leaves less than this of the target'
 
 SORTED = "the table is sorted by the target, so the two may only share a trend"
 
-Growth = Literal["together", "unclear"]
+SharedTrend = Literal["together", "unclear"]
 
 
-def growth(evidence: Evidence, columns: Sequence[str]) -> Growth | None:
+def shared_trend(evidence: Evidence, columns: Sequence[str]) -> SharedTrend | None:
     """Return "together" if these columns follow the target only through a common trend, or else None.
 
     Return "unclear" if the only sign of a trend is that the table is sorted by its target.

@@ -35,7 +35,7 @@ def events_among(outcome: np.ndarray, count: int) -> list[int]:
     return [k for k in range(count) if k != commonest or (count == 2 and k == 1)]
 
 
-def marks_of_an_outcome(evidence: Evidence, names: Collection[str]) -> Iterator[tuple[str, str]]:
+def set_after_the_outcome(evidence: Evidence, names: Collection[str]) -> Iterator[tuple[str, str]]:
     """Yield each of these features that keeps one value until an outcome occurs, and a clause that says so.
 
     A closing bill is 0, "no" or blank for all who stayed, and something else for many who left.
@@ -65,7 +65,7 @@ def marks_of_an_outcome(evidence: Evidence, names: Collection[str]) -> Iterator[
                 break
 
 
-def telling_blanks(evidence: Evidence) -> Iterator[tuple[str, str]]:
+def marker_blanks(evidence: Evidence) -> Iterator[tuple[str, str]]:
     """Yield each feature that is filled, or blank, only in rows with one outcome, and a clause on it."""
     features = evidence.model.features
     outcome, labels = outcomes_of(evidence)
@@ -83,7 +83,7 @@ def telling_blanks(evidence: Evidence) -> Iterator[tuple[str, str]]:
                 break
 
 
-def telling_values(evidence: Evidence) -> Iterator[tuple[str, str]]:
+def marker_values(evidence: Evidence) -> Iterator[tuple[str, str]]:
     """Yield each feature with values that hold nearly all of one of two classes and none of the other.
 
     Each name comes with a clause that says so.

@@ -13,7 +13,7 @@ LEAST_GAP = 0.5  # Between these rows and the others, as a share of the others' 
 MOST_COLUMNS = 200
 
 
-def wild_column(evidence: Evidence, rows: Sequence[int]) -> tuple[str, str, str] | None:
+def extreme_column(evidence: Evidence, rows: Sequence[int]) -> tuple[str, str, str] | None:
     """Return the column in which these rows lie furthest beyond all others, or None if there is none.
 
     It comes with an operator and a bound that all other rows meet, as in ("price", "<", "5000"). `rows` are
@@ -43,12 +43,12 @@ def wild_column(evidence: Evidence, rows: Sequence[int]) -> tuple[str, str, str]
     return found
 
 
-def filtering(evidence: Evidence, rows: Sequence[int]) -> Iterator[Remedy]:
+def row_filter_remedies(evidence: Evidence, rows: Sequence[int]) -> Iterator[Remedy]:
     """Yield a remedy that leaves these rows out by their value in the column where they stand apart.
 
     A filter by row number would drop other rows from the next export.
     """
-    found = wild_column(evidence, rows)
+    found = extreme_column(evidence, rows)
     if found is None:
         return
     name, sign, bound = found

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import bdtrc
 
-from foldwise.core.checks.searches.telling import (
+from foldwise.core.checks.searches.outcome_markers import (
     FEWEST_IN_A_CLASS,
     LEAST_SHARE_MARKED,
     MOST_STRAYS,
@@ -27,7 +27,7 @@ CLOSE = 0.8
 
 
 @dataclass(frozen=True)
-class Marks:
+class WordOccurrences:
     """Which rows of the sample hold each word of a text, or each level of a code."""
 
     column: str
@@ -45,26 +45,26 @@ class Marks:
         return f"{self.verb} {'one of ' * (len(labels) > 1)}{listing(labels)}"
 
 
-def words_of(evidence: Evidence) -> Iterator[Marks]:
+def words_of(evidence: Evidence) -> Iterator[WordOccurrences]:
     """Yield the words of each text."""
     features = evidence.model.features
     flags = evidence.sampled_rows.words
     for name, span in features.word_spans.items():
         assert flags is not None
-        yield Marks(name, "contains", features.words[name], flags[:, span].sign())
+        yield WordOccurrences(name, "contains", features.words[name], flags[:, span].sign())
 
 
-def _levels_of_codes(evidence: Evidence) -> Iterator[Marks]:
+def _levels_of_codes(evidence: Evidence) -> Iterator[WordOccurrences]:
     """Yield the levels of each code that is not also read as words."""
     features = evidence.model.features
     for (name, levels), codes in zip(features.levels.items(), evidence.sampled_rows.codes.T, strict=True):
         if is_code(evidence.data.profile.by_name[name]) and name not in features.words:
             places = np.arange(len(codes)), codes
             held = sparse.csr_array((np.ones(len(codes)), places), shape=(len(codes), len(levels)))
-            yield Marks(name, "is", levels, held)
+            yield WordOccurrences(name, "is", levels, held)
 
 
-def telling_marks(evidence: Evidence) -> Iterator[tuple[str, str]]:
+def marker_words(evidence: Evidence) -> Iterator[tuple[str, str]]:
     """Yield each text or code that marks much of an outcome and hardly any other row, and a clause on it.
 
     "Terrible" is no such word: it is in few of the bad reviews, and in some of the good ones. Among many
@@ -87,7 +87,7 @@ def telling_marks(evidence: Evidence) -> Iterator[tuple[str, str]]:
             break
 
 
-def _marks_of(is_event: np.ndarray, marks: Marks) -> tuple[list[int], np.ndarray]:
+def _marks_of(is_event: np.ndarray, marks: WordOccurrences) -> tuple[list[int], np.ndarray]:
     """Return the few marks that give these rows away, or none, and a flag for each row that holds one."""
     events = int(is_event.sum())
     others = len(is_event) - events
@@ -112,7 +112,7 @@ def _marks_of(is_event: np.ndarray, marks: Marks) -> tuple[list[int], np.ndarray
     return (chosen if is_much and chance < BY_CHANCE else []), is_marked
 
 
-def mapping_words(marks: Marks, classes: np.ndarray) -> list[int]:
+def mapping_words(marks: WordOccurrences, classes: np.ndarray) -> list[int]:
     """Return the position of each class's own word, for the classes that have one.
 
     Such a word is in nearly all rows of its class, and in few others. `classes` has shape (n_rows,), and
