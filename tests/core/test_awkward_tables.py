@@ -94,8 +94,7 @@ def causes(frame, keys):
 
 
 SEEDS = [
-    pytest.param(seed, marks=[pytest.mark.slow] * (seed >= 3 * len(MODELS)))
-    for seed in range(12 * len(MODELS))
+    pytest.param(seed, marks=[pytest.mark.slow] * (seed >= len(MODELS))) for seed in range(12 * len(MODELS))
 ]
 
 

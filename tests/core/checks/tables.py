@@ -8,8 +8,11 @@ from scipy.special import expit
 
 from benchmarks.detection import judged as judge_case
 from benchmarks.detection.tables import Case
+from foldwise.core.checks.rule_sets import rule_set_for
 from foldwise.core.evaluation import cross_validate
 from foldwise.core.experiment import Experiment
+from foldwise.core.remedies import Adviser
+from foldwise.core.result import _run_check
 from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 
@@ -49,11 +52,34 @@ def _case(frame, keys):
     return Case(frame, keys if keys.get("model") in ("kmeans", "pca") else {"target": "y", **keys})
 
 
+def checked(check, frame, **keys):
+    """One check's finding, for which no remedy is tried."""
+    return _unadvised(check, measured(frame, **keys))
+
+
+def advised(check, frame, **keys):
+    """One check's finding with its remedy. No remedy is tried for any other check."""
+    evidence = measured(frame, **keys)
+    checks = rule_set_for(evidence.experiment).checks
+    finding = _unadvised(check, evidence)
+    if not finding.fired and not list(checks[check].improvements(evidence)):
+        return finding
+    adviser = Adviser(evidence, {name: _unadvised(name, evidence) for name in checks})
+    return (adviser.advised if finding.fired else adviser.improved)(checks[check], finding)
+
+
+def _unadvised(check, evidence):
+    rules = rule_set_for(evidence.experiment)
+    finding = _run_check(rules.checks[check], rules, evidence)
+    assert not finding.crashed, finding.message
+    return finding
+
+
 def remedied(frame, check, **keys):
     """The check's finding, and the result once its remedy is taken."""
-    finding = judged(frame, **keys).findings[check]
+    finding = advised(check, frame, **keys)
     assert finding.change, finding.message
-    return finding, judged(frame, **keys | finding.change)
+    return finding, judge_case(_case(frame, keys | finding.change), advise=False)
 
 
 def measured(frame, **keys):

@@ -20,7 +20,7 @@ from foldwise.core.checks import CHECKS
 from foldwise.core.checks.rule_sets import CLASSIC_CHECKS
 from foldwise.core.evidence.collinearity import Conditioning
 from foldwise.core.evidence.residuals import Outliers
-from tests.core.checks.tables import amounts, answers, blobs, judged
+from tests.core.checks.tables import amounts, answers, blobs, checked, judged, measured
 from tests.evidence import with_data, with_fit, with_unusual_rows
 
 HAIR = 1e-9
@@ -34,7 +34,7 @@ def table_for(model, n=200):
 
 @cache
 def evidence_of(model, n=200, **params):
-    return judged(table_for(model, n), model=model, params=params).evidence
+    return measured(table_for(model, n), model=model, params=params)
 
 
 def statuses(check, evidence, **limits):
@@ -61,12 +61,10 @@ def test_there_must_be_more_rows_than_terms(rows, blank, status):
 
 def test_terms_are_counted_after_encoding_and_blanks_by_column():
     table = amounts(6)
-    assert judged(table).findings["data_validation"].value == 6 / (3 + table.region.nunique() - 1)
+    assert checked("data_validation", table).value == 6 / (3 + table.region.nunique() - 1)
 
     table = amounts(50)
-    finding = judged(table.assign(b=table.b.where(table.index > 2)), rules="classic").findings[
-        "data_validation"
-    ]
+    finding = checked("data_validation", table.assign(b=table.b.where(table.index > 2)), rules="classic")
     assert (finding.status, finding.columns, "b (3)" in finding.message) == ("WARN", ("b",), True)
 
 
@@ -107,7 +105,7 @@ def test_performance_takes_the_better_status_on_a_limit(model, metric, warn, fai
     ],
 )
 def test_the_scaled_rules_judge_the_metric_that_the_model_aims_at(model, keys, metric, warn, fail):
-    evidence = judged(table_for(model), model=model, **keys).evidence
+    evidence = measured(table_for(model), model=model, **keys)
 
     found = [
         statuses("performance", scoring(evidence, metric, v), warn=warn)
@@ -163,7 +161,7 @@ def test_conditioning_takes_the_worse_status_on_a_limit(model, number, expected)
 def test_the_scaled_rules_measure_conditioning_before_powers():
     table = table_for("ols")[["a", "y"]]
 
-    finding = judged(table, model="ols", params={"degree": 9}).findings["conditioning"]
+    finding = checked("conditioning", table, model="ols", params={"degree": 9})
 
     assert (finding.value, finding.status, finding.classic_status) == (pytest.approx(1), "PASS", "FAIL")
 
@@ -206,14 +204,14 @@ def test_normality_is_still_judged_at_5001_rows_and_not_without_a_target():
     table = amounts(5_001, noise=0)
     skewed = table.assign(y=table.y + np.random.default_rng(5).exponential(size=5_001))
 
-    finding = judged(skewed, model="ols").findings["distribution"]
+    finding = checked("distribution", skewed, model="ols")
 
     assert (finding.status, finding.classic_status, "sample of 5,000" in finding.message) == (
         "WARN",
         "WARN",
         True,
     )
-    assert judged(amounts(5_001)).findings["distribution"].status == "PASS"
+    assert checked("distribution", amounts(5_001)).status == "PASS"
     assert {statuses("distribution", evidence_of(model)) for model in ("kmeans", "pca")} == {"SKIP SKIP"}
 
 
@@ -251,7 +249,7 @@ def test_a_row_is_an_outlier_only_beyond_two_and_a_half_deviations(beyond, count
     x = np.repeat(np.arange(20.0) ** 1.1, 2)
     table = pd.DataFrame({"x": x, "y": 3 * x + np.repeat(sizes, 2) * np.tile([1, -1], 20)})
 
-    assert judged(table, model="ols", rules="classic").findings["outliers"].value == count
+    assert checked("outliers", table, model="ols", rules="classic").value == count
 
 
 def test_residuals_at_rounding_level_count_as_zero():
@@ -327,7 +325,7 @@ def test_the_values_without_a_target_agree_with_scikit_learn():
 def test_thresholds_move_the_limits_and_a_waiver_turns_a_fail_into_a_warning():
     table, strict = amounts(noise=8), {"performance": {"warn": 0.8}}
     assert (judged(table).verdict, judged(table, thresholds=strict).verdict) == ("PASS", "FAIL")
-    assert judged(table, thresholds={"performance": {"warn": 0.1}}).findings["performance"].status == "PASS"
+    assert checked("performance", table, thresholds={"performance": {"warn": 0.1}}).status == "PASS"
     waived = judged(table, thresholds=strict, waive={"performance": "prices are noisy"})
     assert (waived.verdict, waived.findings["performance"].waived) == ("WARN", "prices are noisy")
 

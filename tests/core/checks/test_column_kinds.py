@@ -16,7 +16,15 @@ from foldwise.core.monitoring.distribution_drift import compare
 from foldwise.core.monitoring.drift import measure
 from foldwise.core.remedies import Adviser
 from foldwise.scoring import Scorer
-from tests.core.checks.tables import amounts, answers, judged, measured, remedied, succeeding
+from tests.core.checks.tables import (
+    advised,
+    amounts,
+    answers,
+    judged,
+    measured,
+    remedied,
+    succeeding,
+)
 
 FILLER = [f"{first}{second}" for first in "bdfgklmnp" for second in ("ara", "elo", "isu", "ota", "une")]
 START = pd.Timestamp("2023-01-02")
@@ -208,7 +216,7 @@ def test_auto_is_not_offered_for_a_useless_date_or_a_note_that_leaks():
     leaking = table.assign(note=notes(400) + np.where(table.y == "yes", " refunded", ""))
 
     assert judged(dated(lambda day: 0, n=300).assign(y=amounts(300, noise=3).y)).headlines == []
-    found = judged(leaking).findings["performance"]
+    found = advised("performance", leaking)
     assert (found.status, found.message.endswith("but makes the check `leakage` FAIL.")) == ("PASS", True)
 
 

@@ -76,6 +76,16 @@ def test_each_check_passes_some_sound_table_and_has_a_planted_defect(check):
     assert check in {defect.check for defect in PLANTED} & set(PRECEDENCE)
 
 
+@pytest.mark.parametrize("check", CHECKS)
+def test_each_check_finds_one_blatant_defect(check):
+    defect = next(each for each in PLANTED if each.check == check)
+    case = planted(defect, defect.tasks[0])
+
+    finding = judge_case(case, advise=False).findings[check]
+
+    assert is_found(case, finding), finding.message
+
+
 @pytest.mark.parametrize(("defect", "task"), CASES)
 @pytest.mark.slow
 def test_a_blatant_defect_is_found_and_following_the_remedy_clears_it(defect, task):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
-from tests.core.checks.tables import judged, remedied, succeeding
+from tests.core.checks.tables import checked, judged, remedied, succeeding
 
 RANDOM = np.random.default_rng(0)
 N = 3_000
@@ -65,7 +65,7 @@ def test_a_curve_in_the_log_of_a_rate_is_found():
 
 def test_a_few_wild_counts_stand_apart():
     table = COUNTS.assign(y=COUNTS.y.mask(COUNTS.index.isin([5, 50]), 900))
-    finding = judged(table, model="poisson").findings["outliers"]
+    finding = checked("outliers", table, model="poisson")
     assert (finding.status, sorted(finding.rows)) == ("FAIL", [6, 51])
 
 

@@ -13,7 +13,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 from foldwise.core.checks import outliers
 from foldwise.core.checks.equal_variance import spreads_along
 from foldwise.core.checks.stability import adjusted_rand
-from tests.core.checks.tables import amounts, answers, blobs, judged, measured, remedied
+from tests.core.checks.tables import advised, amounts, answers, blobs, checked, judged, measured, remedied
 
 TABLE = amounts().drop(columns="region")
 NOISE = np.random.default_rng(7).normal(size=(4, 500))
@@ -35,14 +35,14 @@ def test_a_model_that_never_finds_the_positive_class_warns_with_fine_accuracy():
     ("table", "keys"), [(amounts(12), {}), (answers(60), {}), (TABLE, {"model": "quantile"})]
 )
 def test_a_good_model_beats_the_guess_even_on_few_rows(table, keys):
-    assert judged(table, **keys).findings["baseline"].status == "PASS"
+    assert checked("baseline", table, **keys).status == "PASS"
 
 
 def test_separate_sets_are_named_apart_and_the_vif_is_that_of_statsmodels():
     table = TABLE.assign(d=TABLE.a + NOISE[0] / 10, e=NOISE[1], f=TABLE.b / 2 + NOISE[1] + NOISE[2] / 5)
     X = sm.add_constant(table.drop(columns="y")).to_numpy()
 
-    finding = judged(table).findings["collinearity"]
+    finding = checked("collinearity", table)
 
     assert finding.value == pytest.approx(max(variance_inflation_factor(X, j) for j in range(1, 7)))
     assert (set(finding.columns[:2]), set(finding.columns[2:])) == ({"a", "d"}, {"b", "e", "f"})
@@ -52,15 +52,15 @@ def test_levels_of_a_category_powers_and_shared_blanks_are_not_blamed_for_each_o
     rare_first = np.where(TABLE.index < 3, "A", np.where(NOISE[0] > 0, "B", "C"))
     table = TABLE.assign(kind=rare_first, b=TABLE.b.where(NOISE[1] < 1), c=TABLE.c.where(NOISE[1] < 1))
 
-    assert judged(table, params={"degree": 4}).findings["collinearity"].status == "PASS"
-    assert set(judged(table.assign(same=table.kind)).findings["collinearity"].columns) == {"kind", "same"}
+    assert checked("collinearity", table, params={"degree": 4}).status == "PASS"
+    assert set(checked("collinearity", table.assign(same=table.kind)).columns) == {"kind", "same"}
 
 
 def test_the_share_of_a_curve_is_its_partial_r2():
     table = TABLE.assign(y=TABLE.y + (TABLE.a - 10) ** 2 / 4)[["a", "y"]]
     straight, bent = (np.polyfit(table.a, table.y, degree, full=True)[1][0] for degree in (1, 2))
 
-    finding = judged(table, model="ols").findings["linearity"]
+    finding = advised("linearity", table, model="ols")
 
     assert (finding.value, finding.columns) == (pytest.approx(1 - bent / straight), ("a",))
 
@@ -89,7 +89,7 @@ def test_the_remedy_for_a_trend_suits_its_shape(table, remedy):
     ],
 )
 def test_shrinkage_an_outlier_uneven_spread_and_class_weights_are_no_trend(table, keys):
-    assert judged(table, **keys).findings["linearity"].status == "PASS"
+    assert advised("linearity", table, **keys).status == "PASS"
 
 
 @pytest.mark.parametrize(
@@ -120,10 +120,10 @@ def test_the_test_of_spreads_is_that_of_brown_and_forsythe():
     ],
 )
 def test_uneven_spread_has_a_remedy(table, remedy, columns):
-    finding = judged(table, model="ols").findings["equal_variance"]
+    finding = advised("equal_variance", table, model="ols")
 
     assert (finding.status, finding.remedy, finding.columns) == ("WARN", remedy, columns)
-    assert judged(table, model="ols", **finding.change).findings["equal_variance"].status == "PASS"
+    assert checked("equal_variance", table, model="ols", **finding.change).status == "PASS"
 
 
 def test_serial_correlation_is_that_of_statsmodels_whatever_the_order_of_the_rows():
@@ -131,26 +131,26 @@ def test_serial_correlation_is_that_of_statsmodels_whatever_the_order_of_the_row
         y=TABLE.y + lfilter([1], [1, -0.8], NOISE[0]), day=pd.date_range("2024", periods=500)
     )
 
-    finding = judged(table.sample(frac=1, random_state=0), model="ols", time="day").findings["independence"]
+    finding = checked("independence", table.sample(frac=1, random_state=0), model="ols", time="day")
 
     assert (finding.status, finding.value) == (
         "WARN",
         pytest.approx(sm.tsa.acf(least_squares(table).resid)[1]),
     )
-    assert "--time day" in judged(table).findings["independence"].message
+    assert "--time day" in checked("independence", table).message
 
 
 def test_rows_of_one_day_that_are_sorted_by_the_target_are_not_correlated():
     table = TABLE.assign(day=TABLE.index // 50, y=TABLE.y + 9 * NOISE[0]).sort_values(["day", "y"])
 
-    assert judged(table, time="day").findings["independence"].status == "PASS"
+    assert checked("independence", table, time="day").status == "PASS"
 
 
 def test_influence_is_that_of_statsmodels_and_says_how_far_the_row_pulls():
     table = TABLE.assign(a=TABLE.a.where(TABLE.index != 41, 60))
     without = least_squares(table.drop(41)).params @ [1, *table.loc[41, ["a", "b", "c"]]]
 
-    finding = judged(table, model="ols").findings["influence"]
+    finding = checked("influence", table, model="ols")
 
     assert finding.value == pytest.approx(least_squares(table).get_influence().cooks_distance[0].max())
     assert (finding.rows, finding.columns, f"from {without:.0f} to" in finding.message) == (
@@ -170,7 +170,7 @@ def test_the_calibration_error_is_that_of_scikit_learn_and_class_weights_are_nam
     finding = result.findings["calibration"]
 
     assert (finding.status, finding.value) == ("WARN", pytest.approx(np.abs(np.subtract(*curve)).mean()))
-    assert judged(table, **keys | finding.change).findings["calibration"].status == "PASS"
+    assert checked("calibration", table, **keys | finding.change).status == "PASS"
 
 
 def test_the_adjusted_rand_index_is_that_of_scikit_learn():
@@ -182,10 +182,10 @@ def test_the_adjusted_rand_index_is_that_of_scikit_learn():
 def test_too_many_segments_are_unstable_and_letting_foldwise_choose_clears_it():
     keys = {"model": "kmeans", "params": {"n_clusters": 7}}
 
-    finding = judged(blobs(150), **keys).findings["stability"]
+    finding = advised("stability", blobs(150), **keys)
 
     assert finding.status == "WARN"
-    assert judged(blobs(150), **keys | finding.change).findings["stability"].status == "PASS"
+    assert checked("stability", blobs(150), **keys | finding.change).status == "PASS"
 
 
 def test_a_useless_column_may_change_sign():
@@ -200,7 +200,7 @@ def test_a_small_component_whose_loadings_hold_is_stable():
     mixing = np.linalg.qr(random.normal(size=(3, 3)))[0]
     table = pd.DataFrame(random.normal(size=(50, 3)) * [10, 3, 0.2] @ mixing).add_prefix("x")
 
-    finding = judged(table, model="pca", params={"n_components": 3}).findings["stability"]
+    finding = checked("stability", table, model="pca", params={"n_components": 3})
 
     assert (finding.status, finding.value > 0.99) == ("PASS", True)
 
@@ -212,8 +212,8 @@ def test_levels_make_no_outliers_without_a_target_and_a_wild_number_still_does(m
     )
     wild = table.assign(c=table.c.mask(table.index == 7, 30))
 
-    assert judged(table, model=model).findings["outliers"].status == "PASS"
-    assert judged(wild, model=model).findings["outliers"].rows == (8,)
+    assert checked("outliers", table, model=model).status == "PASS"
+    assert checked("outliers", wild, model=model).rows == (8,)
 
 
 @pytest.mark.parametrize("keys", [{}, {"features": ["a", "b", "c"]}, {"features": ["a", "b", "c", "week"]}])
@@ -228,9 +228,7 @@ def test_a_missed_trend_and_season_lead_the_findings_and_the_query_given_clears_
     after = judged(table, time="week", **keys | finding.change)
 
     assert (name, after.findings["independence"].status) == ("independence", "PASS")
-    assert after.evidence.metrics.cv["rmse"] == pytest.approx(
-        judged(TABLE).evidence.metrics.cv["rmse"], rel=0.15
-    )
+    assert after.evidence.metrics.cv["rmse"] == pytest.approx(measured(TABLE).metrics.cv["rmse"], rel=0.15)
 
 
 def test_the_draw_of_quantile_residuals_makes_no_outliers_on_few_rows():

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 
-from tests.core.checks.tables import amounts, answers, judged
+from tests.core.checks.tables import advised, amounts, answers, checked
 
 AMOUNTS, ANSWERS = amounts(), answers()
 NOISE = np.random.default_rng(7).normal(size=(3, 500))
@@ -13,7 +13,7 @@ Y, SHARE = AMOUNTS.y, 0.5 + NOISE[0] / 10
 
 
 def leakage(table, **keys):
-    return judged(table, **keys).findings["leakage"]
+    return advised("leakage", table, **keys)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_a_leak_fails_by_name_and_the_remedy_clears_it(table, leaks):
     ],
 )
 def test_what_may_be_honest_never_fails(table, status):
-    finding = leakage(table)
+    finding = checked("leakage", table)
 
     assert finding.status == status, finding.message
 
@@ -82,7 +82,7 @@ def test_the_limits_are_on_the_share_of_variance_left(left, status):
     noise = NOISE[0] - np.polyval(np.polyfit(Y, NOISE[0], 1), Y)
     copy = Y + noise / noise.std() * Y.std() * np.sqrt(left / (1 - left)) - Y.mean()
 
-    finding = leakage(AMOUNTS.assign(copy=copy))
+    finding = checked("leakage", AMOUNTS.assign(copy=copy))
 
     assert finding.status == status
     assert status == "PASS" or finding.value == pytest.approx(1 - np.corrcoef(copy, Y)[0, 1] ** 2)

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 from foldwise.cli.request import parse_request
-from foldwise.core.checks.remedy import Remedy, fitting_the_mean
+from foldwise.core.checks.remedy import Remedy, log_link_remedies
 from foldwise.core.flags import flags_for
 from foldwise.core.models.catalogue import additive
 from foldwise.core.models.solvers.additive.fitting import fit_additive
 from foldwise.core.remedies import Adviser
-from tests.core.checks.tables import amounts, blobs, judged, measured, remedied
+from tests.core.checks.tables import advised, amounts, blobs, judged, measured, remedied
 
 TABLE = amounts()
 NOISE = np.random.default_rng(7).normal(size=(4, 500))
@@ -57,11 +57,12 @@ def test_the_flags_of_a_remedy_make_its_change():
 
 
 def test_columns_are_not_dropped_when_their_difference_is_the_signal():
-    finding = judged(
+    finding = advised(
+        "collinearity",
         TWINS.assign(y=TWINS.y + 150 * (TWINS.d - TWINS.a) + 9 * NOISE[1]),
         model="ols",
         thresholds={"collinearity": {"warn": 10}},
-    ).findings["collinearity"]
+    )
     assert (finding.status, finding.change, finding.remedy) == ("WARN", None, None)
     assert "raises the held-out loss" in finding.message
 
@@ -115,7 +116,7 @@ def test_a_log_link_that_extrapolates_wildly_is_not_offered():
     table = pd.DataFrame({"spent": spent, "y": spent * random.gamma(2, 1, 400) * (random.random(400) < 0.4)})
     evidence = measured(table)
 
-    trial = Adviser(evidence, {})._tried(*fitting_the_mean(evidence))
+    trial = Adviser(evidence, {})._tried(*log_link_remedies(evidence))
 
     assert trial.remedy.change["model"] == "tweedie"
     assert trial.evidence.metrics.cv["r2"] < -1000
