@@ -217,7 +217,8 @@ def _number_axis(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, n
     """Return a number's axis, the sampled rows' values along it, and the model's input at each node."""
     features = evidence.model.features
     values = features.numbers_of(evidence.sample.frame, name)
-    knots = np.unique(filled := values[~np.isnan(values)])
+    filled = values[~np.isnan(values)]
+    knots = np.unique(filled)
     if len(knots) > len(QUANTILES):
         knots = np.unique(np.quantile(filled, QUANTILES, method="nearest"))
     given = getattr(np, features.transforms[name])(knots) if name in features.transforms else knots
