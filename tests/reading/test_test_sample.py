@@ -57,7 +57,8 @@ def without_test_score(result):
         {"query": "SELECT *, w - avg(w) OVER () AS centred FROM source"},
         pytest.param(
             {
-                "query": "SELECT *, year - 2000 AS yy, w - avg(w) OVER () AS centred FROM source WHERE w > 1.1",
+                "query": "SELECT *, year - 2000 AS yy, w - avg(w) OVER () AS centred FROM source "
+                "WHERE w > 1.1",
                 "test": "yy >= 23",
             },
             marks=pytest.mark.slow,
