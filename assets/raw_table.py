@@ -6,8 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from foldwise.assets.displays.tables import table_metadata
-from foldwise.assets.displays.values import as_markdown
+from foldwise.assets.displays.tables import snapshot_description, table_metadata
 from foldwise.assets.expectations import expectation_results, expectation_specs, refusal
 from foldwise.assets.launchpad import as_launched, launchpad, launchpad_warning
 from foldwise.assets.step import as_frame, key, materialized, step
@@ -38,8 +37,7 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
         after=[*tables, upstream] if upstream and not fed_by else tables,
         ins={"table": dg.AssetIn(fed_by)} if fed_by else None,
         kinds={"duckdb"},
-        description=f"A snapshot of {as_markdown(origin)}"
-        + ", with the columns that come from the further tables" * bool(tables),
+        description=snapshot_description(origin, bool(tables)),
         config_schema=launchpad(experiment),
         check_specs=expectation_specs(experiment, "raw_table"),
         output_required=False,

@@ -4,8 +4,7 @@ from typing import Any
 
 import dagster as dg
 
-from foldwise.assets.displays.tables import table_metadata
-from foldwise.assets.displays.values import as_markdown
+from foldwise.assets.displays.tables import snapshot_description, table_metadata
 from foldwise.assets.step import as_frame, key, step
 from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.core.redaction import public_address, redacted
@@ -34,7 +33,7 @@ def table(experiment: Experiment, name: str, upstream: dg.AssetKey | None = None
         after=[*joined, upstream] if upstream and not fed_by else joined,
         ins={"table": dg.AssetIn(fed_by)} if fed_by else None,
         kinds={"duckdb"},
-        description=f"A snapshot of {as_markdown(origin)}",
+        description=snapshot_description(origin),
     )
     def asset(foldwise: dg.ResourceParam[Stores], **inputs: Any) -> dg.MaterializeResult:
         frame = as_frame(inputs["table"], origin) if fed_by else None

@@ -5,8 +5,19 @@ from typing import Any
 
 import dagster as dg
 
-from foldwise.assets.displays.values import notes_list
+from foldwise.assets.displays.values import as_markdown, notes_list
 from foldwise.core.table import Profile
+
+
+def snapshot_description(origin: str, has_further_tables: bool = False) -> str:
+    """Return the description of a table's asset.
+
+    The asset graph has room for only a few words, so the table's name comes first and its address after.
+    """
+    name = origin.rpartition("/")[2] or origin
+    additions = ", with the columns that come from the further tables" if has_further_tables else ""
+    address = f"\n\nIt is read from {as_markdown(origin)}" if name != origin else ""
+    return f"A snapshot of {as_markdown(name)}{additions}{address}"
 
 
 def table_metadata(profile: Profile, snapshot: Path) -> dict[str, Any]:
