@@ -1,6 +1,6 @@
 """How often the comparison with the champion refuses a sound retraining, and stops a broken export.
 
-python -m benchmarks.retrainings [--only NAME ...] [--messages]
+python -m benchmarks.retrainings [--only NAME ...] [--part sound|broken]
 
 Each sound textbook problem is shuffled and cut in two. A champion is trained on the old half. Each candidate
 is trained on a table made from both halves, with the default model. No remedy is tried.
@@ -8,7 +8,8 @@ is trained on a table made from both halves, with the default model. No remedy i
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,7 +29,6 @@ from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 
 MOST_ROWS = 2_000
-FOLDS = 2
 MOST_COLUMNS_TO_BREAK = 12  # Wider tables take most of the time, so they get only the sound retrainings.
 FEWEST_DISTINCT_VALUES = 20
 UNITS = {"kilograms to pounds": 2.20462, "times 4": 4, "times 100": 100}
@@ -144,35 +144,60 @@ def features_by_strength(evidence: Evidence) -> list[str]:
     return sorted(moves, key=moves.__getitem__, reverse=True)
 
 
-def outcomes(problem: Problem) -> Iterator[tuple[str, str | None, list[Finding]]]:
-    """Yield each candidate's name, the rows at fault or None if it is sound, and the FAILs that it gets."""
+@contextmanager
+def with_champion(
+    problem: Problem, **keys: object
+) -> Iterator[tuple[Halves, Callable[[pd.DataFrame], Evidence]]]:
+    """Yield the problem's halves, and a function that sets a table's model against that of the old half."""
     rows = problem.table().sample(frac=1, random_state=0)[:MOST_ROWS]
     old = rows[: len(rows) // 2]
     new = rows[len(rows) // 2 :]
-    experiment = Experiment.parse({"name": "retraining", "source": DATAFRAME, "folds": FOLDS, **problem.keys})
+    experiment = Experiment.parse({"name": "retraining", "source": DATAFRAME, **problem.keys, **keys})
     evidence = trained(experiment, old)
     classes = evidence.model.features.classes
     if len(classes) == 2:  # A scheduled retraining keeps the champion's positive class.
         experiment = experiment.changed(positive=classes[1])
-    features = features_by_strength(evidence)
-    amounts = [
-        name
-        for name in features
-        if old[name].dtype.kind in "if" and old[name].nunique() >= FEWEST_DISTINCT_VALUES
-    ]
-    halves = Halves(
-        old, new, str(problem.target), evidence.task.has_classes, features[0], next(iter(amounts), None)
-    )
 
+    features = features_by_strength(evidence)
+    numbers = [name for name in features if old[name].dtype.kind in "if"]
+    amount = next((name for name in numbers if old[name].nunique() >= FEWEST_DISTINCT_VALUES), None)
+    halves = Halves(old, new, str(problem.target), bool(classes), features[0], amount)
     with open_table(experiment, old.reset_index(drop=True)) as stored:
         champion = Champion(1, evidence, {"leakage": leakage(evidence)}, stored)
-        for name, table in sound_retrainings(halves):
-            yield name, None, refusals(trained(experiment, table, champion))
-        for name, place, table in (
-            broken_exports(halves) if len(rows.columns) <= MOST_COLUMNS_TO_BREAK else ()
-        ):
-            finding = drift(trained(experiment, table, champion))
-            yield name, place, [finding] if finding.status is Status.FAIL else []
+        yield halves, lambda table: trained(experiment, table, champion)
+
+
+def count_refusals(problems: Sequence[Problem]) -> None:
+    """Print each FAIL of a sound retraining, and then their counts."""
+    refused: dict[str, list[bool]] = defaultdict(list)
+    for problem in problems:
+        with with_champion(problem) as (halves, retrain):
+            for name, table in sound_retrainings(halves):
+                fails = refusals(retrain(table))
+                refused[name].append(bool(fails))
+                for finding in fails:
+                    print(f"{problem.name} | {name} | {finding.message}", flush=True)
+    print("\n| Sound retraining | Refused |\n| --- | ---: |")
+    for name, flags in refused.items():
+        print(f"| {name} | {sum(flags)} of {len(flags)} |")
+
+
+def count_stops(problems: Sequence[Problem]) -> None:
+    """Print each broken export that `drift` lets through, and then the counts of those that it stops."""
+    stopped: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
+    for problem in problems:
+        if len(problem.table().columns) > MOST_COLUMNS_TO_BREAK:
+            continue
+        with with_champion(problem, folds=2) as (halves, retrain):
+            for name, place, table in broken_exports(halves):
+                is_stopped = drift(retrain(table)).status is Status.FAIL
+                stopped[name][place].append(is_stopped)
+                if not is_stopped:
+                    print(f"{problem.name} | {name} | {place} | Not stopped.", flush=True)
+    print(f"\n| Broken export | {' | '.join(f'Stopped in {place}' for place in PLACES)} |")
+    print("| --- |" + " ---: |" * len(PLACES))
+    for name, by_place in sorted(stopped.items()):
+        print(f"| {name} | {' | '.join(f'{sum(flags)} of {len(flags)}' for flags in by_place.values())} |")
 
 
 def main() -> None:
@@ -182,29 +207,16 @@ def main() -> None:
     parser.add_argument(
         "--only", nargs="+", default=[""], help="only problems with one of these in their name"
     )
-    parser.add_argument("--messages", action="store_true", help="also print how each broken export fared")
+    parser.add_argument("--part", choices=("sound", "broken"), help="only these candidates")
     options = parser.parse_args()
     if not TEXTBOOK.exists():
         parser.error(f"{TEXTBOOK} is absent.")
-
-    refused: dict[str, list[bool]] = defaultdict(list)
-    stopped: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
-    for problem in textbook():
-        if problem.must_fail or not any(part in problem.name for part in options.only):
-            continue
-        for name, place, fails in outcomes(problem):
-            (stopped[name][place] if place else refused[name]).append(bool(fails))
-            if options.messages if place else fails:
-                said = " ".join(finding.message for finding in fails) or "Not stopped."
-                print(f"{problem.name} | {name} | {place or 'sound'} | {said}", flush=True)
-
-    print("\n| Sound retraining | Refused |\n| --- | ---: |")
-    for name, flags in refused.items():
-        print(f"| {name} | {sum(flags)} of {len(flags)} |")
-    print(f"\n| Broken export | {' | '.join(f'Stopped in {place}' for place in PLACES)} |")
-    print("| --- |" + " ---: |" * len(PLACES))
-    for name, by_place in sorted(stopped.items()):
-        print(f"| {name} | {' | '.join(f'{sum(flags)} of {len(flags)}' for flags in by_place.values())} |")
+    sound = [problem for problem in textbook() if not problem.must_fail]
+    problems = [problem for problem in sound if any(part in problem.name for part in options.only)]
+    if options.part != "broken":
+        count_refusals(problems)
+    if options.part != "sound":
+        count_stops(problems)
 
 
 if __name__ == "__main__":
