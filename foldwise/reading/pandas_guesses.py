@@ -59,7 +59,7 @@ def refuse_unclear_blanks(frame: pd.DataFrame, trained: Sequence[Column]) -> Non
         # An Arrow table's nulls, like Python's None, are not the work of pandas.read_csv.
         if not levels or level_behind_blanks(column) or isinstance(cells.dtype, pd.ArrowDtype):
             continue
-        rows = [row + 1 for row in np.flatnonzero(cells.isna()) if cells.iloc[row] is not None]
+        rows = [row + 1 for row in np.flatnonzero(cells.isna()).tolist() if cells.iloc[row] is not None]
         if rows and not _keeps_blank_words(frame):
             raise InputError(
                 f"{DATAFRAME}, {listed('row', rows)}: column {column.name!r} is blank, but may have held "
