@@ -65,7 +65,7 @@ def warns(world: World, seed: int) -> bool:
         return fairness(cross_validate(prepare(table, experiment))).fired
 
 
-def main(n_tables: int = 200) -> None:
+def main(n_tables: int = 500) -> None:
     print("| Tables | WARN |\n| --- | --- |")
     for world in WORLDS:
         share = np.mean([warns(world, seed) for seed in range(n_tables)])
