@@ -10,6 +10,7 @@ from benchmarks.real.held_out import HELD_OUT
 from benchmarks.real.problems import TEXTBOOK, textbook
 from benchmarks.real.verdicts import main, measure
 from foldwise.core.finding import Finding, Status
+from tests.sweeps import quick_at
 from tests.tables import houses
 
 listed = pytest.mark.skipif(not TEXTBOOK.exists(), reason="the list of textbook problems is absent")
@@ -21,7 +22,7 @@ def outcome(name):
 
 @listed
 @pytest.mark.parametrize(
-    "name", ["Boston.medv", "Wage.wage", "airquality.Ozone", "Pima.te.type", "Mode.choice"]
+    "name", quick_at([2], ["Boston.medv", "Wage.wage", "airquality.Ozone", "Pima.te.type", "Mode.choice"])
 )
 def test_a_sound_problem_is_not_refused_and_its_remedies_work(name):
     found = outcome(name)
@@ -32,6 +33,7 @@ def test_a_sound_problem_is_not_refused_and_its_remedies_work(name):
 
 
 @listed
+@pytest.mark.slow
 def test_the_command_counts_leaks_and_tables_without_signal(capsys):
     main(["--only", "bwght.bwght.leakage", "Smarket.Today", "--remedies"])
 
@@ -47,12 +49,15 @@ def test_no_table_is_both_tuned_on_and_held_out():
 
 @pytest.mark.parametrize(
     ("change", "flags", "faults"),
-    [
-        ({"exclude": ["noise", "sold"]}, "--exclude noise --exclude sold", []),
-        ({"query": "FROM source WHERE area > 60"}, "--query 'FROM source WHERE area > 60'", []),
-        ({"exclude": ["sold", "age"]}, "--exclude age", ["is worse"]),
-        ({"folds": 4}, "--folds 5", ["has other flags"]),
-    ],
+    quick_at(
+        [2],
+        [
+            ({"exclude": ["noise", "sold"]}, "--exclude noise --exclude sold", []),
+            ({"query": "FROM source WHERE area > 60"}, "--query 'FROM source WHERE area > 60'", []),
+            ({"exclude": ["sold", "age"]}, "--exclude age", ["is worse"]),
+            ({"folds": 4}, "--folds 5", ["has other flags"]),
+        ],
+    ),
 )
 def test_the_benchmark_tells_a_bad_remedy(change, flags, faults):
     table, keys = houses(), {"target": "price", "exclude": ["sold"]}

@@ -93,9 +93,7 @@ def causes(frame, keys):
     return [words for words, holds in earned.items() if holds]
 
 
-SEEDS = [
-    pytest.param(seed, marks=[pytest.mark.slow] * (seed >= len(MODELS))) for seed in range(12 * len(MODELS))
-]
+SEEDS = [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= 6)) for seed in range(12 * len(MODELS))]
 
 
 @pytest.mark.filterwarnings("error")

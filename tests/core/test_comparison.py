@@ -32,6 +32,7 @@ def test_each_model_gets_the_score_that_check_gives_it(reference, file, target, 
         assert candidate.score == alone.to_dict()["metrics"]["cv"][comparison.metric]
 
 
+@pytest.mark.slow
 def test_among_equally_good_models_the_simplest_is_recommended():
     comparison = compared(houses(), target="price", exclude="sold")
 
@@ -62,6 +63,7 @@ def test_an_erratic_models_own_spread_does_not_make_it_as_good_as_the_best(refer
     assert worst.p_value > 0.05
 
 
+@pytest.mark.slow
 def test_one_models_refusal_does_not_stop_the_rest():
     comparison = compared(houses(), target="sold", exclude="price", params={"transform": {"noise": "log"}})
 
@@ -70,6 +72,7 @@ def test_one_models_refusal_does_not_stop_the_rest():
     assert "cannot take the log" in logistic.error
 
 
+@pytest.mark.slow
 def test_nothing_is_recommended_when_every_model_fails():
     X = np.random.default_rng(0).normal(size=(200, 3))
 

@@ -9,6 +9,7 @@ import pytest
 
 import foldwise
 from tests.conftest import REFERENCE
+from tests.sweeps import quick_at
 
 EXPECTED = REFERENCE / "expected.json"
 CASES = json.loads(EXPECTED.read_text())["cases"] if EXPECTED.exists() else []
@@ -26,7 +27,11 @@ def correct_digits(value, certified):
     return min(-math.log10(error), 15) if error else 15
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+LARGE = ("default_logistic", "telco_churn", "winequality_red", "penguins_raw")
+QUICK = [place for place, case in enumerate(CASES) if case["id"] not in LARGE]
+
+
+@pytest.mark.parametrize("case", quick_at(QUICK, CASES), ids=lambda case: case["id"])
 def test_the_published_answer_is_reproduced(case, reference):
     document = foldwise.evaluate(reference / case["file"], **{key: case.get(key) for key in KEYS}).to_dict()
 
@@ -54,7 +59,7 @@ def test_the_loadings_of_the_arrests_are_those_of_prcomp(reference):
     )
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", quick_at([0], range(5)))
 def test_the_iris_clusters_have_the_published_sizes_whatever_the_seed(seed, reference):
     keys = {"model": "kmeans", "exclude": "species", "params": {"standardize": False}, "seed": seed}
 
@@ -63,6 +68,7 @@ def test_the_iris_clusters_have_the_published_sizes_whatever_the_seed(seed, refe
     assert [cluster["size"] for cluster in clusters] == [62, 50, 38]
 
 
+@pytest.mark.slow
 def test_churn_is_predicted_as_well_as_a_logistic_model_can(reference):
     document = foldwise.evaluate(reference / "telco_churn.csv", target="Churn").to_dict()
 

@@ -322,6 +322,7 @@ def test_the_values_without_a_target_agree_with_scikit_learn():
         )
 
 
+@pytest.mark.slow
 def test_thresholds_move_the_limits_and_a_waiver_turns_a_fail_into_a_warning():
     table, strict = amounts(noise=8), {"performance": {"warn": 0.8}}
     assert (judged(table).verdict, judged(table, thresholds=strict).verdict) == ("PASS", "FAIL")

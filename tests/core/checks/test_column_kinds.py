@@ -25,6 +25,7 @@ from tests.core.checks.tables import (
     remedied,
     succeeding,
 )
+from tests.sweeps import quick_at
 
 FILLER = [f"{first}{second}" for first in "bdfgklmnp" for second in ("ara", "elo", "isu", "ota", "une")]
 START = pd.Timestamp("2023-01-02")
@@ -80,6 +81,7 @@ def test_nothing_fires_on_a_sound_table_with_every_kind_of_column():
     assert {name: each.message for name, each in findings.items() if each.fired} == {}
 
 
+@pytest.mark.slow
 def test_a_date_that_flatters_shuffled_folds_is_named_with_the_score_in_time_order():
     levels = np.random.default_rng(1).normal(0, 6, 15)
     table = dated(lambda day: levels[day // 20])
@@ -93,7 +95,7 @@ def test_a_date_that_flatters_shuffled_folds_is_named_with_the_score_in_time_ord
 
 @pytest.mark.parametrize(
     ("level", "days"),
-    [(lambda day: 8 * (day % 7 > 4), 300), (lambda day: day / 100, 1_500)],
+    quick_at([0], [(lambda day: 8 * (day % 7 > 4), 300), (lambda day: day / 100, 1_500)]),
     ids=["week", "trend"],
 )
 def test_a_weekly_pattern_or_a_steady_trend_holds_in_time_order(level, days):
@@ -109,7 +111,7 @@ def test_a_date_of_birth_does_not_order_the_rows():
     assert finding("time_order", table).status == "SKIP"
 
 
-@pytest.mark.parametrize(("share", "status"), [(1.0, "FAIL"), (0.4, "WARN")])
+@pytest.mark.parametrize(("share", "status"), quick_at([1], [(1.0, "FAIL"), (0.4, "WARN")]))
 def test_a_word_that_is_written_after_the_outcome_is_named(share, status):
     table = answers(600, offset=-1)
     is_noted = (table.y == "yes") & (np.random.default_rng(5).random(600) < share)
@@ -120,6 +122,7 @@ def test_a_word_that_is_written_after_the_outcome_is_named(share, status):
     assert "'refunded'" in found.message
 
 
+@pytest.mark.slow
 def test_one_level_of_a_code_that_follows_the_outcome_is_named():
     table = answers(900, offset=-1)
     random = np.random.default_rng(5)
@@ -133,6 +136,7 @@ def test_one_level_of_a_code_that_follows_the_outcome_is_named():
     assert "is '999'" in found.message
 
 
+@pytest.mark.slow
 def test_reviews_alone_need_auto_and_their_sentiment_is_no_leak():
     random = np.random.default_rng(0)
     is_good = random.random(800) < 0.6
@@ -162,14 +166,14 @@ def test_the_time_column_is_no_leak_when_the_classes_change_over_time():
     assert finding("leakage", table, time="t").status == "PASS"
 
 
-@pytest.mark.parametrize("keys", [{}, QUICK, {"exclude": ["title"]}])
+@pytest.mark.parametrize("keys", quick_at([0], [{}, QUICK, {"exclude": ["title"]}]))
 def test_rows_with_different_titles_are_no_repeats(keys):
     table = pd.concat([amounts(200)] * 2, ignore_index=True).assign(title=notes(400))
 
     assert repeats(measured(table, **keys)) is None
 
 
-@pytest.mark.parametrize("keys", [{}, {"exclude": ["work_id"]}])
+@pytest.mark.parametrize("keys", quick_at([0], [{}, {"exclude": ["work_id"]}]))
 def test_rows_that_differ_only_in_an_id_are_repeats(keys):
     table = pd.concat([dated(lambda day: 0, n=200)] * 2, ignore_index=True)
     table["work_id"] = [f"W{number}" for number in range(400)]
@@ -182,7 +186,7 @@ def test_rows_that_differ_only_in_an_id_are_repeats(keys):
     assert measured(table, **keys | remedy.change).data.rows_used == 200
 
 
-@pytest.mark.parametrize(("name", "is_entity"), [("item_code", False), ("patient_id", True)])
+@pytest.mark.parametrize(("name", "is_entity"), quick_at([1], [("item_code", False), ("patient_id", True)]))
 def test_a_learned_code_is_an_entity_only_if_it_names_someone(name, is_entity):
     table = amounts(900)
     code = np.random.default_rng(3).integers(150, size=900)
@@ -191,6 +195,7 @@ def test_a_learned_code_is_an_entity_only_if_it_names_someone(name, is_entity):
     assert finding("duplicates", table).fired == is_entity
 
 
+@pytest.mark.slow
 def test_the_rows_own_share_in_a_rare_levels_effect_is_no_memorising():
     table = amounts(1_200)
     code = np.random.default_rng(3).integers(900, size=1_200)
@@ -286,6 +291,7 @@ def test_predict_warns_of_a_flood_of_new_levels_and_not_of_the_usual_trickle():
     assert "'item_code' holds levels" in warnings(LATER.assign(item_code="new" + LATER.item_code))
 
 
+@pytest.mark.slow
 def test_retraining_on_a_longer_table_passes_and_larger_codes_are_no_change_of_unit():
     longer = pd.concat([orders(), orders(500, seed=1, first_day=100, days=33)], ignore_index=True)
     renumbered = of_orders().sample.frame.assign(zip=lambda frame: 100 * frame.zip)

@@ -19,6 +19,7 @@ from foldwise.core.checks.root_causes import PRECEDENCE
 from foldwise.core.checks.rule_sets import RULE_SETS
 from foldwise.core.models.catalogue import MODELS
 from tests.core.checks.tables import amounts, answers, blobs, judged, succeeding
+from tests.sweeps import quick_at
 
 
 def _of(name, check, table, **keys):
@@ -64,14 +65,18 @@ def with_like_groups():
     return judged(TABLE.assign(sex=np.where(TABLE.index % 2, "f", "m")), protected="sex")
 
 
-@pytest.mark.parametrize("name", SOUND)
+# Between them, these tables give every check but `fairness` something to pass.
+VARIED = ("regression", "declared time", "retrained, regression", "two classes", "components")
+
+
+@pytest.mark.parametrize("name", quick_at([list(SOUND).index(name) for name in VARIED], SOUND))
 def test_nothing_fires_on_a_sound_table(name):
     assert sound(name).headlines == []
 
 
 @pytest.mark.parametrize("check", CHECKS)
 def test_each_check_passes_some_sound_table_and_has_a_planted_defect(check):
-    results = [with_like_groups()] if check == "fairness" else map(sound, SOUND)
+    results = [with_like_groups()] if check == "fairness" else map(sound, VARIED)
     assert any(result.findings[check].status == "PASS" for result in results)
     assert check in {defect.check for defect in PLANTED} & set(PRECEDENCE)
 
@@ -97,7 +102,7 @@ def test_a_blatant_defect_is_found_and_following_the_remedy_clears_it(defect, ta
     assert all(name in finding.message for name in case.columns)
     assert finding.change or finding.rows or re.search("No (remedy|setting)", finding.message)
     if finding.change:
-        after = judge_case(case.under(**finding.change)).findings[defect.check]
+        after = judge_case(case.under(**finding.change), advise=False).findings[defect.check]
         assert not after.fired, after.message
     # Nothing mends a table that lacks what is sought in it, or that is not the champion's.
     assert finding.change or defect.name in BEYOND_REMEDY or case.old, finding.message
@@ -130,7 +135,7 @@ def test_constant_columns_and_tiny_folds_give_readable_findings(model):
             assert finding.message.endswith(".") and not words & {"crashed", "nan", "None"}, (name, finding)
 
 
-@pytest.mark.parametrize("name", CHECKS)
+@pytest.mark.parametrize("name", quick_at([0, 8], CHECKS))
 def test_a_check_that_crashes_fails_whatever_is_waived_and_the_others_still_run(name, monkeypatch):
     evidence = sound("regression").evidence
     waiving = replace(evidence.model, experiment=evidence.experiment.changed(waive={name: "known"}))
@@ -150,18 +155,31 @@ def test_the_classic_rules_run_the_seven_alone():
 
 @pytest.mark.parametrize(
     ("table", "keys", "leader", "follower"),
-    [
-        (TABLE.assign(y=amounts(seed=9).y), {}, "baseline", "performance"),
-        (TABLE.assign(y=TABLE.y + (TABLE.a - 10) ** 2), STRICT, "linearity", "performance"),
-        (TABLE.assign(d=TABLE.a + TABLE.index % 2 / 1e10), {"model": "ols"}, "conditioning", "collinearity"),
-        (answers().pipe(lambda t: t.assign(paid=t.a.where(t.y == "yes"))), {}, "leakage", "data_validation"),
-        (
-            pd.DataFrame(np.random.default_rng(0).normal(size=(20, 30))).rename(columns={0: "y"}),
-            {},
-            "data_validation",
-            "performance",
-        ),
-    ],
+    quick_at(
+        [0, 2],
+        [
+            (TABLE.assign(y=amounts(seed=9).y), {}, "baseline", "performance"),
+            (TABLE.assign(y=TABLE.y + (TABLE.a - 10) ** 2), STRICT, "linearity", "performance"),
+            (
+                TABLE.assign(d=TABLE.a + TABLE.index % 2 / 1e10),
+                {"model": "ols"},
+                "conditioning",
+                "collinearity",
+            ),
+            (
+                answers().pipe(lambda t: t.assign(paid=t.a.where(t.y == "yes"))),
+                {},
+                "leakage",
+                "data_validation",
+            ),
+            (
+                pd.DataFrame(np.random.default_rng(0).normal(size=(20, 30))).rename(columns={0: "y"}),
+                {},
+                "data_validation",
+                "performance",
+            ),
+        ],
+    ),
 )
 def test_one_cause_gives_one_headline(table, keys, leader, follower):
     ((name, _, consequences),) = judged(table, **keys).headlines

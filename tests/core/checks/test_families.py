@@ -6,6 +6,7 @@ import pytest
 import statsmodels.api as sm
 
 from tests.core.checks.tables import checked, judged, remedied, succeeding
+from tests.sweeps import quick_at
 
 RANDOM = np.random.default_rng(0)
 N = 3_000
@@ -18,16 +19,22 @@ SPREAD_OUT = X.assign(y=RANDOM.poisson(4 * MEAN * RANDOM.gamma(2, 0.5, N)))
 
 @pytest.mark.parametrize(
     ("table", "keys"),
-    [
-        (COUNTS, {"model": "poisson"}),
-        (COSTS, {"model": "gamma"}),
-        (X.assign(y=CLAIMS, years=YEARS), {"model": "poisson", "exposure": "years"}),
-        (
-            X.assign(y=CLAIMS * RANDOM.uniform(1e3, 2e3, N), years=YEARS),
-            {"model": "tweedie", "exposure": "years"},
-        ),
-        (X.assign(y=X.a + RANDOM.normal(size=N) / YEARS**1.5, w=YEARS**3), {"model": "ols", "weight": "w"}),
-    ],
+    quick_at(
+        [2, 4],
+        [
+            (COUNTS, {"model": "poisson"}),
+            (COSTS, {"model": "gamma"}),
+            (X.assign(y=CLAIMS, years=YEARS), {"model": "poisson", "exposure": "years"}),
+            (
+                X.assign(y=CLAIMS * RANDOM.uniform(1e3, 2e3, N), years=YEARS),
+                {"model": "tweedie", "exposure": "years"},
+            ),
+            (
+                X.assign(y=X.a + RANDOM.normal(size=N) / YEARS**1.5, w=YEARS**3),
+                {"model": "ols", "weight": "w"},
+            ),
+        ],
+    ),
 )
 def test_nothing_fires_where_the_family_is_right(table, keys):
     assert judged(table, **keys).headlines == []
@@ -35,7 +42,9 @@ def test_nothing_fires_where_the_family_is_right(table, keys):
 
 @pytest.mark.parametrize(
     ("table", "family"),
-    [(COUNTS, "poisson"), (COSTS, "gamma"), (COSTS.assign(y=COSTS.y * (COUNTS.y > 0)), "tweedie")],
+    quick_at(
+        [0], [(COUNTS, "poisson"), (COSTS, "gamma"), (COSTS.assign(y=COSTS.y * (COUNTS.y > 0)), "tweedie")]
+    ),
 )
 def test_a_count_or_cost_under_a_gaussian_model_gets_its_family(table, family):
     finding, after = remedied(table, "distribution")
@@ -57,6 +66,7 @@ def test_overdispersion_is_that_of_statsmodels_and_its_remedy_widens_the_standar
     assert after.to_dict()["coefficients"]["a"]["std_error"] == pytest.approx(quasi.bse["a"], rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_curve_in_the_log_of_a_rate_is_found():
     table = X.assign(years=YEARS, y=RANDOM.poisson(YEARS * MEAN * np.exp(1 - X.c**2 / 2)))
     finding, after = remedied(table, "linearity", model="poisson", exposure="years")

@@ -14,6 +14,7 @@ from foldwise.core.checks import outliers
 from foldwise.core.checks.equal_variance import spreads_along
 from foldwise.core.checks.stability import adjusted_rand
 from tests.core.checks.tables import advised, amounts, answers, blobs, checked, judged, measured, remedied
+from tests.sweeps import quick_at
 
 TABLE = amounts().drop(columns="region")
 NOISE = np.random.default_rng(7).normal(size=(4, 500))
@@ -32,7 +33,8 @@ def test_a_model_that_never_finds_the_positive_class_warns_with_fine_accuracy():
 
 
 @pytest.mark.parametrize(
-    ("table", "keys"), [(amounts(12), {}), (answers(60), {}), (TABLE, {"model": "quantile"})]
+    ("table", "keys"),
+    quick_at([0, 1], [(amounts(12), {}), (answers(60), {}), (TABLE, {"model": "quantile"})]),
 )
 def test_a_good_model_beats_the_guess_even_on_few_rows(table, keys):
     assert checked("baseline", table, **keys).status == "PASS"
@@ -67,12 +69,15 @@ def test_the_share_of_a_curve_is_its_partial_r2():
 
 @pytest.mark.parametrize(
     ("table", "remedy"),
-    [
-        (TABLE.assign(y=np.exp(TABLE.y / 8)), "--param target_transform=log"),
-        (TABLE.assign(d=np.exp(NOISE[0]), y=TABLE.y + 4 * NOISE[0]), "--param transform.d=log"),
-        (TABLE.assign(y=TABLE.y + (TABLE.a - 10) ** 3 / 8), "--param degree=3"),
-        (TABLE.assign(y=TABLE.a * TABLE.b + NOISE[0]), "--param degree=2"),
-    ],
+    quick_at(
+        [1],
+        [
+            (TABLE.assign(y=np.exp(TABLE.y / 8)), "--param target_transform=log"),
+            (TABLE.assign(d=np.exp(NOISE[0]), y=TABLE.y + 4 * NOISE[0]), "--param transform.d=log"),
+            (TABLE.assign(y=TABLE.y + (TABLE.a - 10) ** 3 / 8), "--param degree=3"),
+            (TABLE.assign(y=TABLE.a * TABLE.b + NOISE[0]), "--param degree=2"),
+        ],
+    ),
 )
 def test_the_remedy_for_a_trend_suits_its_shape(table, remedy):
     finding, after = remedied(table, "linearity", model="ols")
@@ -81,12 +86,15 @@ def test_the_remedy_for_a_trend_suits_its_shape(table, remedy):
 
 @pytest.mark.parametrize(
     ("table", "keys"),
-    [
-        (amounts(noise=0), {"params": {"alpha": 300}}),
-        (TABLE.assign(y=TABLE.y + 60 * (TABLE.a.rank() == 500)), {}),
-        (TABLE.assign(y=TABLE.y + NOISE[0] * np.exp(TABLE.a / 2 - 4)), {}),
-        (answers(3_000, offset=-4), {"params": {"class_weight": "balanced"}}),
-    ],
+    quick_at(
+        [0, 1],
+        [
+            (amounts(noise=0), {"params": {"alpha": 300}}),
+            (TABLE.assign(y=TABLE.y + 60 * (TABLE.a.rank() == 500)), {}),
+            (TABLE.assign(y=TABLE.y + NOISE[0] * np.exp(TABLE.a / 2 - 4)), {}),
+            (answers(3_000, offset=-4), {"params": {"class_weight": "balanced"}}),
+        ],
+    ),
 )
 def test_shrinkage_an_outlier_uneven_spread_and_class_weights_are_no_trend(table, keys):
     assert advised("linearity", table, **keys).status == "PASS"
@@ -94,10 +102,13 @@ def test_shrinkage_an_outlier_uneven_spread_and_class_weights_are_no_trend(table
 
 @pytest.mark.parametrize(
     "table",
-    [
-        TABLE.assign(y=TABLE.y + 3 * np.abs(TABLE.a - 10)),
-        answers(1_500).pipe(lambda t: t.assign(y=t.y.where(abs(t.c - 10) < 2, "no"))),
-    ],
+    quick_at(
+        [0],
+        [
+            TABLE.assign(y=TABLE.y + 3 * np.abs(TABLE.a - 10)),
+            answers(1_500).pipe(lambda t: t.assign(y=t.y.where(abs(t.c - 10) < 2, "no"))),
+        ],
+    ),
 )
 def test_without_tests_to_keep_the_remedy_for_a_bend_is_the_additive_model(table):
     finding, after = remedied(table, "linearity")
@@ -114,10 +125,17 @@ def test_the_test_of_spreads_is_that_of_brown_and_forsythe():
 
 @pytest.mark.parametrize(
     ("table", "remedy", "columns"),
-    [
-        (TABLE.assign(y=np.exp(TABLE.y / 8)), "--param target_transform=log", ()),
-        (TABLE.assign(d=NOISE[1], y=TABLE.y + NOISE[0] * np.exp(NOISE[1])), "--param std_errors=hc3", ("d",)),
-    ],
+    quick_at(
+        [1],
+        [
+            (TABLE.assign(y=np.exp(TABLE.y / 8)), "--param target_transform=log", ()),
+            (
+                TABLE.assign(d=NOISE[1], y=TABLE.y + NOISE[0] * np.exp(NOISE[1])),
+                "--param std_errors=hc3",
+                ("d",),
+            ),
+        ],
+    ),
 )
 def test_uneven_spread_has_a_remedy(table, remedy, columns):
     finding = advised("equal_variance", table, model="ols")
@@ -179,6 +197,7 @@ def test_the_adjusted_rand_index_is_that_of_scikit_learn():
     assert adjusted_rand(first, second) == pytest.approx(adjusted_rand_score(first, second))
 
 
+@pytest.mark.slow
 def test_too_many_segments_are_unstable_and_letting_foldwise_choose_clears_it():
     keys = {"model": "kmeans", "params": {"n_clusters": 7}}
 
@@ -205,7 +224,7 @@ def test_a_small_component_whose_loadings_hold_is_stable():
     assert (finding.status, finding.value > 0.99) == ("PASS", True)
 
 
-@pytest.mark.parametrize("model", ["kmeans", "pca"])
+@pytest.mark.parametrize("model", quick_at([1], ["kmeans", "pca"]))
 def test_levels_make_no_outliers_without_a_target_and_a_wild_number_still_does(model):
     table = blobs(3_000).assign(
         **dict(zip("uv", np.random.default_rng(1).choice([*"wxyz"], (2, 3_000)), strict=True))
@@ -217,6 +236,7 @@ def test_levels_make_no_outliers_without_a_target_and_a_wild_number_still_does(m
 
 
 @pytest.mark.parametrize("keys", [{}, {"features": ["a", "b", "c"]}, {"features": ["a", "b", "c", "week"]}])
+@pytest.mark.slow
 def test_a_missed_trend_and_season_lead_the_findings_and_the_query_given_clears_them(keys):
     week = np.arange(len(TABLE))
     table = TABLE.assign(
@@ -231,6 +251,7 @@ def test_a_missed_trend_and_season_lead_the_findings_and_the_query_given_clears_
     assert after.evidence.metrics.cv["rmse"] == pytest.approx(measured(TABLE).metrics.cv["rmse"], rel=0.15)
 
 
+@pytest.mark.slow
 def test_the_draw_of_quantile_residuals_makes_no_outliers_on_few_rows():
     statuses = [outliers.scaled(measured(answers(30), seed=seed, folds=2)).status for seed in range(60)]
 

@@ -4,6 +4,7 @@ import pytest
 from sklearn.datasets import load_iris
 
 from tests.core.checks.tables import advised, amounts, answers, checked
+from tests.sweeps import quick_at
 
 AMOUNTS, ANSWERS = amounts(), answers()
 NOISE = np.random.default_rng(7).normal(size=(3, 500))
@@ -18,28 +19,31 @@ def leakage(table, **keys):
 
 @pytest.mark.parametrize(
     ("table", "leaks"),
-    [
-        (AMOUNTS, {"copy": Y}),
-        (AMOUNTS, {"first": 2 * Y + NOISE[0] / 50, "second": -Y}),
-        (AMOUNTS.assign(y=np.exp(Y / 4)), {"logged": Y}),
-        (AMOUNTS, {"mostly_filled": Y.where(Y.index % 4 > 0)}),
-        (
-            AMOUNTS.assign(y=(Y - 68).clip(0)),
-            {"of_a_target_that_is_mostly_zero": (Y - 68).clip(0) + NOISE[0] / 100},
-        ),
-        (AMOUNTS, {"revenue": Y + 1e3 * NOISE[0], "cost": 1e3 * NOISE[0]}),
-        (AMOUNTS, {"net": (Y * SHARE).where(Y.index % 9 > 0), "tax": Y * (1 - SHARE)}),
-        (AMOUNTS, {"price": Y / np.exp(NOISE[0]), "quantity": np.exp(NOISE[0])}),
-        (AMOUNTS, {"large": Y - NOISE[0] - NOISE[1] / 50, "small": NOISE[0], "tiny": NOISE[1] / 50}),
-        (ANSWERS, {"flag": YES * 1.0}),
-        (ANSWERS, {"refund": YES * np.exp(NOISE[0])}),
-        (ANSWERS, {"score": np.abs(NOISE[0]) * np.where(YES, 1, -1)}),
-        (ANSWERS, {"closed on": np.where(YES, NOISE[0], np.nan)}),
-        (ANSWERS, {"reason": np.where(YES, np.where(NOISE[0] > 0, "price", "moved"), None)}),
-        (ANSWERS, {"code": np.where(YES, 2, np.where(NOISE[0] > 0, 1, 3))}),
-        (ANSWERS, {"left": YES & (NOISE[0] > 0), "expelled": YES & (NOISE[0] <= 0)}),
-        (IRIS.assign(y=IRIS.y.map(dict(enumerate("xyz")))), {"copy": IRIS.y + NOISE[0, :150] / 50}),
-    ],
+    quick_at(
+        [0, 5, 7, 12, 14],
+        [
+            (AMOUNTS, {"copy": Y}),
+            (AMOUNTS, {"first": 2 * Y + NOISE[0] / 50, "second": -Y}),
+            (AMOUNTS.assign(y=np.exp(Y / 4)), {"logged": Y}),
+            (AMOUNTS, {"mostly_filled": Y.where(Y.index % 4 > 0)}),
+            (
+                AMOUNTS.assign(y=(Y - 68).clip(0)),
+                {"of_a_target_that_is_mostly_zero": (Y - 68).clip(0) + NOISE[0] / 100},
+            ),
+            (AMOUNTS, {"revenue": Y + 1e3 * NOISE[0], "cost": 1e3 * NOISE[0]}),
+            (AMOUNTS, {"net": (Y * SHARE).where(Y.index % 9 > 0), "tax": Y * (1 - SHARE)}),
+            (AMOUNTS, {"price": Y / np.exp(NOISE[0]), "quantity": np.exp(NOISE[0])}),
+            (AMOUNTS, {"large": Y - NOISE[0] - NOISE[1] / 50, "small": NOISE[0], "tiny": NOISE[1] / 50}),
+            (ANSWERS, {"flag": YES * 1.0}),
+            (ANSWERS, {"refund": YES * np.exp(NOISE[0])}),
+            (ANSWERS, {"score": np.abs(NOISE[0]) * np.where(YES, 1, -1)}),
+            (ANSWERS, {"closed on": np.where(YES, NOISE[0], np.nan)}),
+            (ANSWERS, {"reason": np.where(YES, np.where(NOISE[0] > 0, "price", "moved"), None)}),
+            (ANSWERS, {"code": np.where(YES, 2, np.where(NOISE[0] > 0, 1, 3))}),
+            (ANSWERS, {"left": YES & (NOISE[0] > 0), "expelled": YES & (NOISE[0] <= 0)}),
+            (IRIS.assign(y=IRIS.y.map(dict(enumerate("xyz")))), {"copy": IRIS.y + NOISE[0, :150] / 50}),
+        ],
+    ),
     ids=lambda value: "+".join(value) if isinstance(value, dict) else "",
 )
 def test_a_leak_fails_by_name_and_the_remedy_clears_it(table, leaks):
@@ -53,21 +57,24 @@ def test_a_leak_fails_by_name_and_the_remedy_clears_it(table, leaks):
 
 @pytest.mark.parametrize(
     ("table", "status"),
-    [
-        (amounts(noise=0), "PASS"),
-        (amounts(noise=0.001), "PASS"),
-        (amounts(8), "PASS"),
-        (AMOUNTS.assign(y=Y + 3 * AMOUNTS.a), "PASS"),
-        (AMOUNTS.assign(y=Y + 20 * AMOUNTS.a), "WARN"),
-        (AMOUNTS.assign(y=Y + 500 * AMOUNTS.a), "WARN"),
-        (AMOUNTS[["a"]].assign(y=2 * AMOUNTS.a + 1), "WARN"),
-        (AMOUNTS[["a", "b"]].assign(y=AMOUNTS.a + AMOUNTS.b), "WARN"),
-        (pd.concat([AMOUNTS, AMOUNTS.drop(columns="region").sum().to_frame().T]), "PASS"),
-        (ANSWERS.assign(y=np.where(ANSWERS.a == ANSWERS.a.max(), "yes", "no")), "PASS"),
-        (ANSWERS.assign(closed=np.where(YES & (NOISE[0] > 0), NOISE[1], np.nan)), "WARN"),
-        (IRIS.assign(y=IRIS.y == 0), "WARN"),
-        (IRIS.assign(y=IRIS.y.map(dict(enumerate("xyz")))), "PASS"),
-    ],
+    quick_at(
+        [0, 5, 6, 8, 11],
+        [
+            (amounts(noise=0), "PASS"),
+            (amounts(noise=0.001), "PASS"),
+            (amounts(8), "PASS"),
+            (AMOUNTS.assign(y=Y + 3 * AMOUNTS.a), "PASS"),
+            (AMOUNTS.assign(y=Y + 20 * AMOUNTS.a), "WARN"),
+            (AMOUNTS.assign(y=Y + 500 * AMOUNTS.a), "WARN"),
+            (AMOUNTS[["a"]].assign(y=2 * AMOUNTS.a + 1), "WARN"),
+            (AMOUNTS[["a", "b"]].assign(y=AMOUNTS.a + AMOUNTS.b), "WARN"),
+            (pd.concat([AMOUNTS, AMOUNTS.drop(columns="region").sum().to_frame().T]), "PASS"),
+            (ANSWERS.assign(y=np.where(ANSWERS.a == ANSWERS.a.max(), "yes", "no")), "PASS"),
+            (ANSWERS.assign(closed=np.where(YES & (NOISE[0] > 0), NOISE[1], np.nan)), "WARN"),
+            (IRIS.assign(y=IRIS.y == 0), "WARN"),
+            (IRIS.assign(y=IRIS.y.map(dict(enumerate("xyz")))), "PASS"),
+        ],
+    ),
 )
 def test_what_may_be_honest_never_fails(table, status):
     finding = checked("leakage", table)
@@ -121,7 +128,7 @@ SERIES = {
 }
 
 
-@pytest.mark.parametrize("name", SERIES)
+@pytest.mark.parametrize("name", quick_at([1], SERIES))
 def test_series_that_grow_together_are_no_leak_and_a_copy_of_one_still_is(name):
     y, other = SERIES[name]
     table = AMOUNTS.assign(y=y, other=other, week=pd.date_range("2015", periods=500, freq="7D"))

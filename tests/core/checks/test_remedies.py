@@ -13,6 +13,7 @@ from foldwise.core.models.catalogue import additive
 from foldwise.core.models.solvers.additive.fitting import fit_additive
 from foldwise.core.remedies import Adviser
 from tests.core.checks.tables import advised, amounts, blobs, judged, measured, remedied
+from tests.sweeps import quick_at
 
 TABLE = amounts()
 NOISE = np.random.default_rng(7).normal(size=(4, 500))
@@ -23,19 +24,22 @@ WIDE = BENT.join(pd.DataFrame(np.random.default_rng(1).normal(size=(500, 12))).a
 
 @pytest.mark.parametrize(
     ("table", "check", "keys"),
-    [
-        (TWINS, "collinearity", {}),
-        (TWINS, "collinearity", {"features": ["a", "b", "d"], "params": {"alpha": "auto"}}),
-        (TWINS, "collinearity", {"params": {"transform": {"a": "log", "d": "log"}}}),
-        (BENT, "linearity", {"model": "ols", "params": {"std_errors": "hc3"}}),
-        (
-            WIDE.rename(columns={"a": 'a "b" -- c'}),
-            "linearity",
-            {"query": "SELECT * FROM source WHERE b > 6;", "model": "huber"},
-        ),
-        (TABLE.assign(copy=TABLE.y), "leakage", {"exclude": ["c"]}),
-        (TABLE, "convergence", {"model": "gd", "params": {"learning_rate": 50.0}}),
-    ],
+    quick_at(
+        [0, 3, 5],
+        [
+            (TWINS, "collinearity", {}),
+            (TWINS, "collinearity", {"features": ["a", "b", "d"], "params": {"alpha": "auto"}}),
+            (TWINS, "collinearity", {"params": {"transform": {"a": "log", "d": "log"}}}),
+            (BENT, "linearity", {"model": "ols", "params": {"std_errors": "hc3"}}),
+            (
+                WIDE.rename(columns={"a": 'a "b" -- c'}),
+                "linearity",
+                {"query": "SELECT * FROM source WHERE b > 6;", "model": "huber"},
+            ),
+            (TABLE.assign(copy=TABLE.y), "leakage", {"exclude": ["c"]}),
+            (TABLE, "convergence", {"model": "gd", "params": {"learning_rate": 50.0}}),
+        ],
+    ),
 )
 def test_the_score_that_a_remedy_promises_is_the_one_that_it_gives(table, check, keys):
     finding, after = remedied(table, check, **keys)
@@ -89,6 +93,7 @@ def test_too_few_components_are_mended_by_more():
     assert after.findings["performance"].status == "PASS"
 
 
+@pytest.mark.slow
 def test_auto_reuses_the_fits_of_the_additive_trial_and_scores_as_it_does_alone(monkeypatch):
     table = BENT.assign(day=pd.date_range("2020-01-01", periods=500))[:200]
     evidence = measured(table, folds=2)
@@ -123,6 +128,7 @@ def test_a_log_link_that_extrapolates_wildly_is_not_offered():
     assert trial.is_worse
 
 
+@pytest.mark.slow
 def test_what_is_already_set_is_not_advised():
     result = judged(blobs(120, apart=0), model="kmeans", params={"n_clusters": "auto"})
     finding = result.findings["performance"]
@@ -137,6 +143,7 @@ def test_no_other_remedy_is_tried_on_a_leaking_score():
     )
 
 
+@pytest.mark.slow
 def test_a_large_table_is_tried_on_its_sample_which_is_said():
     table = amounts(30_000)
     finding, after = remedied(table.assign(d=2 * table.a), "collinearity", params={"alpha": "auto"})
@@ -144,7 +151,8 @@ def test_a_large_table_is_tried_on_its_sample_which_is_said():
 
 
 @pytest.mark.parametrize(
-    ("model", "edges", "family"), [("logistic", [0.3, 1.2], "multinomial"), ("ridge", [0.5], "gaussian")]
+    ("model", "edges", "family"),
+    quick_at([1], [("logistic", [0.3, 1.2], "multinomial"), ("ridge", [0.5], "gaussian")]),
 )
 def test_the_additive_remedy_keeps_the_task_where_the_target_suggests_another(model, edges, family):
     table = pd.DataFrame(

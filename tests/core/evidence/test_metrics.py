@@ -34,7 +34,7 @@ def test_regression_metrics_and_their_baseline():
 
 
 @pytest.mark.parametrize("model", ["logistic", "tree"])
-@pytest.mark.parametrize("target", ["sold", "town"])
+@pytest.mark.parametrize("target", ["sold", pytest.param("town", marks=pytest.mark.slow)])
 def test_classification_metrics(model, target):
     frame = houses(blanks=False)
 
