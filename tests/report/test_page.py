@@ -144,7 +144,7 @@ def test_columns_that_overlap_are_read_together_and_have_one_vif(table):
 
     together = "area and twin are closely related, so their effects cannot be separated."
     assert f"{together} In the data, price averages" in opening(result)
-    quoted = re.search(r"VIF of ([\d.]+\d)", result.findings["collinearity"].message)[1]
+    quoted = re.search(r"\(VIF\) of ([\d.]+\d)", result.findings["collinearity"].message)[1]
     assert f'data-label="Adjusted VIF">{float(quoted):.3g}<' in report(result)
     assert f"{result.to_dict()['coefficients']['area']['vif']:.3g}" != f"{float(quoted):.3g}"
 

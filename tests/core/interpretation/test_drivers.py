@@ -170,7 +170,7 @@ def test_a_baseline_level_can_be_a_reason_and_contributions_are_from_the_mean_ro
     ("asked", "words"),
     [
         ({"adverse": "maybe"}, "a class of the target"),
-        ({"reasons": 2}, "Name the bad outcome"),
+        ({"reasons": 2}, "Also name the bad outcome"),
         ({"adverse": "no", "reasons": 0}, "between 1"),
     ],
 )
