@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from foldwise.core.evidence.champion_comparison import Change
+from foldwise.core.families.categorical import brier_scores
 from foldwise.core.monitoring.new_rows import ChampionScorer
 from foldwise.core.monitoring.reference import LEAST_PROBABILITY
 from foldwise.core.wording import counted, listing
@@ -29,7 +30,7 @@ def inverted_in_new_rows(champion: ChampionScorer, groups: Sequence[pd.DataFrame
             continue
         targets, output = scored
         true_class = _likeliest_classes(targets.y, champion.reference.calibrated(output))
-        moved = np.flatnonzero(true_class != np.arange(len(true_class)))
+        moved = np.flatnonzero(true_class != np.arange(len(true_class))).tolist()
         # Rows that carry another class's label look more like that class than the rows with its own label.
         aucs = [
             _auc_below_chance(output[:, true_class[label]], targets.y, true_class[label], label)
@@ -37,7 +38,9 @@ def inverted_in_new_rows(champion: ChampionScorer, groups: Sequence[pd.DataFrame
         ]
         below_chance = [auc for auc in aucs if auc is not None]
         restored = targets._replace(y=true_class[targets.y])
-        if below_chance and champion.is_as_accurate_as_before(restored, output):
+        if not (below_chance and champion.is_as_accurate_as_before(restored, output)):
+            continue
+        if brier_scores(restored.y, output).mean() < _loss_if_an_effect_reversed(champion, rows):
             swapped = listing([repr(features.classes[label]) for label in moved], 3)
             text = (
                 f"{features.target} is inverted in {counted(len(targets.y), 'new row')} (the champion's ROC "
@@ -46,6 +49,22 @@ def inverted_in_new_rows(champion: ChampionScorer, groups: Sequence[pd.DataFrame
             )
             return Change(features.target, text, broken=True)
     return None
+
+
+def _loss_if_an_effect_reversed(champion: ChampionScorer, rows: pd.DataFrame) -> float:
+    """Return the champion's lowest Brier score on the rows, when one numeric feature's effect is reversed.
+
+    Where one feature dominates and the classes are equally common, that looks much like inverted labels.
+    """
+    losses = [np.inf]
+    for name in champion.old.model.features.numbers:
+        if rows[name].dtype.kind != "f":
+            continue
+        scored = champion.score(rows.assign(**{name: 2 * rows[name].mean() - rows[name]}))
+        if scored:
+            targets, output = scored
+            losses.append(brier_scores(targets.y, output).mean())
+    return min(losses)
 
 
 def _likeliest_classes(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

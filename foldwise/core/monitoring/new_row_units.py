@@ -105,6 +105,9 @@ def _conversion_of(name: str, old: Evidence, column: pd.Series) -> _Conversion |
 
 def _temperature_conversions(before: np.ndarray, now: np.ndarray) -> Iterator[_Conversion]:
     """Yield the conversions from degrees Celsius and to them, where those values could be temperatures."""
+    # Far above zero, a temperature's formula is close to a plain factor, which may be real growth.
+    if before.mean() and now.mean() and _has_the_same_spread(before / before.mean(), now / now.mean()):
+        return
     lowest, highest = CELSIUS_RANGE
     for units, (factor, offset) in TEMPERATURES.items():
         clause = f"has been converted between {units}"

@@ -279,6 +279,28 @@ def test_a_small_conversion_in_other_rows_fails_drift(name, factor, offset, unit
     assert (finding.status, f"{name} has been converted between {units}" in finding.message) == ("FAIL", True)
 
 
+@pytest.mark.slow
+def test_a_doubled_score_is_not_taken_for_a_temperature():
+    old, new = (
+        table.assign(charge=100 + 0.7 * (table.charge - 57)).query("charge < 150") for table in (OLD, FRESH)
+    )
+
+    assert drift(candidate(times(new, 2, "charge"), CHURN, old)).status == "WARN"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("signs", "status"), [((-1, 1), "PASS"), ((-1, -1), "FAIL")])
+def test_a_dominant_effect_that_reverses_is_told_from_inverted_labels(signs, status):
+    def votes(seed, main, minor):
+        random = np.random.default_rng(seed)
+        x, z = random.normal(size=(2, 2_000))
+        return pd.DataFrame({"x": x, "z": z, "y": random.binomial(1, expit(4 * main * x + 0.25 * minor * z))})
+
+    keys = {"target": "y", "positive": "1"}
+
+    assert drift(candidate(votes(1, *signs), keys, votes(0, 1, 1))).status == status
+
+
 @pytest.mark.parametrize("factor", [slow(1), 1.8])
 def test_large_amounts_are_not_taken_for_temperatures(factor):
     old = times(OLD, 10_000, "charge")
