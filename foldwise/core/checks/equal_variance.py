@@ -30,7 +30,7 @@ def equal_variance(evidence: Evidence) -> Finding:
     """
     model = evidence.model
     if evidence.task is not REGRESSION or model.family.quantile:
-        return Finding(Status.SKIP, f"The model {model.spec.name} does not assume equal error variance.")
+        return Finding(Status.SKIP, f"The {model.spec.name} model does not assume equal error variance.")
     if model.family.takes_exposure:
         return _dispersion(evidence)
     if evidence.data.rows_used < evidence.n_terms + FEWEST_ROWS:

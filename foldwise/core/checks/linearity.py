@@ -40,7 +40,7 @@ def linearity(evidence: Evidence) -> Finding:
     The value is the share of the residuals' variance that the strongest trend explains.
     """
     if evidence.model.predictor.coefficients is None:
-        return Finding(Status.SKIP, f"The model {evidence.model.spec.name} does not assume linear effects.")
+        return Finding(Status.SKIP, f"The {evidence.model.spec.name} model does not assume linear effects.")
     if evidence.data.rows_used < evidence.n_terms + FEWEST_SPARE_ROWS:
         return Finding(Status.SKIP, f"The test needs at least {FEWEST_SPARE_ROWS} more rows than terms.")
     scale = _limits(evidence)

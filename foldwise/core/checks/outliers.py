@@ -32,7 +32,10 @@ def _by_count(found: Outliers, status: Status, limits: str) -> Finding:
     cutoff = f"{found.cutoff:.3g} standard deviations"
     if not found.count:
         return Finding(
-            status, f"No residual is larger than {cutoff}. The largest is {found.largest:.1f}.", 0.0
+            status,
+            f"No row is an outlier. The largest residual is {found.largest:.1f} standard deviations, "
+            f"and an outlier is one above {found.cutoff:.3g}.",
+            0.0,
         )
     message = (
         f"The residual is larger than {cutoff} in {counted(found.count, 'row')}: {_row_list(found)}. That "

@@ -93,7 +93,10 @@ def coefficients(result: Result) -> Canvas | None:
 
 def variance_inflation(result: Result) -> Canvas | None:
     shown = strongest(result.evidence)
-    inflation = {row.term: row.vif for row in shown if row.vif is not None and row.vif > 0}
+    # `collinearity` leaves these out too: columns that are blank in the same rows are not redundant.
+    blank_flags = {term.name for term in result.evidence.model.encoding.terms if term.flags_blanks}
+    judged = [row for row in shown if row.term not in blank_flags]
+    inflation = {row.term: row.vif for row in judged if row.vif is not None and row.vif > 0}
     if len(inflation) < 2:
         return None
     terms = sorted(inflation, key=lambda term: -inflation[term])

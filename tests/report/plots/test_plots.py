@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn.metrics import r2_score, roc_auc_score
 
+import foldwise
 from foldwise.report.plots import DRAWINGS, OF_EVERY_TASK, draw_plots, plot_of, scales
 from foldwise.report.plots.canvas import BLUE, INNER, shortened, text_width, wrapped
 from tests.evidence import with_fit
@@ -275,6 +276,15 @@ def test_a_vif_that_could_not_be_computed_gets_no_bar(case):
     texts = Drawn(replace(case("ols"), evidence=with_fit(evidence, coefficients=rows)), "vif").texts
 
     assert "area" in texts and "age" not in texts
+
+
+def test_columns_that_are_blank_in_the_same_rows_get_no_infinite_vif(table):
+    rows = table[["area", "age", "price"]].astype(float)
+    rows.loc[rows.index[:20], ["area", "age"]] = np.nan
+
+    texts = Drawn(foldwise.evaluate(rows, target="price"), "vif").texts
+
+    assert "area" in texts and not any("∞" in text for text in texts)
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)
