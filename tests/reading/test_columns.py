@@ -135,12 +135,12 @@ NOISE = np.random.default_rng(1).normal(size=N)
 @pytest.mark.parametrize(
     ("values", "reason"),
     [
-        (PRICE * 0.19 / PRICE, "constant but for rounding"),
-        (PRICE * -1.19e30 / PRICE, "constant but for rounding"),
-        (PRICE + 0.19 - PRICE, "constant but for rounding"),
-        (PRICE * 1.19 - PRICE * 0.19 - PRICE, "constant but for rounding"),
-        (np.float32(PRICE) * np.float32(0.19) / np.float32(PRICE), "constant but for rounding"),
-        (np.sin(PRICE) ** 2 + np.cos(PRICE) ** 2, "constant but for rounding"),
+        (PRICE * 0.19 / PRICE, "varies only by rounding error"),
+        (PRICE * -1.19e30 / PRICE, "varies only by rounding error"),
+        (PRICE + 0.19 - PRICE, "varies only by rounding error"),
+        (PRICE * 1.19 - PRICE * 0.19 - PRICE, "varies only by rounding error"),
+        (np.float32(PRICE) * np.float32(0.19) / np.float32(PRICE), "varies only by rounding error"),
+        (np.sin(PRICE) ** 2 + np.cos(PRICE) ** 2, "varies only by rounding error"),
         (1.7e9 + NOISE / 1000, None),
         (1e12 + NOISE.round(1) / 10, None),
         (52.520008 + NOISE.round() * 1e-6, None),

@@ -23,7 +23,7 @@ def find_classes(target: pd.Series, experiment: Experiment) -> tuple[tuple[str, 
     codes, found = factorize(target)
     name = f"The target {experiment.target!r}"
     if len(found) == 1:
-        raise InputError(f"{name} has a single class, {found[0]!r}, so there is nothing to tell apart.")
+        raise InputError(f"{name} has a single class, {found[0]!r}, and a classifier needs two or more.")
     counts = dict(zip(found, np.bincount(codes), strict=True))
     if len(found) == len(codes) == 2:
         raise InputError(f"{name} has 2 rows, one of each class. A class needs 2 rows or more, so add rows.")

@@ -37,7 +37,7 @@ class Outage:
     def clause(self) -> str:
         """Return the outage in words, to follow the table's name in a message."""
         stretch = f"from {day_text(self.first)} to {day_text(self.last)}"
-        return f"has no rows {stretch}, after {self.n_before:,} in as long"
+        return f"has no rows {stretch}, though it has {self.n_before:,} in an equally long period before"
 
 
 def longest_usual_pause(days: Sequence[int]) -> float:

@@ -203,9 +203,9 @@ def _why_unusable(column: Column, n_rows: int, any_column: bool) -> str | None:
     if column.distinct == 1 and not (column.missing and filled > 1 and column.kind == "category"):
         return "constant"
     if column.only_rounding:
-        return "constant but for rounding"
+        return "varies only by rounding error"
     if UNNAMED.fullmatch(name_key(column.name)) and column.missing > NEARLY_ALL * n_rows:
-        return "has no name and hardly any values, like a remark in the margin"
+        return "has no name and hardly any values"
     if column.emails:
         return "e-mail addresses"
     if any_column and (is_text(column) or column.kind == "date"):

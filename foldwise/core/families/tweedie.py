@@ -32,7 +32,7 @@ class Tweedie(Family):
 
     def outside_domain(self, y: np.ndarray) -> tuple[np.ndarray, str]:
         if self.power == 2:
-            return y <= 0, "above 0. For amounts that can be 0 there is tweedie"
+            return y <= 0, "above 0. Use tweedie for amounts that can be 0"
         return y < 0, "of 0 or more"
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")

@@ -150,7 +150,8 @@ class Conformal:
         if level > self.highest_level + 1e-12:
             limit = np.floor(1e3 * self.highest_level) / 1e3
             raise InputError(
-                f"The held-out rows support an interval of up to {limit:g}, and not {level:g}. Ask for less."
+                f"There are too few held-out rows for an interval at level {level:g}. They support a "
+                f"level of up to {limit:g}, so ask for that or a lower one."
             )
         tail = (1 - level) / 2
         overall = np.quantile(self.scores, [tail, (1 + level) / 2], method="weibull")

@@ -138,14 +138,17 @@ class Model:
         """
         if interval is not None and not (self.uncertainty or self.conformal):
             if self.task is not REGRESSION:
-                raise InputError(f"Prediction intervals are for regression, and this is {self.task.name}.")
+                raise InputError(
+                    "Prediction intervals are only for regression, and this model's task is "
+                    f"{self.task.name}. Leave the interval out."
+                )
             raise InputError(
-                "This version holds too few held-out errors to size an interval. Train it again, on 20 rows "
-                "or more."
+                "This version has too few held-out rows to estimate a prediction interval. Train it "
+                "again on 20 rows or more."
             )
         if interval is not None and not 0 < interval < 1:
             raise InputError(
-                f"An interval's level lies between 0 and 1, such as 0.95, and not at {interval:g}."
+                f"An interval's level must be between 0 and 1, such as 0.95, but {interval:g} was given."
             )
         # Reasons hold a contribution for every class, so fewer rows fit in one step.
         step = (

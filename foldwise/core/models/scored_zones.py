@@ -49,29 +49,36 @@ def _zone_differences(trained: Column, scored: Column, n_rows: int) -> Iterator[
     if not trained.offsets:
         if scored.offsets:
             yield (
-                f"has times with a zone ({_named(scored.offsets)}), and training's had none. They were read "
-                "by the clock as written. If training's clock was another, convert them to it."
+                f"has times with a zone ({_named(scored.offsets)}), but the training times had none. "
+                "Their hours were read as written. If the training times were in another zone, convert "
+                "these to that zone."
             )
         return
     if trained.zone == UTC:
         others = tuple(minutes for minutes in scored.offsets if minutes)
         if others:
-            yield f"has times at {_named(others)}, and training's were all in UTC. So they were read in UTC."
+            yield (
+                f"has times at {_named(others)}, but the training times were all in UTC. So they were "
+                "read in UTC."
+            )
         return
 
     zone = trained.zone or "several zones"
     lacks_zones = scored.unzoned if scored.offsets else scored.missing < n_rows
     if lacks_zones and not trained.unzoned:
         yield (
-            f"has times without a zone, and training's were in {zone}. They were taken for local times. "
-            "If they are in UTC, write them with their zone."
+            f"has times without a zone, but the training times were in {zone}. They were read as "
+            "local times. If they are in UTC, write them with their zone."
         )
     if trained.zone and 0 in scored.offsets and 0 not in trained.offsets:
-        yield f"has times in UTC, and training's were in {zone}. So they were read by the clock of {zone}."
+        yield (
+            f"has times in UTC, but the training times were in {zone}. So they were converted to the "
+            f"local clock of {zone}."
+        )
     if not trained.zone and scored.zone == UTC:
         yield (
-            "has times in UTC alone, and training's were in several zones. They were taken for local times. "
-            "If they were moved to UTC, write each with its own offset."
+            "has only times in UTC, but the training times were in several zones. They were read as "
+            "local times. If they were converted to UTC, write each with its own offset instead."
         )
     far = tuple(
         minutes
@@ -81,8 +88,9 @@ def _zone_differences(trained: Column, scored: Column, n_rows: int) -> Iterator[
     )
     if far or _is_another_region(trained, scored):
         yield (
-            f"has times at {_named(far or scored.offsets)}, and training's were in {zone}. They were read by "
-            "the clock as written, which is right if that is the local time of these rows."
+            f"has times at {_named(far or scored.offsets)}, but the training times were in {zone}. "
+            "Their hours were read as written. That is right if they are the local times of these "
+            "rows."
         )
 
 

@@ -21,7 +21,10 @@ LEAST_OF_A_BLOCK = 0.25
 def validate_gap(experiment: Experiment) -> None:
     """Raise InputError if the experiment has a `gap` but neither a time column nor a label."""
     if experiment.gap and not (experiment.time or experiment.label):
-        raise InputError("`gap` parts folds along time. Name the column of each row's time with --time.")
+        raise InputError(
+            "`gap` separates training rows from held-out rows in time, so it needs a time column. "
+            "Name one with --time."
+        )
 
 
 def choose_folds(found: UsableRows, experiment: Experiment) -> tuple[Folds, list[Note]]:
@@ -110,8 +113,9 @@ def _notes(found: UsableRows, experiment: Experiment, count: int, reason: str) -
         yield from _time_notes(experiment)
     elif experiment.time:
         yield Note(
-            f"All rows have the same {experiment.time!r}, so the folds cannot follow time. The score is that "
-            "of other entities at this time. Add rows of earlier times to learn how the model does later on.",
+            f"All rows have the same {experiment.time!r}, so the folds cannot be in time order. The "
+            "score shows how the model does on other entities at the same time, and not at a later "
+            "time. To measure that, add rows from earlier times.",
             warning=True,
         )
     if found.entities is not None:
@@ -121,8 +125,8 @@ def _notes(found: UsableRows, experiment: Experiment, count: int, reason: str) -
 
 def _time_notes(experiment: Experiment) -> Iterator[Note]:
     gap = gap_of(experiment)
-    later = f"rows at least {gap} later than those" if gap else "later rows than"
-    yield Note(f"Each fold is scored on {later} it trains on, by {experiment.time!r}.")
+    later = f"at least {gap} later" if gap else "later"
+    yield Note(f"Each fold is scored on rows whose {experiment.time!r} is {later} than in its training rows.")
     if experiment.group:
         yield Note(f"Only rows whose {experiment.group!r} is new in their period are scored.")
     label = experiment.label

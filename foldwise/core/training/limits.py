@@ -28,9 +28,9 @@ def require_memory(model: str, rows: int, terms: int, streams: bool) -> None:
     free = _free_memory()
     if needed > free:
         remedy = (
-            "Use fewer columns, or --model gd, which needs no matrix of terms by terms."
+            "Use fewer columns, or --model gd, which needs less memory for a wide table."
             if streams
-            else "Use fewer rows (--query) or columns, or a model that streams: ols, ridge, lasso, "
+            else "Use fewer rows (--query) or columns, or a model that reads in batches: ols, ridge, lasso, "
             "elastic_net, poisson, logistic or pca."
         )
         raise InputError(

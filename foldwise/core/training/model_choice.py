@@ -42,8 +42,10 @@ def validate_model(experiment: Experiment) -> None:
 
 def _refuse_keys_for_classes(experiment: Experiment, spec: ModelSpec) -> None:
     if not spec.task.has_classes and (experiment.positive is not None or experiment.cutoff != 0.5):
-        what = "here predicts a number" if spec.any_target else "is not one"
-        raise InputError(f"`positive` and `cutoff` are for classifiers, and {spec.name} {what}.")
+        what = "predicts a number for this target" if spec.any_target else "is not one"
+        raise InputError(
+            f"`positive` and `cutoff` are for classifiers, and {spec.name} {what}. Leave them out."
+        )
 
 
 def is_label(target: Column) -> bool:
@@ -62,7 +64,7 @@ def choose_model(experiment: Experiment, profile: Profile) -> tuple[Experiment, 
     if target.kind == "date":
         raise InputError(f"The target {target.name!r} holds dates. Derive a number of days with --query.")
     if target.only_rounding:
-        raise InputError(f"The target {target.name!r} is constant but for rounding. Choose another.")
+        raise InputError(f"The target {target.name!r} varies only by rounding error. Choose another.")
     # Two amounts in two rows are not two classes.
     has_labels = is_label(target) and (target.kind != "numeric" or profile.n_rows - target.missing > 2)
     if experiment.model is None:

@@ -306,8 +306,8 @@ def _target_notes(features: Features, profile: Profile, spec: ModelSpec) -> Iter
     count = len(features.classes)
     if count > 2 and profile.by_name[str(features.target)].kind == "numeric" and not spec.any_target:
         yield Note(
-            f"{spec.name} takes each of the {count} values of {features.target!r} for a class, with no "
-            f"order. For a count or an amount use {FOR_A_NUMBER}.",
+            f"{spec.name} treats each of the {count} values of {features.target!r} as a separate "
+            f"class, and ignores their order. For a count or an amount use {FOR_A_NUMBER}.",
             features.target,
             warning=count > FEW_CLASSES,
         )
@@ -317,8 +317,8 @@ def _placeholder_notes(features: Features, usable: UsableRows) -> Iterator[Note]
     for name, dates in usable.placeholders.items():
         if name in features.date_ranges:
             yield Note(
-                f"Column {name!r} holds {listing(dates)}, far from all its other dates. The model treats "
-                "such a date as a placeholder, which means as a blank.",
+                f"Column {name!r} holds {listing(dates)}, far from all its other dates. Such a date is "
+                "usually a placeholder, so the model treats it as a blank.",
                 name,
             )
 
@@ -330,12 +330,16 @@ def _encoding_notes(features: Features, profile: Profile, spec: ModelSpec) -> It
     for name, levels in features.levels.items():
         if profile.by_name[name].kind == "numeric":
             yield Note(
-                f"The numbers in {name!r} are taken for codes, by its name. If they are amounts, give it the "
-                "kind numeric.",
+                f"The numbers in {name!r} are treated as categories, because the column's name suggests "
+                "a code. If they are amounts, give the column the kind numeric.",
                 name,
             )
         if len(levels) > MOST_LEVELS and spec.any_column:
-            yield Note(f"Each of the {len(levels):,} levels of {name!r} gets its own, shrunken effect.", name)
+            yield Note(
+                f"Each of the {len(levels):,} levels of {name!r} gets its own effect, shrunk towards the "
+                "average.",
+                name,
+            )
         elif len(levels) > MOST_LEVELS:
             message = (
                 f"{name!r} has {len(levels):,} levels. All but the {MOST_LEVELS - 1} commonest in the "
@@ -345,16 +349,20 @@ def _encoding_notes(features: Features, profile: Profile, spec: ModelSpec) -> It
     for name, words in features.words.items():
         yield Note(f"The text {name!r} is read as {len(words):,} words and pairs of words.", name)
     for latitude, longitude in features.places:
-        yield Note(f"{latitude!r} and {longitude!r} are taken for a place.", latitude)
+        yield Note(f"{latitude!r} and {longitude!r} are modelled together as a location.", latitude)
     filled = {features.numbers[j] for j in features.with_blanks}
     for column in profile.columns:
         if column.name in filled:
             yield Note(
-                f"Blanks in {column.name!r} take the training rows' mean, and a term that flags them.",
+                f"Blanks in {column.name!r} are filled with the training mean, and get an indicator term.",
                 column.name,
             )
         elif column.name in features.dates:
-            yield Note(f"The date {column.name!r} gives its elapsed time and its cycles.", column.name)
+            yield Note(
+                f"The date {column.name!r} is modelled as elapsed time, plus any daily, weekly and "
+                "yearly cycles.",
+                column.name,
+            )
         elif column.kind == "date" and column.name in features.numbers:
             yield Note(f"The date {column.name!r} is counted in days.", column.name)
 

@@ -24,7 +24,7 @@ def select(study: Study, cells: CellSet) -> Selection:
     """Return the choice of the simplest candidate that ties with the best, judged on these cells alone."""
     names = list(study.candidates)
     if len(names) == 1:
-        return Selection(names[0], "no other model can honour these settings", {})
+        return Selection(names[0], "no other model supports these settings", {})
     seasonal = [name for name in names if _extrapolates_a_short_trend(study.candidates[name], cells)]
     names = [name for name in names if name not in seasonal]
     why_left_out = (
@@ -121,7 +121,7 @@ def _ties_with_best(losses: np.ndarray, best: np.ndarray, margin: float, entitie
 def _reason(chosen: str, best: str, skills: dict[str, float]) -> str:
     """Return a clause that says why the chosen model was picked."""
     if len(skills) == 1:
-        return "the others did not converge"
+        return "no other candidate converged"
     others = listing([f"{skill:.3f} for {name}" for name, skill in skills.items() if name != chosen])
     verdict = "it does best" if chosen == best else f"it ties with {best} and is simpler"
-    return f"{verdict}, with a skill of {skills[chosen]:.3f} on inner folds against {others}"
+    return f"{verdict}, with a skill of {skills[chosen]:.3f} on inner folds, compared with {others}"

@@ -108,7 +108,7 @@ def test_probabilities_of_one_against_all_sum_to_one_and_raw_scores_are_refused(
     evidence = evidence_of(PLAIN, target="town", model=lightgbm.LGBMClassifier(objective="ova"), **keys)
 
     assert evidence.sample.output.sum(axis=1) == pytest.approx(1, abs=1e-5)
-    with pytest.raises(foldwise.InputError, match="which are no probabilities"):
+    with pytest.raises(foldwise.InputError, match="which are not probabilities"):
         evidence_of(PLAIN, target="sold", model=xgboost.XGBClassifier(objective="binary:logitraw"), **keys)
 
 

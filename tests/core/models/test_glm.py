@@ -203,7 +203,7 @@ def test_a_large_level_without_claims_is_named_and_a_small_one_is_pooled():
             {"model": "poisson"},
             "row 5: the target is -1, and poisson needs targets of 0 or more",
         ),
-        ({}, {"model": "gamma"}, "gamma needs targets above 0. For amounts that can be 0 there is tweedie"),
+        ({}, {"model": "gamma"}, "gamma needs targets above 0. Use tweedie for amounts that can be 0"),
         ({"years": -2.0}, {"exposure": "years"}, "'years', row 5: the exposure is -2"),
         ({"share": -2.0}, {"weight": "share"}, "'share', row 5: the weight is -2"),
         ({}, {"weight": "fuel"}, "The weight 'fuel' must hold numbers"),

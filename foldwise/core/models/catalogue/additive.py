@@ -52,8 +52,8 @@ class CurveSettings(FamilySettings):
             # A date is held along its elapsed time, and its cycles stay free.
             if term.is_derived and not term.cycle and not monotone_columns.isdisjoint(term.columns):
                 raise InputError(
-                    f"`monotone` cannot hold, since the term {term.name!r} is made of the same column. "
-                    "Leave `monotone` out."
+                    f"`monotone` cannot be guaranteed, because the term {term.name!r} is derived from the "
+                    "same column and could reverse its direction. Leave `monotone` out."
                 )
 
 
@@ -69,7 +69,7 @@ def _fit(design: Design, settings: AdditiveSettings) -> Fit[Additive]:
     solution = fit_additive(problem)
     return Fit(
         describe(solution, columns),
-        problem=None if solution.converged else "The curves did not settle. Try --param pairs=0.",
+        problem=None if solution.converged else "The additive model did not converge. Try --param pairs=0.",
         statistics={"effective_dof": solution.dof},
     )
 

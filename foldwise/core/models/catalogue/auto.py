@@ -40,7 +40,7 @@ def _candidates(settings: AdditiveSettings, features: Features, rows: int) -> di
 
 AUTO = ModelSpec(
     name="auto",
-    description="The best readable model, picked inside the folds",
+    description=("The best readable model, chosen by cross-validation"),
     task=REGRESSION,
     settings=AdditiveSettings,
     fit=ADDITIVE.fit,

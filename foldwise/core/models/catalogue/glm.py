@@ -72,11 +72,16 @@ def _fit(design: Design, candidates: Sequence[GlmSettings], start: Fit[Linear] |
     )
     fits = []
     for settings, (weights, converged, unbounded) in zip(candidates, solutions, strict=True):
-        problem = None if converged else f"No optimum in {settings.max_iter:,} steps. Raise `max_iter`."
+        problem = (
+            None
+            if converged
+            else f"The fit did not converge in {settings.max_iter:,} steps. Raise `max_iter`."
+        )
         if unbounded:
             problem = (
-                f"{', '.join(design.encoding.terms[j].name for j in unbounded)} can pick out rows whose "
-                "target is always 0, so no finite coefficients maximise the likelihood. Add a penalty with "
+                f"{', '.join(design.encoding.terms[j].name for j in unbounded)} identifies rows whose "
+                "target is always 0. Its coefficient would be infinite, so the fit cannot converge. "
+                "Add a penalty with "
                 "--param alpha=auto, or leave those rows out."
             )
         fits.append(Fit(_predictor(weights), problem, design.encoding.columns_of(unbounded)))

@@ -124,13 +124,14 @@ def _fit(design: Design, settings: DescentSettings) -> Fit:
     problem_text = None
     if first_rate >= ceiling and (loss > losses[0] or (whole and rate >= ceiling and left > goal)):
         problem_text = (
-            f"Descent diverged: the learning rate {first_rate:g} is not below the ceiling {bound}. "
-            "Choose a lower `learning_rate`, or leave it out."
+            f"Gradient descent diverged, because the learning rate {first_rate:g} is too high. It "
+            f"must be below the ceiling {bound}. Choose a lower `learning_rate`, or leave it out."
         )
     elif not left <= enough:
         problem_text = (
-            f"Descent stopped after {len(losses) - 1:,} passes with {left:.2g} of the gradient left. Raise "
-            f"`max_iter` or `alpha`. The learning rate was {first_rate:.4g}, and its ceiling is {bound}."
+            f"Gradient descent did not converge in {len(losses) - 1:,} passes. The gradient is still "
+            f"{left:.2g} times its first size. The learning rate was {first_rate:.4g}, and the "
+            f"largest stable rate is {bound}. Raise `max_iter` or `alpha`."
         )
     statistics = {
         "step_ceiling": float(ceiling),

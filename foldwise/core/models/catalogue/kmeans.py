@@ -92,7 +92,7 @@ def _fit_in_full(X: np.ndarray, settings: KMeansSettings, seed: int) -> Fit:
     largest_first = np.argsort(-np.bincount(kmeans.labels_, minlength=len(start)), kind="stable")
     predictor = Centres(kmeans.cluster_centers_[largest_first])
     if kmeans.n_iter_ > settings.max_iter:
-        return Fit(predictor, f"The centres still moved after {settings.max_iter:,} steps. Raise `max_iter`.")
+        return Fit(predictor, f"k-means did not converge in {settings.max_iter:,} steps. Raise `max_iter`.")
     return Fit(predictor)
 
 

@@ -21,7 +21,7 @@ from foldwise.core.tasks import REGRESSION
 TOLERANCE = 1e-9
 # How far the optimality conditions may be missed, as a share of the largest gradient at zero.
 SLACK = 1e-7
-NOT_CONVERGED = "Coordinate descent did not reach the optimum. Raise `alpha` or `max_iter`."
+NOT_CONVERGED = "Coordinate descent did not converge. Raise `alpha` or `max_iter`."
 
 Penalties = float | np.ndarray
 

@@ -59,7 +59,9 @@ def _fit(
     for settings, (weights, converged, unbounded) in zip(candidates, solutions, strict=True):
         problem = _separation_message(design, unbounded) if unbounded else None
         if not (converged or unbounded):
-            problem = f"No optimum in {settings.max_iter:,} steps. Raise `max_iter` or lower `C`."
+            problem = (
+                f"The fit did not converge in {settings.max_iter:,} steps. Raise `max_iter` or lower `C`."
+            )
         fits.append(
             Fit(_of_all_classes(weights, present, classes), problem, design.encoding.columns_of(unbounded))
         )
@@ -90,9 +92,9 @@ def _separation_message(design: Design, terms: list[int]) -> str:
     """Return the message that says that these terms separate the classes."""
     names = ", ".join(design.encoding.terms[j].name for j in terms)
     return (
-        f"Perfect separation: {names} can tell a class from the others without error, in all rows or some, "
-        "so no finite coefficients maximise the likelihood. Keep a penalty with --param C=1, or exclude a "
-        "column that gives the target away."
+        f"Perfect separation: {names} predicts a class without error, in all rows or in some of "
+        "them. The coefficients would be infinite, so the fit cannot converge. Add a penalty "
+        "with --param C=1, or exclude a column that reveals the target."
     )
 
 

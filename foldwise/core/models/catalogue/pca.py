@@ -21,7 +21,7 @@ class PcaSettings(Settings):
         if self.n_components > min(n, terms):
             raise InputError(
                 f"n_components is {self.n_components}, but {n:,} rows of {terms:,} terms have at most "
-                f"{min(n, terms):,}. Use --param n_components={min(n, terms)} or fewer."
+                f"{min(n, terms):,} components. Use --param n_components={min(n, terms)} or fewer."
             )
 
 

@@ -67,7 +67,7 @@ def _huber(design: Design, settings: HuberSettings) -> Fit:
     y = basis.y
     coordinates = Q.T @ (basis.weight * y)
     floor = 1e-13 * np.abs(design.y).max()
-    problem: str | None = f"Reweighting did not settle in {settings.max_iter:,} steps. Raise `max_iter`."
+    problem: str | None = f"The Huber fit did not converge in {settings.max_iter:,} steps. Raise `max_iter`."
     for _ in range(settings.max_iter):
         residuals = y - Q @ coordinates
         scale = float(quantile_of(np.abs(residuals), 0.5, basis.given)) / MAD_OF_A_GAUSSIAN
@@ -101,8 +101,9 @@ def _ransac(design: Design, settings: RansacSettings) -> Fit:
             search.fit(basis.Q, basis.y, sample_weight=basis.given)
     except ValueError:
         problem = (
-            f"RANSAC found no set of the {design.n:,} rows that agree, so this is the least-squares "
-            "fit. Raise `residual_threshold` or `max_trials`, lower `min_samples`, or use --model huber."
+            f"RANSAC found no subset of the {design.n:,} rows that one linear fit describes. The "
+            "model is ordinary least squares instead, which outliers can distort. Raise "
+            "`residual_threshold` or `max_trials`, lower `min_samples`, or use --model huber."
         )
         return Fit(least_squares(design.moments), problem)
     inliers = search.inlier_mask_

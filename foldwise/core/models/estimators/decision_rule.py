@@ -57,9 +57,10 @@ def decision_rule_of(
         if highest_negative < lowest_positive:
             return DecisionRule(_roundest_between(float(highest_negative), float(lowest_positive)))
     note = (
-        f"The `predict` of {predictor.name} does not follow its probabilities on {differs.sum():,} of "
-        f"{len(rows):,} training rows. foldwise judges and scores by the probabilities, so put any rule of "
-        f"yours into `{predictor.method}`."
+        f"The `predict` of {predictor.name} does not follow its probabilities on "
+        f"{differs.sum():,} of {len(rows):,} training rows. foldwise predicts each class from the "
+        "probabilities, so its predictions will differ from the estimator's. Put any rule of "
+        f"your own into `{predictor.method}`."
     )
     return DecisionRule(notes=(note,))
 
@@ -96,7 +97,7 @@ def _stated_cutoff(predictor: OwnEstimator, position_of: dict[Any, int]) -> floa
         return None
     if last.response_method == "decision_function" and predictor.method != "decision_function":
         raise InputError(
-            f"{predictor.name} sets its threshold on the decision function, and foldwise calls a row by its "
+            f"{predictor.name} sets its threshold on the decision function, but foldwise uses the "
             'probability. Give it response_method="predict_proba".'
         )
     is_a_score = predictor.method == "decision_function"

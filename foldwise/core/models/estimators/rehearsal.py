@@ -40,6 +40,6 @@ def require_same_scores(predictor: OwnEstimator, encoding: Encoding, rows: Rows)
     if not np.allclose(after, before, rtol=1e-6, atol=1e-9 * np.abs(before).max()):
         raise unstorable(
             predictor.name,
-            "loaded again, it gives other predictions. Keep all that `fit` learns in its own attributes, let "
-            "`predict` draw no random numbers, and import its module anew after an edit.",
+            "loaded again, it gives other predictions. Store all that `fit` learns in its attributes. "
+            "Make sure that `predict` draws no random numbers. If you edited its module, reimport it.",
         )

@@ -81,8 +81,9 @@ def _is_classifier(estimator: Any, name: str) -> bool:
         return bool(is_classifier(estimator))
     kind = type(anatomy.last_step(estimator)[1]).__name__
     raise InputError(
-        f"{name} cannot be the model: scikit-learn takes {kind} for neither a classifier nor a regressor. A "
-        "class of your own derives from ClassifierMixin or RegressorMixin, and after that from BaseEstimator."
+        f"{name} cannot be the model, because scikit-learn recognises {kind} as neither a "
+        "classifier nor a regressor. Derive your class from ClassifierMixin or RegressorMixin "
+        "first, and from BaseEstimator second."
     )
 
 
@@ -91,6 +92,7 @@ def _refuse_frozen_parts(estimator: Any, name: str) -> None:
 
     if any(isinstance(part, FrozenEstimator) for _, part in anatomy.parts(estimator)):
         raise InputError(
-            f"{name} holds a FrozenEstimator, which no fold can fit anew. It may have seen the held-out "
-            "rows, so their scores could not be believed. Give the estimator without freezing it."
+            f"{name} holds a FrozenEstimator, which cannot be refitted in each fold. It may have seen "
+            "the held-out rows, so its cross-validated score could be too good. Give the estimator "
+            "without freezing it."
         )

@@ -156,7 +156,7 @@ class OwnEstimator(Predictor):
         if (answer < -ROUNDING).any() or (answer > 1 + ROUNDING).any():
             raise EstimatorError(
                 f"The `predict_proba` of {self.name} gave numbers from {answer.min():.3g} to "
-                f"{answer.max():.3g}, which are no probabilities. Give it an objective that makes them."
+                f"{answer.max():.3g}, which are not probabilities. Give it an objective that outputs them."
             )
         totals = answer.sum(axis=1, keepdims=True)
         return np.where(np.abs(totals - 1) > ROUNDING, answer / totals, answer)
