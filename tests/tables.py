@@ -2,9 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
+from foldwise.api import _parse_arguments, _unstored_result
+from foldwise.core.evaluation import cross_validate
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.catalogue import MODELS
+from foldwise.core.result import Result
 from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 
@@ -67,6 +71,24 @@ def study_of(frame, **keys):
     experiment = Experiment.parse({"name": "test", "source": "the DataFrame", **keys})
     with open_table(experiment, frame) as table:
         return prepare(table, experiment)
+
+
+def cross_validated(frame, **keys):
+    """The result of `foldwise.evaluate` without its checks, which would take most of the time."""
+    experiment, frame, frames = _parse_arguments(frame, keys)
+    with open_table(experiment, frame, frames) as table:
+        unchecked = Result(cross_validate(prepare(table, experiment)), {})
+    return _unstored_result(unchecked, experiment, frame, frames)
+
+
+def slow_except(cases, *quick):
+    """The cases as parameters of a test, all marked slow except those at the positions `quick`."""
+    return [
+        pytest.param(
+            *(case if isinstance(case, tuple) else [case]), marks=() if k in quick else pytest.mark.slow
+        )
+        for k, case in enumerate(cases)
+    ]
 
 
 def column(document, key):

@@ -5,7 +5,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 import foldwise
 from foldwise.core.training.fitting import fit_fold
-from tests.tables import houses, keys_for, study_of
+from tests.tables import cross_validated, houses, keys_for, study_of
 
 
 def every_fold(study):
@@ -83,7 +83,7 @@ def test_group_and_time_together_keep_both_promises_or_say_why_not():
     ],
 )
 def test_a_table_too_small_for_its_folds_gets_fewer_and_is_told_why(frame, keys, count, reason):
-    document = foldwise.evaluate(frame, **keys).to_dict()
+    document = cross_validated(frame, **keys).to_dict()
 
     assert len(document["metrics"]["folds"]) == count
     assert any(reason in note["message"] for note in document["data"]["notes"])
@@ -92,7 +92,7 @@ def test_a_table_too_small_for_its_folds_gets_fewer_and_is_told_why(frame, keys,
 def test_folds_of_one_row_pool_their_predictions():
     frame = houses(12, blanks=False)
 
-    document = foldwise.evaluate(frame, target="price", features=["area"], model="ols", folds=12).to_dict()
+    document = cross_validated(frame, target="price", features=["area"], model="ols", folds=12).to_dict()
 
     left_out = np.divide(document["rows"]["residual"], 1 - np.array(document["rows"]["leverage"]))
     assert document["metrics"]["pooled"] == ["r2"]

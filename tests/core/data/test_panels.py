@@ -8,7 +8,7 @@ import statsmodels.api as sm
 import foldwise
 from foldwise.core.span import Span
 from foldwise.core.training.fitting import train
-from tests.tables import column, study_of
+from tests.tables import column, cross_validated, study_of
 
 KEYS = {"id": "shop", "time": "day", "gap": "90 days", "features": ["size", "price"]}
 
@@ -82,7 +82,7 @@ def test_no_fold_trains_on_a_thin_first_cutoff_alone():
     [
         ({"gap": "13 months"}, "history is too short"),
         ({"time": "visits"}, "does not hold dates"),
-        ({"time": None}, "Name the column of each row's time"),
+        ({"time": None}, "needs a time column. Name one with --time"),
     ],
 )
 def test_a_gap_that_cannot_be_kept_is_refused(keys, cause):
@@ -117,7 +117,7 @@ def test_standard_errors_are_statsmodels_clustered_by_entity(keys, peer):
 def test_intervals_have_a_degree_of_freedom_for_each_entity():
     frame = panel(MONTHS, shops=12)
 
-    document = foldwise.evaluate(frame, target="sales", model="ols", **KEYS).to_dict()
+    document = cross_validated(frame, target="sales", model="ols", **KEYS).to_dict()
 
     model = sm.OLS(frame.sales, sm.add_constant(frame[["size", "price"]]))
     expected = model.fit(cov_type="cluster", cov_kwds={"groups": frame.shop}, use_t=True)

@@ -9,7 +9,7 @@ import foldwise
 from foldwise.core.models.solvers.additive import fitting
 from foldwise.core.training.fitting import train
 from tests.pipelines import reloaded_pipeline
-from tests.tables import numbers, study_of
+from tests.tables import cross_validated, numbers, slow_except, study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 FEATURES = ["wave", "slope", "noise", "shop", "zone"]
@@ -110,7 +110,7 @@ def test_the_saved_pipeline_and_the_reasons_give_the_prediction(family, shape):
 
 def test_the_tables_in_the_result_add_up_to_the_prediction():
     frame = table().dropna()
-    result = foldwise.evaluate(frame, target="amount", model="additive", features=FEATURES[:4])
+    result = cross_validated(frame, target="amount", model="additive", features=FEATURES[:4])
     document = result.to_dict()
 
     def along(axis, column):
@@ -131,6 +131,7 @@ def test_the_tables_in_the_result_add_up_to_the_prediction():
     assert sum(document["importance"].values()) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_level_effects_are_those_of_the_random_effects_model_with_the_greatest_likelihood():
     random = np.random.default_rng(0)
     levels = random.integers(0, 30, 600)
@@ -178,7 +179,7 @@ def test_a_monotone_curve_is_close_to_isotonic_regression():
     np.testing.assert_allclose(model.output(frame), IsotonicRegression().fit_transform(x, frame.y), atol=0.01)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", slow_except(FAMILIES, 0))
 def test_a_table_that_streams_is_fitted_on_all_its_rows(family, monkeypatch):
     frame, new = table(8_000), table(seed=1)
     whole = of_family(family, frame).output(new)

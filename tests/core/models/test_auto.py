@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-import foldwise
 from foldwise.core.checks.remedy import setting
-from tests.tables import numbers, policies
+from tests.tables import cross_validated, numbers, policies, slow_except
 
 pytestmark = pytest.mark.filterwarnings("error")
 X = np.random.default_rng(0).uniform(-2, 2, size=(600, 3))
@@ -12,21 +11,26 @@ NOISE = np.random.default_rng(1).normal(0, 0.3, 600)
 
 @pytest.mark.parametrize(
     ("y", "chosen"),
-    [
-        (X.sum(axis=1) + NOISE, "ridge"),
-        (np.sin(2 * X[:, 0]) + X[:, 1] + NOISE, "additive"),
-        (5 * (X > -0.8).all(axis=1) + NOISE, "regression_tree"),
-        (X.sum(axis=1) + 4 * NOISE > 0, "logistic"),
-        (np.abs(X[:, 0]) + NOISE > 1, "additive"),
-    ],
+    slow_except(
+        [
+            (X.sum(axis=1) + NOISE, "ridge"),
+            (np.sin(2 * X[:, 0]) + X[:, 1] + NOISE, "additive"),
+            (5 * (X > -0.8).all(axis=1) + NOISE, "regression_tree"),
+            (X.sum(axis=1) + 4 * NOISE > 0, "logistic"),
+            (np.abs(X[:, 0]) + NOISE > 1, "additive"),
+        ],
+        0,
+        1,
+        3,
+    ),
     ids=["line", "curve", "box", "odds on a line", "odds on a curve"],
 )
 def test_it_picks_the_simplest_model_that_fits_and_is_then_that_model(y, chosen):
     frame = numbers(X, y)
 
-    result = foldwise.evaluate(frame, target="y", model="auto")
+    result = cross_validated(frame, target="y", model="auto")
 
-    document, alone = result.to_dict(), foldwise.evaluate(frame, target="y", model=chosen)
+    document, alone = result.to_dict(), cross_validated(frame, target="y", model=chosen)
     assert (document["model"], document["selection"]["chosen"]) == ("auto", chosen)
     assert f"{document['selection']['skills'][chosen]:.3f}" in document["selection"]["reason"]
     assert document["selection"]["skills"][chosen] == pytest.approx(alone.evidence.metrics.skill)
@@ -36,10 +40,10 @@ def test_it_picks_the_simplest_model_that_fits_and_is_then_that_model(y, chosen)
 def test_each_fold_picks_for_itself_and_all_are_in_the_score():
     frame = numbers(X[:150], X[:150].sum(axis=1) + 0.03 * X[:150, 0] ** 2 + NOISE[:150])
 
-    document = foldwise.evaluate(frame, target="y", model="auto").to_dict()
+    document = cross_validated(frame, target="y", model="auto").to_dict()
 
     by_fold = document["selection"]["by_fold"]
-    alone = {name: foldwise.evaluate(frame, target="y", model=name).to_dict() for name in set(by_fold)}
+    alone = {name: cross_validated(frame, target="y", model=name).to_dict() for name in set(by_fold)}
     assert len(alone) > 1
     for k, name in enumerate(by_fold):
         assert document["metrics"]["folds"][k] == pytest.approx(alone[name]["metrics"]["folds"][k])
@@ -48,15 +52,15 @@ def test_each_fold_picks_for_itself_and_all_are_in_the_score():
 def test_it_stays_within_the_family_and_keeps_the_promise_of_monotone():
     keys = {"target": "claims", "exposure": "years", "features": ["age", "power", "region"], "model": "auto"}
 
-    free = foldwise.evaluate(policies(), **keys, params={"family": "poisson"})
-    held = foldwise.evaluate(policies(), **keys, params={"family": "poisson", "monotone": {"age": "down"}})
+    free = cross_validated(policies(), **keys, params={"family": "poisson"})
+    held = cross_validated(policies(), **keys, params={"family": "poisson", "monotone": {"age": "down"}})
 
     assert list(free.to_dict()["selection"]["skills"]) == ["poisson", "additive"]
     assert held.to_dict()["selection"]["by_fold"] == ["additive"] * 5
 
 
 def test_a_remedy_that_sets_the_chosen_model_names_it():
-    evidence = foldwise.evaluate(numbers(X, X.sum(axis=1) + NOISE), target="y", model="auto").evidence
+    evidence = cross_validated(numbers(X, X.sum(axis=1) + NOISE), target="y", model="auto").evidence
 
     assert setting(evidence, "", alpha=3).change == {
         "model": "ridge",

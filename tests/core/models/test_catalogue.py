@@ -15,7 +15,7 @@ from foldwise.core.models.catalogue import MODELS
 from foldwise.core.result import Result
 from foldwise.core.training.fitting import fit_fold
 from foldwise.saved_model import TRUSTED_TYPES
-from tests.tables import houses, keys_for, study_of
+from tests.tables import cross_validated, houses, keys_for, study_of
 
 pytestmark = [pytest.mark.parametrize("model", MODELS), pytest.mark.filterwarnings("error")]
 
@@ -87,11 +87,12 @@ def test_the_saved_pipeline_loads_without_pickle_and_predicts_what_the_model_doe
         np.testing.assert_allclose(pipeline.predict(new).squeeze(), scores.to_numpy().squeeze(), atol=1e-10)
 
 
+@pytest.mark.slow
 def test_a_change_of_units_changes_no_prediction(model):
     frame = houses()
     converted = frame.assign(area=frame.area * 10.7639, age=1e6 - frame.age * 365, noise=frame.noise * 1e-6)
 
-    other = foldwise.evaluate(converted, **keys_for(model)).evidence.model
+    other = cross_validated(converted, **keys_for(model)).evidence.model
 
     # A component's sign is arbitrary, and one column has been reversed.
     np.testing.assert_allclose(

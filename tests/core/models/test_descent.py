@@ -67,6 +67,7 @@ def test_every_variant_approaches_the_closed_form_on_a_real_table(batch_size, to
     assert document["checks"]["convergence"]["status"] == "PASS"
 
 
+@pytest.mark.slow
 def test_a_table_too_wide_for_a_square_matrix_is_fitted_and_skips_what_needs_one():
     X = np.random.default_rng(0).normal(size=(40, 2500))
 

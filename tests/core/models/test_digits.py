@@ -3,17 +3,16 @@
 import numpy as np
 import pytest
 
-import foldwise
 from benchmarks.digits import HARD_PROBLEMS, correct_digits, exact_solution
 from foldwise.core.training import plan
-from tests.tables import column, numbers
+from tests.tables import column, cross_validated, numbers, slow_except
 
 
-@pytest.mark.parametrize("name", HARD_PROBLEMS)
+@pytest.mark.parametrize("name", slow_except(HARD_PROBLEMS, 0, 2))
 def test_coefficients_are_right_to_the_last_digit(name):
     problem = HARD_PROBLEMS[name]()
 
-    document = foldwise.evaluate(numbers(problem.X, problem.y), **problem.keys).to_dict()
+    document = cross_validated(numbers(problem.X, problem.y), **problem.keys).to_dict()
 
     estimates, std_errors = exact_solution(problem)
     assert correct_digits(column(document, "estimate"), estimates) >= 15
@@ -24,7 +23,7 @@ def test_refinement_also_corrects_a_factor_made_from_cross_products(monkeypatch)
     monkeypatch.setattr(plan, "CHEAP_QR", 0)
     problem = HARD_PROBLEMS["mean 1e9 times the spread"]()
 
-    document = foldwise.evaluate(numbers(problem.X, problem.y), **problem.keys).to_dict()
+    document = cross_validated(numbers(problem.X, problem.y), **problem.keys).to_dict()
 
     assert correct_digits(column(document, "estimate"), exact_solution(problem)[0]) >= 15
 
@@ -33,7 +32,7 @@ def test_the_saved_pipeline_predicts_what_the_coefficients_say():
     problem = HARD_PROBLEMS["degree 10, large residuals"]()
     frame = numbers(problem.X, problem.y)
 
-    result = foldwise.evaluate(frame, **problem.keys)
+    result = cross_validated(frame, **problem.keys)
 
     exact = exact_solution(problem)[0]
     expected = [float(sum(b * type(b)(x) ** k for k, b in enumerate(exact))) for x in frame.x0]

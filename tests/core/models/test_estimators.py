@@ -38,7 +38,7 @@ from foldwise.core.training.study import prepare
 from foldwise.core.user_code.stored_modules import StoredModule
 from foldwise.reading.sources import open_table
 from tests.own_code import write
-from tests.tables import houses
+from tests.tables import houses, slow_except
 
 NUMBERS = ["area", "age", "noise"]
 PLAIN = houses(blanks=False)
@@ -68,19 +68,25 @@ class Wary(LogisticRegression):
 
 @pytest.mark.parametrize(
     "estimator",
-    [
-        # An even number of voters ties, and the positive class may be either of scikit-learn's.
-        RandomForestClassifier(n_estimators=4, random_state=1),
-        KNeighborsClassifier(n_neighbors=2),
-        RidgeClassifier(),
-        LogisticRegression(class_weight={"yes": 3, "no": 1}),
-        FixedThresholdClassifier(LogisticRegression(), threshold=0.3),
-        GridSearchCV(FixedThresholdClassifier(LogisticRegression()), {"threshold": [0.2345]}, cv=2),
-        Wary(),
-    ],
+    slow_except(
+        [
+            # An even number of voters ties, and the positive class may be either of scikit-learn's.
+            RandomForestClassifier(n_estimators=4, random_state=1),
+            KNeighborsClassifier(n_neighbors=2),
+            RidgeClassifier(),
+            LogisticRegression(class_weight={"yes": 3, "no": 1}),
+            FixedThresholdClassifier(LogisticRegression(), threshold=0.3),
+            GridSearchCV(FixedThresholdClassifier(LogisticRegression()), {"threshold": [0.2345]}, cv=2),
+            Wary(),
+        ],
+        1,
+        2,
+        4,
+        6,
+    ),
     ids=lambda estimator: type(estimator).__name__,
 )
-@pytest.mark.parametrize("positive", ["yes", "no"])
+@pytest.mark.parametrize("positive", slow_except(["yes", "no"], 1))
 def test_an_unscaled_classifier_has_the_fold_scores_of_cross_val_score(estimator, positive):
     keys = {"features": NUMBERS, "positive": positive, "params": {"standardize": False}}
     evidence = evidence_of(PLAIN, target="sold", model=estimator, **keys)

@@ -10,7 +10,7 @@ import foldwise
 from foldwise.core.evaluation import gather_evidence
 from foldwise.core.evidence.coefficients import tabulate
 from foldwise.core.training.fitting import fit_fold, train
-from tests.tables import column, houses, numbers, study_of
+from tests.tables import column, cross_validated, houses, numbers, study_of
 
 FRAME = houses(blanks=False)
 DESIGN = sm.add_constant(pd.get_dummies(FRAME[["area", "age", "town"]], drop_first=True).astype(float))
@@ -56,7 +56,7 @@ def test_ols_reports_what_statsmodels_does(errors, intercept):
 
 
 def test_unpenalised_logistic_reports_what_statsmodels_does():
-    document = foldwise.evaluate(FRAME, target="sold", params={"C": float("inf")}, **KEYS).to_dict()
+    document = cross_validated(FRAME, target="sold", params={"C": float("inf")}, **KEYS).to_dict()
 
     peer = sm.GLM(FRAME.sold == "yes", DESIGN, sm.families.Binomial()).fit(tol=1e-14)
     assert_same_table(document, peer)
@@ -73,9 +73,7 @@ def test_unpenalised_logistic_reports_what_statsmodels_does():
 
 
 def test_three_classes_are_each_set_against_the_first():
-    document = foldwise.evaluate(
-        FRAME, target="town", features=["area", "age"], params={"C": "inf"}
-    ).to_dict()
+    document = cross_validated(FRAME, target="town", features=["area", "age"], params={"C": "inf"}).to_dict()
 
     peer = sm.MNLogit(FRAME.town, DESIGN[["const", "area", "age"]]).fit(disp=False)
     for key, expected in (("estimate", peer.params), ("std_error", peer.bse)):
@@ -88,7 +86,7 @@ def test_three_classes_are_each_set_against_the_first():
 
 @pytest.mark.parametrize("model", ["ridge", "lasso", "elastic_net", "huber", "gd"])
 def test_other_linear_models_give_vifs_and_the_spread_over_folds_but_no_p_values(model):
-    result = foldwise.evaluate(FRAME, target="price", model=model, **KEYS)
+    result = cross_validated(FRAME, target="price", model=model, **KEYS)
 
     document = result.to_dict()
     np.testing.assert_allclose(
@@ -105,7 +103,7 @@ def test_powers_and_transforms_are_named_and_given_in_own_units():
     frame = FRAME.assign(new=(FRAME.age < 20).astype(float))
     params = {"degree": 2, "transform": {"AREA": "log"}, "target_transform": "log"}
 
-    result = foldwise.evaluate(frame, target="price", model="ols", features=["area", "new"], params=params)
+    result = cross_validated(frame, target="price", model="ols", features=["area", "new"], params=params)
 
     area, document = np.log(frame.area), result.to_dict()
     design = sm.add_constant(np.column_stack([area, frame.new, area**2, area * frame.new]))
@@ -128,7 +126,7 @@ def test_when_rank_is_lacking_the_shortest_solution_is_given_and_the_dependent_t
     X = np.column_stack([X, (X[:, 0] + X[:, 1]).round(2)])
     y = X @ [1, 2, 3, 0] + random.normal(size=50)
 
-    document = foldwise.evaluate(
+    document = cross_validated(
         numbers(X, y), target="y", model="ols", params={"standardize": standardize}
     ).to_dict()
 
@@ -150,7 +148,7 @@ def test_repeated_flags_are_seen_as_dependent_in_a_large_table():
         {"kind": kind, "same": np.where(kind == "c", "yes", "no"), "y": random.normal(size=len(kind))}
     )
 
-    document = foldwise.evaluate(frame, target="y", model="ols", rules="classic").to_dict()
+    document = cross_validated(frame, target="y", model="ols", rules="classic").to_dict()
 
     assert document["statistics"]["dependent_terms"] == ["kind[c]", "same[yes]"]
 
@@ -206,7 +204,7 @@ def test_95_percent_intervals_of_logistic_cover_94_to_96_percent_of_the_time():
 def test_dependent_terms_of_very_different_sizes_are_still_fitted():
     X = np.array([[-1.3e-40, 1e6, 0], [1.1e-40, 0, 0], [1.2e-40, 0, 1]])
 
-    result = foldwise.evaluate(
+    result = cross_validated(
         numbers(X, [0, 2, 0.5]), target="y", model="ols", params={"standardize": False, "degree": 2}
     )
 

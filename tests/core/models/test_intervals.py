@@ -7,7 +7,7 @@ from scipy.stats import poisson
 
 import foldwise
 from foldwise.core.models.intervals import Conformal
-from tests.tables import policies
+from tests.tables import cross_validated, policies
 
 
 def claims(n, seed):
@@ -19,7 +19,7 @@ def claims(n, seed):
 
 @pytest.mark.parametrize("model", ["ridge", "huber", "gamma"])
 def test_new_rows_are_covered_in_every_fifth_and_the_reported_coverage_says_so(model):
-    result, new = foldwise.evaluate(claims(3_000, 0), target="y", model=model), claims(20_000, 1)
+    result, new = cross_validated(claims(3_000, 0), target="y", model=model), claims(20_000, 1)
     scores = result.evidence.model.score(new, interval=0.9)
     inside = new.y.between(scores.prediction_low, scores.prediction_high)
     reported = result.to_dict()["intervals"]
@@ -74,7 +74,7 @@ def test_the_interval_of_a_count_holds_the_whole_numbers_that_poissons_quantiles
 
 
 def test_the_riskiest_policies_may_have_no_claim():
-    result = foldwise.evaluate(
+    result = cross_validated(
         policies(1_500), target="claims", features=["age", "region"], exposure="years", model="poisson"
     )
     new = policies(10_000, seed=1)
@@ -97,7 +97,7 @@ def test_intervals_hold_for_the_rows_that_weights_stand_for():
 
 
 def test_least_squares_with_hc3_errors_does_not_assume_an_even_spread():
-    result = foldwise.evaluate(claims(3_000, 0), target="y", model="ols", params={"std_errors": "hc3"})
+    result = cross_validated(claims(3_000, 0), target="y", model="ols", params={"std_errors": "hc3"})
     assert result.to_dict()["intervals"]["by_fifth"] == pytest.approx([0.9] * 5, abs=0.045)
 
 
@@ -123,7 +123,7 @@ def test_the_interval_of_a_prediction_below_0_reaches_down_to_it():
 
 
 def test_the_classical_interval_is_shown_to_miss_where_the_spread_is_uneven():
-    reported = foldwise.evaluate(claims(3_000, 0), target="y", model="ols").to_dict()["intervals"]
+    reported = cross_validated(claims(3_000, 0), target="y", model="ols").to_dict()["intervals"]
     assert (reported["method"], reported["by_fifth"][0] > 0.98, reported["by_fifth"][-1] < 0.85) == (
         "classical",
         True,
@@ -133,7 +133,7 @@ def test_the_classical_interval_is_shown_to_miss_where_the_spread_is_uneven():
 
 def test_weighted_least_squares_covers_rows_whose_weight_is_not_known():
     table, new = (claims(3_000, seed).assign(w=lambda t: t.x**-2.0) for seed in (0, 1))
-    scores = foldwise.evaluate(table, target="y", model="ols", weight="w").evidence.model.score(
+    scores = cross_validated(table, target="y", model="ols", weight="w").evidence.model.score(
         new, interval=0.9
     )
     assert new.y.between(scores.prediction_low, scores.prediction_high).mean() == pytest.approx(0.9, abs=0.02)

@@ -7,7 +7,7 @@ from sklearn.linear_model import QuantileRegressor
 from sklearn.metrics import d2_pinball_score
 
 import foldwise
-from tests.tables import column, numbers
+from tests.tables import column, cross_validated, numbers, slow_except
 
 
 def random_table(seed, n=None, p=None):
@@ -19,14 +19,14 @@ def random_table(seed, n=None, p=None):
     return X, (X / X.std(axis=0)) @ random.normal(size=p) + random.normal(size=n)
 
 
-def fit(X, y, model, **params):
+def fit(X, y, model, *, run=cross_validated, **params):
     features = [f"x{j}" for j in range(np.reshape(X, (len(X), -1)).shape[1])]
-    return foldwise.evaluate(
+    return run(
         numbers(X, y), target="y", features=features, model=model, params=params, rules="classic"
     ).to_dict()
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", slow_except(range(10), 0, 1))
 def test_residuals_are_orthogonal_to_the_columns_and_leverages_sum_to_the_rank(seed):
     X, y = random_table(seed)
     X = np.column_stack([X, X[:, : seed % 3] * 3])
@@ -38,7 +38,7 @@ def test_residuals_are_orthogonal_to_the_columns_and_leverages_sum_to_the_rank(s
     assert sum(rows["leverage"]) == pytest.approx(np.linalg.matrix_rank(design))
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", slow_except(range(5), 0))
 def test_ridge_tends_to_ols(seed):
     X, y = random_table(seed)
     limit = column(fit(X, y, "ols"), "standardized")
@@ -78,9 +78,9 @@ def test_lasso_and_elastic_net_meet_their_optimality_conditions(seed, alpha, l1_
     X = np.column_stack([X, X[:, :repeats]])
 
     document = (
-        fit(X, y, "lasso", alpha=alpha)
+        fit(X, y, "lasso", run=foldwise.evaluate, alpha=alpha)
         if l1_ratio == 1
-        else fit(X, y, "elastic_net", alpha=alpha, l1_ratio=l1_ratio)
+        else fit(X, y, "elastic_net", run=foldwise.evaluate, alpha=alpha, l1_ratio=l1_ratio)
     )
 
     Z, slopes = (X - X.mean(axis=0)) / X.std(axis=0), column(document, "standardized")[1:]
@@ -94,7 +94,7 @@ def test_lasso_and_elastic_net_meet_their_optimality_conditions(seed, alpha, l1_
 def test_lasso_converges_on_high_powers_where_coordinate_descent_crawls():
     x = np.random.default_rng(0).uniform(0, 1, 100)
 
-    document = fit(x, np.sin(9 * x), "lasso", alpha=1e-7, degree=12)
+    document = fit(x, np.sin(9 * x), "lasso", run=foldwise.evaluate, alpha=1e-7, degree=12)
 
     assert document["checks"]["convergence"]["status"] == "PASS"
 

@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import foldwise
 from foldwise.core.evaluation import cross_validate
-from tests.tables import houses, study_of
+from tests.tables import cross_validated, houses, slow_except, study_of
 
 HOUSES = houses(120).assign(rooms=lambda frame: (frame.area / 20).round())
 FEATURES = ["area", "age", "rooms", "town"]
@@ -57,14 +57,14 @@ def test_a_tree_and_its_saved_pipeline_split_as_scikit_learn_does_on_tame_values
     y = np.where(tame.x + random.normal(0, 0.2, 240) > 0, "yes", "no")
     frame = tame.assign(x=distort(tame.x.to_numpy()), y=y)
 
-    result = foldwise.evaluate(frame, target="y", model="tree", params={"standardize": False})
+    result = cross_validated(frame, target="y", model="tree", params={"standardize": False})
 
     expected = DecisionTreeClassifier(max_depth=3, random_state=0).fit(tame, y).predict_proba(tame)
     np.testing.assert_allclose(result.model.predict_proba(frame), expected, atol=1e-12)
     assert result.to_dict()["metrics"]["cv"]["accuracy"] > 0.88
 
 
-@pytest.mark.parametrize("model", ["ridge", "ols", "lasso", "huber", "gamma"])
+@pytest.mark.parametrize("model", slow_except(["ridge", "ols", "lasso", "huber", "gamma"], 0))
 @pytest.mark.parametrize("where", ["table", "named", "cancelled", "fold"])
 def test_nothing_is_learned_from_rounding_errors(model, where):
     rate = (

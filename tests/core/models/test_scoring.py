@@ -12,14 +12,14 @@ from foldwise.core.evaluation import gather_evidence
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.training.fitting import fit_fold
 from foldwise.saved_model import TRUSTED_TYPES, pipeline_of
-from tests.tables import houses, keys_for, numbers, study_of
+from tests.tables import cross_validated, houses, keys_for, numbers, study_of
 
 
 @pytest.mark.parametrize(("model", "params"), [("ols", {"degree": 2}), ("lasso", {}), ("logistic", {})])
 def test_a_rows_contributions_add_up_to_its_prediction(model, params):
     frame = houses()
 
-    scores = foldwise.evaluate(frame, **keys_for(model, params=params)).evidence.model.score(
+    scores = cross_validated(frame, **keys_for(model, params=params)).evidence.model.score(
         frame, explain=True
     )
 
@@ -36,14 +36,14 @@ def test_a_trees_reason_is_the_rule_that_the_row_meets():
         sold=lambda f: np.where((f.town == "Birch") & (f.age > 20), "yes", "no")
     )
 
-    scores = foldwise.evaluate(frame, **keys_for("tree")).evidence.model.score(frame, explain=True)
+    scores = cross_validated(frame, **keys_for("tree")).evidence.model.score(frame, explain=True)
 
     assert set(scores.rule[frame.town != "Birch"]) == {"town is not Birch"}
     assert scores.rule[frame.sold == "yes"].str.fullmatch(r"town is Birch and age > (19|20)\.\d+").all()
 
 
 def test_a_new_level_is_scored_as_the_baseline_and_counted():
-    model = foldwise.evaluate(houses(), **keys_for("ridge")).evidence.model
+    model = cross_validated(houses(), **keys_for("ridge")).evidence.model
     new = houses(3, blanks=False).assign(town=["Elm", "Elm", "Birch"])
 
     assert model.unfamiliar(new) == {("town", "Elm"): 2}
@@ -55,7 +55,7 @@ def test_the_saved_pipeline_takes_blanks_dates_and_whole_numbers_in_any_dtype(dt
     frame = houses().assign(rooms=lambda f: (f.area // 30).astype(int))
     frame["listed"] = (pd.Timestamp("2020") + pd.to_timedelta(frame.age * 1000, "h")).dt.floor("s")
     params = {"degree": 2, "transform": {"area": "sqrt"}}
-    result = foldwise.evaluate(
+    result = cross_validated(
         frame, target="price", features=["area", "rooms", "listed", "town"], params=params
     )
     new = frame.astype({"town": dtype, "rooms": "Int64"})
@@ -70,7 +70,7 @@ def test_the_saved_pipeline_takes_blanks_dates_and_whole_numbers_in_any_dtype(dt
 def test_columns_named_like_terms_keep_coefficients_of_their_own():
     frame = houses().rename(columns={"area": "intercept", "noise": "age^2"}).replace("Cedar", "blank")
 
-    result = foldwise.evaluate(frame, target="price", exclude="sold", params={"degree": 2})
+    result = cross_validated(frame, target="price", exclude="sold", params={"degree": 2})
 
     assert len(result.to_dict()["coefficients"]) == result.evidence.n_terms + 1
 

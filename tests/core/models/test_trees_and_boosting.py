@@ -8,7 +8,7 @@ from foldwise.core.models.catalogue.boosting import orientation
 from foldwise.core.training.fitting import train
 from tests.core.models.test_additive import FAMILIES, FEATURES, table
 from tests.pipelines import reloaded_pipeline
-from tests.tables import numbers, study_of
+from tests.tables import cross_validated, numbers, slow_except, study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -23,7 +23,7 @@ def test_a_regression_tree_is_scikit_learns_also_far_from_zero():
     X = random.normal(size=(300, 3))
     y, weight = np.sign(X[:, 0]) + X[:, 1] + random.normal(size=300), random.uniform(1, 3, 300)
 
-    result = foldwise.evaluate(
+    result = cross_validated(
         numbers(X, 1e9 + y).assign(w=weight), target="y", weight="w", model="regression_tree"
     )
 
@@ -42,7 +42,7 @@ def test_a_tree_on_a_count_points_to_the_regression_tree():
         foldwise.evaluate(numbers(x, x**3), target="y", model="tree")
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", slow_except(FAMILIES, 0))
 def test_stored_trees_and_the_saved_pipeline_predict_what_scikit_learns_fit_does(family, monkeypatch):
     fits = []
     for kind in (HistGradientBoostingClassifier, HistGradientBoostingRegressor):
@@ -89,6 +89,6 @@ def test_boosting_scores_a_fold_whose_training_rows_lack_a_class():
     x = np.random.default_rng(0).normal(size=200)
     y = np.where(np.arange(200) == 0, "a", np.where(x > 0, "b", "c"))
 
-    result = foldwise.evaluate(numbers(x, y), target="y", model="boosting", params={"max_iter": 30})
+    result = cross_validated(numbers(x, y), target="y", model="boosting", params={"max_iter": 30})
 
     assert min(fold.metrics["accuracy"] for fold in result.evidence.folds) > 0.9

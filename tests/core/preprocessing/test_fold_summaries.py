@@ -11,10 +11,9 @@ from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit, cross_
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 
-import foldwise
 from foldwise.core.preprocessing import row_source
 from foldwise.core.training import plan
-from tests.tables import column, numbers
+from tests.tables import column, cross_validated, numbers, slow_except
 
 pytestmark = pytest.mark.filterwarnings("ignore:Found unknown categories")
 NUMBERS = ["a", "b", "far"]
@@ -69,7 +68,7 @@ def test_scores_and_coefficients_are_those_of_the_plain_pipeline(model, seed, ro
     (params, peer), frame, degree = PEERS[model], untidy(seed), 1 + (seed == 3)
     keys = {"features": [*NUMBERS, "kind"], "group": "site" if seed % 2 else None, "seed": seed}
 
-    result = foldwise.evaluate(frame, target="y", model=model, params=params | {"degree": degree}, **keys)
+    result = cross_validated(frame, target="y", model=model, params=params | {"degree": degree}, **keys)
 
     document, pipeline = result.to_dict(), plain(peer, degree=degree)
     scores = cross_val_score(pipeline, frame, frame.y, cv=PredefinedSplit(result.evidence.sample.fold))
@@ -79,14 +78,14 @@ def test_scores_and_coefficients_are_those_of_the_plain_pipeline(model, seed, ro
     )
 
 
-@pytest.mark.parametrize("model", PEERS)
+@pytest.mark.parametrize("model", slow_except(PEERS, 0))
 def test_a_mean_of_a_billion_deviations_costs_no_digits(model, route):
     near = numbers(np.random.default_rng(0).normal(size=(400, 3)).round(2) * 128 // 1 / 128)
     near["y"] = near.sum(axis=1) + np.random.default_rng(1).integers(-64, 64, 400) / 128
     far = near + 2.0**30
 
     results = [
-        foldwise.evaluate(f, target="y", model=model, params=PEERS[model][0]).to_dict() for f in (near, far)
+        cross_validated(f, target="y", model=model, params=PEERS[model][0]).to_dict() for f in (near, far)
     ]
 
     np.testing.assert_allclose(*(column(each, "estimate")[1:] for each in results), rtol=1e-12)
@@ -96,7 +95,7 @@ def test_a_mean_of_a_billion_deviations_costs_no_digits(model, route):
 def test_components_are_those_of_the_plain_pipeline(seed, route):
     frame = untidy(seed)
 
-    result = foldwise.evaluate(frame, model="pca", features=[*NUMBERS, "kind"], params={"n_components": 3})
+    result = cross_validated(frame, model="pca", features=[*NUMBERS, "kind"], params={"n_components": 3})
 
     pipeline = plain(PCA(3, svd_solver="full"), drop=None).fit(frame)
     ratios = result.to_dict()["components"]["explained_variance_ratio"]
@@ -110,9 +109,7 @@ def test_logistic_probabilities_are_those_of_the_plain_pipeline(edges, weight):
     frame = untidy(0).assign(y=lambda f: np.digitize(f.y, edges))
 
     params = {"C": 0.3, "class_weight": weight}
-    result = foldwise.evaluate(
-        frame, target="y", model="logistic", features=[*NUMBERS, "kind"], params=params
-    )
+    result = cross_validated(frame, target="y", model="logistic", features=[*NUMBERS, "kind"], params=params)
 
     pipeline = plain(LogisticRegression(**params, solver="newton-cholesky", tol=1e-12)).fit(frame, frame.y)
     np.testing.assert_allclose(result.model.predict_proba(frame), pipeline.predict_proba(frame), atol=1e-6)
@@ -122,7 +119,7 @@ def test_logistic_probabilities_are_those_of_the_plain_pipeline(edges, weight):
 def test_tuning_is_a_grid_search_nested_in_each_fold(route):
     frame, alphas = untidy(5), [0.1, 10.0, 30.0, 100.0, 1000.0]
 
-    result = foldwise.evaluate(frame, target="y", features=[*NUMBERS, "kind"], params={"alpha": alphas})
+    result = cross_validated(frame, target="y", features=[*NUMBERS, "kind"], params={"alpha": alphas})
 
     def search(rows, cv):
         grid = GridSearchCV(plain(Ridge()), {"ridge__alpha": alphas}, cv=cv, scoring="neg_mean_squared_error")
@@ -145,7 +142,7 @@ def test_an_ill_conditioned_large_table_keeps_its_digits(monkeypatch):
     X = random.normal(size=(2000, 1)) + 1e-7 * random.normal(size=(2000, 3))
     y = X @ [1e7, -2e7, 1e7] + random.normal(size=2000)
 
-    document = foldwise.evaluate(numbers(X, y), target="y", params={"alpha": 1e-14}).to_dict()
+    document = cross_validated(numbers(X, y), target="y", params={"alpha": 1e-14}).to_dict()
 
     peer = make_pipeline(StandardScaler(), Ridge(1e-14, solver="svd")).fit(X, y)
     np.testing.assert_allclose(column(document, "standardized")[1:], peer[-1].coef_, rtol=1e-7)
@@ -156,7 +153,7 @@ def test_above_a_hundred_levels_the_rare_ones_are_pooled_and_reported():
     shop = np.r_[np.repeat(np.arange(1, 100), 10), np.repeat(np.arange(100, 500), 2), [0]]
     frame = pd.DataFrame({"shop": [f"s{i:03}" for i in shop], "y": shop % 7 + random.normal(size=len(shop))})
 
-    result = foldwise.evaluate(frame, target="y", model="ols", features=["shop"])
+    result = cross_validated(frame, target="y", model="ols", features=["shop"])
 
     document, means = result.to_dict(), frame.y.groupby(np.where((shop > 0) & (shop < 100), shop, 0)).mean()
     assert len(document["coefficients"]) == 100

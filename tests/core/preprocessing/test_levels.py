@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import foldwise
-from tests.tables import houses, keys_for
+from tests.tables import cross_validated, houses, keys_for
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -28,9 +28,9 @@ def towns(result):
 )
 def test_a_reference_level_moves_the_baseline_and_no_prediction(level, baseline):
     frame = with_towns(Alder=20)
-    plain = foldwise.evaluate(frame, **keys_for("ols"))
+    plain = cross_validated(frame, **keys_for("ols"))
 
-    moved = foldwise.evaluate(frame, **keys_for("ols", reference={"town": level}))
+    moved = cross_validated(frame, **keys_for("ols", reference={"town": level}))
 
     before = {"Alder": 0.0} | {town: row["estimate"] for town, row in towns(plain).items()}
     expected = {town: value - before[baseline] for town, value in before.items() if town != baseline}
@@ -53,10 +53,10 @@ def test_an_unknown_reference_is_refused(reference, message):
 def test_rare_levels_share_a_term_with_new_ones_and_never_become_the_baseline():
     frame = with_towns(Alder=3, Elm=3, Fir=2)
 
-    result = foldwise.evaluate(frame, **keys_for("ols", params={"min_level_rows": 5}))
+    result = cross_validated(frame, **keys_for("ols", params={"min_level_rows": 5}))
 
     merged = frame.replace(dict.fromkeys(["Alder", "Elm", "Fir"], "other"))
-    by_hand = foldwise.evaluate(merged, **keys_for("ols"))
+    by_hand = cross_validated(merged, **keys_for("ols"))
     assert list(towns(result)) == ["Birch", "Cedar", "other"]
     assert max(row["vif"] for row in towns(result).values()) < 2
     new = frame.replace("Fir", "Gum")
@@ -85,7 +85,7 @@ def test_two_blank_cells_no_longer_separate_a_logistic_model(column):
 
 
 def test_the_levels_of_a_small_designed_table_are_not_rare():
-    assert list(towns(foldwise.evaluate(houses(12, blanks=False), **keys_for("gamma")))) == ["Birch", "Cedar"]
+    assert list(towns(cross_validated(houses(12, blanks=False), **keys_for("gamma")))) == ["Birch", "Cedar"]
 
 
 def test_folds_with_another_baseline_do_not_count_in_a_terms_spread():
@@ -93,7 +93,7 @@ def test_folds_with_another_baseline_do_not_count_in_a_terms_spread():
     frame["town"] = np.resize(["Ash", "Birch", "Ash", "Birch", "Cedar"], len(frame))
     frame["price"] += 100 * (frame.town == "Birch")
 
-    result = foldwise.evaluate(frame, **keys_for("ols", reference={"town": "commonest"}))
+    result = cross_validated(frame, **keys_for("ols", reference={"town": "commonest"}))
 
     assert len({fold.model.encoding.categories[0].kept[0] for fold in result.evidence.folds}) == 2
     assert towns(result)["Cedar"]["fold_std"] < 10

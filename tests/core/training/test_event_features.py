@@ -130,14 +130,14 @@ def test_a_feature_that_the_experiment_names_is_kept(table):
     assert {idle, RECENCY} <= {*held.features.columns}
 
 
-def test_own_rows_of_one_date_are_dealt_by_entity_with_a_warning(table):
+def test_own_rows_of_one_date_are_split_by_entity_with_a_warning(table):
     rows = table.frame.query("cutoff_time == cutoff_time.max()")[["id", "cutoff_time", "lapsed"]]
     keys = {"label": None, "time": "cutoff_time"}
 
     plan = prepare(built(rows, **keys), experiment_of(**keys)).plan
 
     assert (plan.n_folds, plan.folds.ordered) == (3, False)
-    assert any(note.warning and "cannot follow time" in note.message for note in plan.notes)
+    assert any(note.warning and "cannot be in time order" in note.message for note in plan.notes)
 
 
 def until(date, orders=ORDERS):

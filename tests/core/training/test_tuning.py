@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import foldwise
-from tests.tables import houses, keys_for, numbers
+from tests.tables import cross_validated, houses, keys_for, numbers, slow_except
 
 
 def tuned(frame, model, **params):
@@ -32,6 +32,7 @@ def test_a_tuned_lasso_on_noise_scores_at_chance_and_fails():
     assert document["checks"]["performance"]["status"] == document["verdict"] == "FAIL"
 
 
+@pytest.mark.slow
 def test_on_a_noisy_sine_the_curve_over_degree_is_a_u_and_its_minimum_is_chosen():
     random = np.random.default_rng(0)
     x = random.uniform(0, 2 * np.pi, 40)
@@ -47,7 +48,7 @@ def test_on_a_noisy_sine_the_curve_over_degree_is_a_u_and_its_minimum_is_chosen(
     assert train == sorted(train, reverse=True)
 
 
-@pytest.mark.parametrize("unit", [1e-5, 1e5])
+@pytest.mark.parametrize("unit", slow_except([1e-5, 1e5], 0))
 def test_auto_widens_its_range_to_follow_the_targets_units(unit):
     alphas = [tuned(sparse_signal(each), "lasso")["params"]["alpha"] / each for each in (1, unit)]
 
@@ -77,6 +78,7 @@ def test_the_path_passes_through_the_chosen_model():
     assert not any(path["coefficients"][-1])
 
 
+@pytest.mark.slow
 def test_the_curve_over_c_is_that_of_a_grid_search():
     frame, values = sparse_signal().assign(y=lambda f: (f.y > 0).astype(int)), [0.001, 0.03, 0.3, 10]
 
@@ -92,6 +94,7 @@ def test_the_curve_over_c_is_that_of_a_grid_search():
     )
 
 
+@pytest.mark.slow
 def test_auto_finds_the_number_of_clusters_components_and_levels_of_a_tree():
     random = np.random.default_rng(0)
     blobs = make_blobs(200, centers=[[0, 0], [0, 9], [9, 0], [9, 9]], random_state=0)[0]
@@ -110,7 +113,7 @@ def test_an_automatic_cutoff_finds_a_rare_class_and_the_saved_model_honours_it(m
         sold=lambda f: np.where(f.price + np.random.default_rng(0).logistic(0, 40, 3000) > 540, "a", "b")
     )
 
-    plain, result = (foldwise.evaluate(frame, **keys_for(model, cutoff=cutoff)) for cutoff in (0.5, "auto"))
+    plain, result = (cross_validated(frame, **keys_for(model, cutoff=cutoff)) for cutoff in (0.5, "auto"))
 
     cutoff, scores = result.to_dict()["cutoff"], result.evidence.model.score(frame)
     assert cutoff < 0.2
