@@ -62,7 +62,7 @@ def test_rare_levels_share_a_term_with_new_ones_and_never_become_the_baseline():
     new = frame.replace("Fir", "Gum")
     for predicted in (result.model.predict(new), result.evidence.model.score(new).prediction):
         np.testing.assert_allclose(predicted, by_hand.model.predict(merged))
-    assert "pooled as town[other]: Alder, Elm and Fir." in str(result.evidence.data.notes)
+    assert "Alder, Elm and Fir. They are pooled as town[other]." in str(result.evidence.data.notes)
 
 
 @pytest.mark.parametrize("column", ["town", "age"])
