@@ -31,7 +31,7 @@ def with_guesses_undone(frame: pd.DataFrame, trained: Sequence[Column]) -> tuple
     notes = []
     for name, column in _source_columns(frame, trained):
         level = level_behind_blanks(column)
-        if level and frame[name].hasnans:
+        if level and frame[name].hasnans and not _keeps_blank_words(frame[name]):
             frame[name] = frame[name].astype(object).fillna(level)
             message = (
                 f"The blanks in {column.name!r} are scored as the level {level!r}. Training had that "
@@ -55,24 +55,30 @@ def refuse_unclear_blanks(frame: pd.DataFrame, trained: Sequence[Column]) -> Non
     frame = with_index_as_columns(frame)
     for name, column in _source_columns(frame, trained):
         levels = levels_lost_to_pandas(column)
-        cells = frame[name]
-        # An Arrow table's nulls, like Python's None, are not the work of pandas.read_csv.
-        if not levels or level_behind_blanks(column) or isinstance(cells.dtype, pd.ArrowDtype):
-            continue
-        rows = [row + 1 for row in np.flatnonzero(cells.isna()).tolist() if cells.iloc[row] is not None]
-        if rows and not _keeps_blank_words(frame):
+        if levels and not level_behind_blanks(column) and _has_guessed_blanks(frame, name):
+            rows = (np.flatnonzero(frame[name].isna()) + 1).tolist()
             raise InputError(
                 f"{DATAFRAME}, {listed('row', rows)}: column {column.name!r} is blank, but may have held "
                 f"{listing(list(map(repr, levels)))}. The model tells these apart, and pandas.read_csv reads "
-                'them all as blanks. Send JSON and not CSV, with "" for a real blank. In Python, read the '
-                "file with dtype=str, keep_default_na=False."
+                "them all as blanks. Read a CSV file with dtype=str, keep_default_na=False, or send JSON "
+                'and not CSV. If the blanks are real, as in Parquet or a database, give them as "".'
             )
 
 
-def _keeps_blank_words(frame: pd.DataFrame) -> bool:
-    """Return whether some cell shows that the frame's blanks were not guessed by pandas.read_csv."""
-    texts = (cells for _, cells in frame.items() if cells.dtype.kind in "OU")
-    return any(cells.isin(NEVER_LEFT_BY_PANDAS).any() for cells in texts)
+def _has_guessed_blanks(frame: pd.DataFrame, name: str) -> bool:
+    """Return whether the column has blanks that pandas.read_csv may have made of words."""
+    cells = frame[name]
+    # An Arrow table's nulls, like Python's None, are not the work of pandas.read_csv.
+    if isinstance(cells.dtype, pd.ArrowDtype) or all(cell is None for cell in cells[cells.isna()]):
+        return False
+    return not any(map(_keeps_blank_words, (cells for _, cells in frame.items())))
+
+
+def _keeps_blank_words(cells: pd.Series) -> bool:
+    """Return whether the column holds a word that pandas.read_csv would have made blank."""
+    # A slice of a categorical column still lists the levels of the whole.
+    words = cells.cat.categories if isinstance(cells.dtype, pd.CategoricalDtype) else cells
+    return words.dtype.kind in "OU" and bool(words.isin(NEVER_LEFT_BY_PANDAS).any())
 
 
 def _source_columns(frame: pd.DataFrame, trained: Sequence[Column]) -> Iterator[tuple[str, Column]]:

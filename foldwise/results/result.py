@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 from foldwise.core import comparison, result
+from foldwise.core.data.spellings import levels_lost_to_pandas
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import DATAFRAME, ReadOptions
@@ -148,7 +149,13 @@ class Result(result.Result):
             names = list(dict.fromkeys(column.name for column in (*ids, *inputs)))
             features = pd.concat(table.batches(names), ignore_index=True).astype(whole_numbers(ids))
         utc_columns = {name: features[name].dt.tz_localize("UTC") for name in names if present[name].offsets}
-        return _indexed_like(source, features.assign(**utc_columns), scorer)
+        # As NaN, the saved model could not tell these blanks from a level that pandas.read_csv had lost.
+        real_blanks = {
+            column.name: features[column.name].astype(object).where(features[column.name].notna(), None)
+            for column in inputs
+            if levels_lost_to_pandas(column)
+        }
+        return _indexed_like(source, features.assign(**utc_columns, **real_blanks), scorer)
 
     def _sources(self, as_of: str | date | None, tables: Mapping[str, Source] | None) -> TableSources:
         """Return where to read the tables from, with the caller's replacements and cut at `as_of`."""

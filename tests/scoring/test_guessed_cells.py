@@ -133,6 +133,23 @@ def test_a_blank_that_may_have_been_a_level_is_refused_unless_the_request_shows_
         np.testing.assert_allclose(result.model.predict(pd.DataFrame({"x": cells})), expected)
 
 
+def test_a_blank_that_is_evidently_real_is_not_taken_for_the_level_none():
+    result = model_of({"None": 1, "Brick": 2, "Stone": 3})
+    blank = result.model.predict(pd.DataFrame({"x": [""]}))[0]
+
+    assert blank != pytest.approx(1)
+    np.testing.assert_allclose(result.model.predict(as_pandas_reads("None", "Stone")), [1, 3])
+    np.testing.assert_allclose(result.model.predict(pd.DataFrame({"x": ["None", np.nan]})), [1, blank])
+
+
+def test_the_saved_model_takes_the_features_of_a_row_with_a_real_blank():
+    result = model_of({"None": 1, "Brick": 2, "": 4})
+
+    np.testing.assert_allclose(
+        result.model.predict(result.features(pd.DataFrame({"x": ["", "Brick"]}))), [4, 2]
+    )
+
+
 @pytest.mark.parametrize("n_levels", [3, 120])
 def test_sql_matches_a_level_in_either_width(n_levels, tmp_path):
     effects = {"Ab-1": 10, "\N{FULLWIDTH LATIN CAPITAL LETTER C}型": 20} | {
