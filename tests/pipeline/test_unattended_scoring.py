@@ -4,6 +4,7 @@ import os
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import foldwise
@@ -12,6 +13,7 @@ from foldwise.core.monitoring.scored_units import columns_in_another_unit
 from foldwise.reading.addresses import source_stamp
 from foldwise.scoring import Scorer
 from tests.pipeline.desk import sales
+from tests.scoring.tables import fitted
 
 
 def accounts(seed, n=400):
@@ -44,6 +46,25 @@ def evidence():
 def test_another_unit_is_told_from_growth_and_from_a_special_group(evidence, change, found):
     with Scorer(evidence).open(change(accounts(2)), ReadOptions()) as table:
         assert list(columns_in_another_unit(evidence, table)) == found
+
+
+def test_a_jump_that_another_column_accounts_for_is_no_unit():
+    def customers(seed, tenures):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame({"tenure": rng.choice(tenures, 200), "fee": rng.lognormal(4, 0.4, 200)})
+        return rows.assign(paid=rows.tenure * rows.fee, y=rows.fee + rng.normal(size=200))
+
+    evidence = fitted(customers(0, range(50, 90)), target="y", folds=2).evidence
+
+    def found(rows):
+        with Scorer(evidence).open(rows, ReadOptions()) as table:
+            return [clause.split()[0] for clause in columns_in_another_unit(evidence, table)]
+
+    assert found(customers(1, [1])) == []
+    assert found(customers(1, range(50, 90)).eval("fee = fee * 100").eval("paid = paid * 100")) == [
+        "fee",
+        "paid",
+    ]
 
 
 def test_prices_in_cents_leave_the_last_scores_in_place(used_desk):

@@ -11,12 +11,16 @@ from foldwise.core.monitoring.event_features import grow_with_time
 from foldwise.core.monitoring.unit_change import BEYOND_GROWTH, LEAST_FACTOR, rescaling_clause, unit_factor
 from foldwise.core.table import Table
 
+SAME_FACTOR = 0.3  # The relative difference within which two columns have jumped alike.
+LEAST_UNEXPLAINED = 3  # The factor that must remain once the other columns have explained what they can.
+
 
 def columns_in_another_unit(evidence: Evidence, table: Table) -> Iterator[str]:
     """Yield a clause, such as "price has been multiplied by about 100", for each column in another unit.
 
     The rows to score may be a special group, such as the largest or the newest customers. So a jump in size
-    counts only if it also takes most of the values out of the training range.
+    counts only if it also takes most of the values out of the training range, and if the rows' other columns
+    do not account for it.
     """
     features = evidence.model.features
     moving_with_time = {features.time, *grow_with_time(evidence.data.profile)}
@@ -26,18 +30,56 @@ def columns_in_another_unit(evidence: Evidence, table: Table) -> Iterator[str]:
         return
 
     scored = sample_to_compare(evidence, table, names)
-    for name in names:
-        before = _nonzero_numbers(evidence.sample.frame[name])
-        now = _nonzero_numbers(scored[name])
-        factor = unit_factor(before, now, LEAST_FACTOR)
-        if factor is None:
+    trained = evidence.sample.frame
+    factors = {
+        name: unit_factor(_nonzero_numbers(trained[name]), _nonzero_numbers(scored[name]), LEAST_FACTOR)
+        for name in names
+    }
+    for name, factor in factors.items():
+        if factor is None or not _leaves_the_range(trained[name], scored[name], factor):
             continue
-        typical = np.median(np.abs(now))
-        is_too_large = factor > 1 and typical > np.abs(before).max()
-        # New customers have a short tenure and few orders, so only a very large fall counts.
-        is_too_small = 0 < factor < 1 / BEYOND_GROWTH and typical < np.abs(before).min()
-        if is_too_large or is_too_small:
+        # Another column that has jumped by about this factor may be in the same new unit.
+        witnesses = [
+            other
+            for other, its_factor in factors.items()
+            if its_factor is None
+            or not (
+                np.isclose(its_factor, factor, rtol=SAME_FACTOR)
+                or _leaves_the_range(trained[other], scored[other], its_factor)
+            )
+        ]
+        unexplained = factor / _expected_factor(trained, scored, name, witnesses)
+        if not 1 / LEAST_UNEXPLAINED < unexplained < LEAST_UNEXPLAINED:
             yield f"{name} {rescaling_clause(factor)}"
+
+
+def _leaves_the_range(trained: pd.Series, scored: pd.Series, factor: float) -> bool:
+    """Return whether a jump by this factor has taken most of the values out of the training range."""
+    before = np.abs(_nonzero_numbers(trained))
+    typical = np.median(np.abs(_nonzero_numbers(scored)))
+    is_too_large = factor > 1 and typical > before.max()
+    # New customers have a short tenure and few orders, so only a very large fall counts.
+    is_too_small = 0 < factor < 1 / BEYOND_GROWTH and typical < before.min()
+    return bool(is_too_large or is_too_small)
+
+
+def _expected_factor(trained: pd.DataFrame, scored: pd.DataFrame, name: str, others: list[str]) -> float:
+    """Return the factor by which the column should have moved, given how the other columns have.
+
+    It comes from a regression of logarithms on the training rows. New customers have paid little in total,
+    and their short tenure says so.
+    """
+    before = _logarithms(trained, [name, *others]).dropna(subset=name)
+    shifts = (_logarithms(scored, others).mean() - before[others].mean()).fillna(0)
+    centred = (before - before.mean()).fillna(0)
+    slopes = np.linalg.lstsq(centred[others].to_numpy(), centred[name].to_numpy(), rcond=None)[0]
+    return float(np.exp(shifts.to_numpy() @ slopes))
+
+
+def _logarithms(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Return the logarithm of each cell's size. It is NaN for a zero, a blank or a cell that is no number."""
+    sizes = frame[names].select_dtypes(float).reindex(columns=names).abs()
+    return sizes.where(sizes > 0).apply(np.log)
 
 
 def _nonzero_numbers(column: pd.Series) -> np.ndarray:
