@@ -1,6 +1,7 @@
 """Finds dates such as 9999-12-31 and 1900-01-01, which stand for "no date" and are modelled as blanks."""
 
 import numpy as np
+import pandas as pd
 
 MOST_AT_ONE_END = 3
 FEWEST_REAL_DAYS = 4
@@ -9,6 +10,8 @@ SHORTEST_GAP = 3_652  # Ten years, in days.
 EARLIEST = float(np.datetime64("1000-01-01").astype(np.int64))
 LATEST = float(np.datetime64("2900-01-01").astype(np.int64))
 YEARS_1_TO_9999 = (-719_162.0, 2_932_897.0)  # The range of a column whose real dates pass those limits.
+# A lone date between these may be a real one, such as a survey's late wave, so it keeps its place in time.
+ORDINARY_DATES = (np.datetime64("1970-01-03"), np.datetime64("2049-01-01"))
 
 
 def real_date_range(days: np.ndarray) -> tuple[float, float]:
@@ -37,3 +40,23 @@ def real_date_range(days: np.ndarray) -> tuple[float, float]:
             return float(max(earliest, EARLIEST)), float(min(latest, LATEST))
         return YEARS_1_TO_9999
     return EARLIEST, LATEST
+
+
+def is_placeholder_time(times: pd.Series) -> np.ndarray:
+    """Return a mask, with shape (n_rows,), of the dates that do not say when their row happened.
+
+    `times` is a whole column. One that holds no dates has no placeholders.
+    """
+    if times.dtype.kind != "M":
+        return np.zeros(len(times), dtype=bool)
+    dates = times.to_numpy(dtype="datetime64[D]")
+    days = dates.astype(np.int64)
+    is_filled = ~np.isnat(dates)
+    earliest, latest = real_date_range(np.unique(days[is_filled]))
+    is_ordinary = (ORDINARY_DATES[0] <= dates) & (dates < ORDINARY_DATES[1])
+    return np.asarray(is_filled & ~is_ordinary & ((days < earliest) | (days > latest)))
+
+
+def real_times(times: pd.Series) -> pd.Series:
+    """Return a whole column of times without its blanks and placeholders."""
+    return times[~is_placeholder_time(times)].dropna()

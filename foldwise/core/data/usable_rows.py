@@ -10,12 +10,12 @@ import pandas as pd
 from foldwise.core.data.classes import find_classes, positive_notes
 from foldwise.core.data.features import BLANK, as_dates, as_numbers, factorize, refuse_rows
 from foldwise.core.data.panels import closed_by, entity_columns, gap_of, number_entities
-from foldwise.core.data.placeholder_dates import real_date_range
+from foldwise.core.data.placeholder_dates import is_placeholder_time, real_date_range
 from foldwise.core.data.words import common_words
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note, Table
-from foldwise.core.wording import counted
+from foldwise.core.wording import counted, listing
 
 MOST_COUNTS = 1_000_000  # A longer table is not taken for one of counts.
 MOST_TEXTS_COUNTED = 100_000  # A longer table's words are counted in evenly spaced rows.
@@ -92,6 +92,12 @@ def find_usable_rows(
     used = np.ones(table.profile.n_rows, dtype=bool)
     start = 0
     dropped = Counter[str]()
+    if experiment.time and columns[experiment.time].kind == "date" and len(used):
+        # A row dated 1900-01-01 would be trained on in every fold, however late it really is.
+        times = pd.concat(table.batches([experiment.time]))[experiment.time]
+        used = ~is_placeholder_time(times)
+        written = listing(as_dates(np.unique(np.floor(as_numbers(times[~used])))))
+        dropped[f"a placeholder for the time {experiment.time!r} ({written})"] = int((~used).sum())
     blanks = Counter[str]()
     for frame in table.batches(wanted) if wanted else ():
         usable = used[start : start + len(frame)]

@@ -10,6 +10,7 @@ import pandas as pd
 from foldwise.core.data.clocks import offset_columns
 from foldwise.core.data.features import as_numbers, codes_among
 from foldwise.core.data.panels import entity_columns
+from foldwise.core.data.placeholder_dates import real_times
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.losses import jackknife, metrics_of
 from foldwise.core.families.family import Targets
@@ -136,7 +137,7 @@ def _overlap_notes(model: Model, training: Table, test: Table) -> Iterator[str]:
     time = model.experiment.time
     group = model.experiment.group
     if time in test.profile.by_name and time is not None:
-        latest = cells(training, time).max()
+        latest = real_times(cells(training, time)).max()
         n_early = int((cells(test, time) < latest).sum())
         if n_early:
             yield (

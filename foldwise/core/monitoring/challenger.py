@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.panels import entity_columns, gap_of
+from foldwise.core.data.placeholder_dates import real_times
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.champion_comparison import HeadToHead, Migration
 from foldwise.core.evidence.evidence import Evidence
@@ -418,7 +419,7 @@ def _unseen_rows(champion: Champion, new: Evidence) -> np.ndarray:
     time = experiment.time
     if time:
         if time in shared:
-            ends = (batch[time].dropna() for batch in batches([time]))
+            ends = (real_times(batch[time]) for batch in batches([time]))
             latest = max((end.astype(frame[time].dtype).max() for end in ends if len(end)), default=None)
             unseen &= latest is None or (frame[time] > latest).to_numpy()
             gap = gap_of(experiment)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.features import as_dates, as_numbers, spelling
+from foldwise.core.data.placeholder_dates import real_times
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import Table, test_rows_of
@@ -63,7 +64,7 @@ def _test_times(table: Table, name: str) -> list[np.ndarray]:
 def _newest_date_column(evidence: Evidence) -> str | None:
     """Return the column of dates that reaches furthest, which best shows when the table was exported."""
     frame = evidence.sample.frame
-    dates = [name for name in frame if frame[name].dtype.kind == "M" and frame[name].notna().any()]
+    dates = [name for name in frame if frame[name].dtype.kind == "M" and len(real_times(frame[name]))]
     return max(dates, key=lambda name: _end(_sorted_times(frame[name])), default=None)
 
 
@@ -74,8 +75,11 @@ def _is_comparable(name: str, old: Evidence, new: Evidence) -> bool:
 
 
 def _sorted_times(column: pd.Series) -> np.ndarray:
-    """Return dates as days, numbers as they are, and periods such as 2026-Q3 as text, without blanks."""
-    column = column.dropna()
+    """Return dates as days, numbers as they are, and periods such as 2026-Q3 as text, in order.
+
+    Blanks and placeholder dates are left out.
+    """
+    column = real_times(column)
     return np.sort(as_numbers(column) if column.dtype.kind in "fM" else column.to_numpy(dtype=str))
 
 

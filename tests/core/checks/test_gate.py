@@ -404,6 +404,13 @@ def test_a_stale_table_is_found_by_years_and_by_periods(written):
     assert drift(candidate(old[:700], DATED, old)).status == "FAIL"
 
 
+def test_placeholder_dates_neither_hide_nor_feign_a_stale_table():
+    old = OLD.assign(day=OLD.day.where(OLD.index % 10 > 0, pd.Timestamp("2200-01-01")))
+
+    assert "lacks the newest" in drift(candidate(old[:800], CHURN, old)).message
+    assert drift(candidate(OLD, CHURN, old)).status != "FAIL"
+
+
 MONTHS = shops(count=2, n=48)
 FORECAST = {"target": "sales", "time": "month", "horizon": 2, "series": ["shop"], "known": ["price"]}
 

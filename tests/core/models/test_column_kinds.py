@@ -359,6 +359,18 @@ def test_placeholder_dates_give_the_model_of_blanks(model, count):
     assert found.output(later) == pytest.approx([130], abs=2)
 
 
+@pytest.mark.parametrize(("date", "n_used"), [("1900-01-01", 90), ("9999-12-31", 90), ("2040-01-01", 100)])
+def test_a_row_whose_time_is_a_placeholder_is_in_no_fold(date, n_used):
+    days = (np.datetime64("2020-01-01") + np.arange(100)).astype("datetime64[s]")
+    days[::10] = date
+    frame = pd.DataFrame({"day": days, "x": np.sin(np.arange(100)), "y": np.cos(np.arange(100))})
+
+    plan = study_of(frame, target="y", time="day").plan
+
+    assert plan.rows_used == n_used
+    assert any(note.warning and date in note.message for note in plan.notes) == (n_used < 100)
+
+
 @pytest.mark.parametrize(
     ("dates", "placeholders"),
     [

@@ -7,6 +7,7 @@ import numpy as np
 from foldwise.core.checks.searches.sample_table import on_the_sample
 from foldwise.core.checks.searches.sampling import mean_baseline_loss, shuffling, some_rows
 from foldwise.core.data.column_uses import words_of_name
+from foldwise.core.data.placeholder_dates import real_times
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.experiment import Experiment
@@ -38,7 +39,7 @@ def ordering_dates(evidence: Evidence) -> list[str]:
         name
         for name in evidence.model.features.numbers
         if evidence.data.profile.by_name[name].kind == "date"
-        and evidence.data.blanks.get(name, 0) <= MOST_BLANKS * evidence.data.rows_used
+        and len(real_times(evidence.sample.frame[name])) >= (1 - MOST_BLANKS) * len(evidence.sample.frame)
         and BIRTH_WORDS.isdisjoint(words_of_name(name))
     ]
 
