@@ -3,23 +3,29 @@
 The totals cannot show that the log stops on a Friday, but the source's own dates do.
 """
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from foldwise.core.data.placeholder_dates import real_times
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
+from foldwise.core.forecasting.opening_times import DAY
 from foldwise.core.forecasting.periods import Calendar, find_calendar
 from foldwise.core.forecasting.totals import whole_periods
-from foldwise.core.table import PartialPeriods, Table
+from foldwise.core.table import SOURCE, PartialPeriods, Table
+from foldwise.core.wording import quoted
 from foldwise.reading.events.columns import taken_rows, whole_column
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.querying import Queried
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.execution import run_query
+from foldwise.reading.sql.queries import Query, mentions
+from foldwise.reading.sql.syntax import conjuncts, expression_text, joined_tables, table_alias
 
 
 def with_partial_periods(experiment: Experiment, queried: Queried, spool: Spool) -> TypedTable:
@@ -49,28 +55,83 @@ def _partial_periods(
     labelled = find_calendar(labels)
     if labelled.unit == "number":
         return None
-    calendar = Calendar(labelled.unit, labelled.size, labelled.start)
     label_range = labelled.moments(np.sort(labelled.numbers(labels))[[0, -1]])
-    first, last = np.floor(calendar.positions(label_range)).astype(np.int64)
+    calendars = [Calendar(labelled.unit, labelled.size, labelled.start)]
+    if labelled.unit == "second" and labelled.size > DAY:  # A week may be labelled by its last day.
+        calendars.append(Calendar(labelled.unit, labelled.size, labelled.start + DAY - labelled.size))
 
     source_times = whole_column(queried.source, source_time)
-    moments = np.unique(source_times.dropna().to_numpy("datetime64[s]"))
-    source_first, source_last = np.floor(calendar.positions(moments[[0, -1]]))
+    moments = [*_dates_kept_by_filters(queried, source_time, spool), _distinct_moments(source_times)]
+    findings = [_partial_ends(moments, label_range, calendar, time) for calendar in calendars]
+    if not any(findings):
+        return None
+    for calendar, partial in zip(calendars, findings, strict=True):
+        # The query has this calendar's periods if it makes one period fewer without the last one's rows.
+        last_start = calendar.moments(_period_numbers(label_range, calendar))[-1]
+        earlier_source = taken_rows(queried.source, np.flatnonzero(source_times < last_start), spool)
+        earlier = run_query(queried.query, earlier_source, spool, queried.wanted, tables=queried.tables)
+        if len(_periods_with_values(earlier, time, target)) == len(labels) - 1:
+            return partial
+    return None
+
+
+def _partial_ends(
+    candidates: Sequence[np.ndarray], label_range: np.ndarray, calendar: Calendar, time: str
+) -> PartialPeriods | None:
+    """Return which of the first and the last labelled period the source covers only in part, if either.
+
+    `candidates` holds the source's distinct times under each filter, and lastly under none.
+    """
+    first, last = _period_numbers(label_range, calendar)
+    # A filter that ends in other periods than the totals do serves another part of the query.
+    for moments in candidates:
+        source_first, source_last = _period_numbers(moments[[0, -1]], calendar)
+        if (source_first, source_last) == (first, last):
+            break
     first_whole, last_whole, notes = whole_periods(moments.astype(np.int64), calendar, time)
     is_first_partial = bool(source_first == first < first_whole)
     is_last_partial = bool(source_last == last > last_whole)
     if not (is_first_partial or is_last_partial):
         return None
-
-    # A week that is labelled by its last day is whole, though the source seems to stop on its first.
-    is_earlier = source_times < calendar.moments(np.array([last]))[0]
-    earlier_source = taken_rows(queried.source, np.flatnonzero(is_earlier), spool)
-    earlier = run_query(queried.query, earlier_source, spool, queried.wanted, tables=queried.tables)
-    if len(_periods_with_values(earlier, time, target)) != len(labels) - 1:
-        return None
     # The note on the last period is the one that warns.
     kept_notes = tuple(note for note in notes if (is_last_partial if note.warning else is_first_partial))
     return PartialPeriods(is_first_partial, is_last_partial, kept_notes)
+
+
+def _period_numbers(moments: np.ndarray, calendar: Calendar) -> np.ndarray:
+    """Return the number of the period that each moment falls in."""
+    return np.floor(calendar.positions(moments)).astype(np.int64)
+
+
+def _dates_kept_by_filters(queried: Queried, name: str, spool: Spool) -> Iterator[np.ndarray]:
+    """Yield the source's distinct times that pass each of the query's filters on that column alone.
+
+    A filter such as `WHERE day <= '2024-06-27'` cuts a week short, as an early export does.
+    """
+    is_redefined = name.lower() in dict(queried.query.definitions)
+    for select in queried.query.all_nodes:
+        terms = [term for term in conjuncts(select.get("where_clause")) if mentions(term) == {name.lower()}]
+        if not terms:
+            continue
+        tables = joined_tables(select["from_table"])
+        scans = [table for table in tables if table.get("table_name", "").lower() == SOURCE]
+        if is_redefined and not scans:
+            continue
+        alias = table_alias((scans or tables)[0]) or SOURCE
+        condition = " AND ".join(f"({expression_text(term)})" for term in terms)
+        sql = f"SELECT DISTINCT {quoted(name)} FROM {SOURCE} AS {quoted(alias)} WHERE {condition}"
+        try:
+            kept = run_query(Query.parse(sql), queried.source, spool, {}, tables=queried.tables)
+        except InputError:  # The filter reads a CTE, or keeps no row.
+            continue
+        moments = _distinct_moments(whole_column(kept, name))
+        if len(moments):
+            yield moments
+
+
+def _distinct_moments(times: pd.Series) -> np.ndarray:
+    """Return the distinct times in ascending order, without blanks and placeholder dates."""
+    return np.unique(real_times(times).to_numpy("datetime64[s]"))
 
 
 def _periods_with_values(table: Table, time: str, target: str) -> pd.Series:

@@ -139,6 +139,7 @@ def test_a_period_is_unfinished_if_the_rows_end_before_they_usually_do(log, peri
         [
             ("week", "date_trunc('week', t)", "2023-12-30"),
             ("week", "date_trunc('week', t) + INTERVAL 6 DAY", "2023-12-31"),
+            ("week", "date_trunc('week', t) + INTERVAL 6 DAY", "2023-12-28"),
             ("month", "strftime(t, '%Y-%m')", "2023-12-27"),
             ("month", "last_day(t)", "2023-12-31"),
         ],
@@ -150,6 +151,26 @@ def test_totals_that_a_query_makes_leave_out_the_periods_that_period_does(period
     found = point_forecast(log, 2, query=f"SELECT {label} AS t, sum(y) AS y FROM source GROUP BY 1")
 
     np.testing.assert_allclose(found.prediction, point_forecast(log, 2, period=period).prediction)
+
+
+@pytest.mark.filterwarnings("ignore:.*unfinished")
+@pytest.mark.parametrize(
+    ("rows", "first_forecast"),
+    [
+        ("source AS log WHERE log.t < '2023-12-21' AND y > 0", "2023-12-18"),
+        ("(FROM source WHERE t < '2023-12-18')", "2023-12-18"),
+        (
+            "source WHERE y IN (SELECT y FROM source WHERE t < '2023-11-01')",
+            "2023-12-25",
+        ),
+    ],
+)
+def test_a_week_that_a_filter_cuts_short_is_left_out(rows, first_forecast):
+    log = orders("2023-12-28", start="2023-06-05")[["t", "y"]]
+    log.loc[0, ["t", "y"]] = [pd.Timestamp("2200-01-01"), 9]
+    query = f"SELECT date_trunc('week', t) AS t, sum(y) AS y FROM {rows} GROUP BY 1"
+
+    assert point_forecast(log, 2, query=query).t.min() == pd.Timestamp(first_forecast)
 
 
 @pytest.mark.slow
