@@ -18,7 +18,7 @@ from foldwise.resources.runs import BAD_INPUT
 
 KEYS = {key: key for key in Experiment.model_fields} | {flag: key for key, flag in REPEATED_FLAGS.items()}
 # The steps whose table is not the source have `read` options of their own.
-READ_UNDER = {"predictions": "score", "monitoring": "outcomes"}
+READ_KEY_BY_STEP = {"predictions": "score", "monitoring": "outcomes"}
 FLAG = re.compile(
     r"""(?<![^\s(])--(?:
         model\ (?P<model>\w+)
@@ -45,7 +45,7 @@ class PlainFailure(dg.Failure, DagsterUserCodeProcessError):
         self.user_code_process_error_infos = [SerializableErrorInfo(f"{message}\n", [], "Failure")]
 
 
-def stating_bad_input(function: Callable[..., Any], step: str) -> Callable[..., Any]:
+def with_plain_input_errors(function: Callable[..., Any], step: str) -> Callable[..., Any]:
     """Return the step's function as a generator that turns an InputError into a PlainFailure."""
 
     @wraps(function)
@@ -59,12 +59,12 @@ def stating_bad_input(function: Callable[..., Any], step: str) -> Callable[..., 
         except InputError as error:
             message = str(error)
         # It is raised outside the handler, so that it carries no trace of the first error.
-        raise PlainFailure(in_keys(message, step), {BAD_INPUT: message})
+        raise PlainFailure(flags_as_keys(message, step), {BAD_INPUT: message})
 
     return run
 
 
-def in_keys(message: str, step: str = "") -> str:
+def flags_as_keys(message: str, step: str = "") -> str:
     """Return the message with each flag that it names written as the experiment's key."""
 
     def as_key(found: re.Match[str]) -> str:
@@ -73,8 +73,8 @@ def in_keys(message: str, step: str = "") -> str:
         if found["flag"] not in KEYS:
             return found[0]
         path = [KEYS[found["flag"]]]
-        if path == ["read"] and step in READ_UNDER:
-            path.insert(0, READ_UNDER[step])
+        if path == ["read"] and step in READ_KEY_BY_STEP:
+            path.insert(0, READ_KEY_BY_STEP[step])
         entry = found["entry"]
         if not entry:
             return f"`{'.'.join(path)}`"

@@ -35,7 +35,7 @@ def expectation_results(experiment: Experiment, breaches: Sequence[Breach] = ())
     ]
 
 
-def refusal(experiment: Experiment, error: UnmetError) -> Iterator[dg.AssetCheckResult]:
+def fail_expectations(experiment: Experiment, error: UnmetError) -> Iterator[dg.AssetCheckResult]:
     """Yield each condition's check result, and then raise an InputError to fail the step."""
     yield from expectation_results(experiment, error.breaches)
     raise InputError(str(error)) from None

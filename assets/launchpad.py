@@ -14,7 +14,7 @@ from foldwise.report.commands import yaml_lines
 from foldwise.resources.lineage import overridden
 
 # The graph of assets is named after the experiment, and a source may hold a password.
-FIXED = {"name", "source", "code", "code_digests", "tables", *OPERATING_KEYS}
+FIXED_KEYS = {"name", "source", "code", "code_digests", "tables", *OPERATING_KEYS}
 ONE_RUN_ONLY = (
     "Keys that are set in the launchpad apply to that run only. To keep them for later runs, put them in the "
     "experiment file."
@@ -62,7 +62,7 @@ def _fields(experiment: Experiment) -> dict[str, dg.Field]:
             description=replacing,
         )
         for name in Experiment.model_fields
-        if name not in FIXED
+        if name not in FIXED_KEYS
     } | {
         "model": dg.Field(
             dg.Noneable(str),
@@ -112,7 +112,7 @@ def as_launched(experiment: Experiment, config: Mapping[str, Any]) -> Experiment
 def config_for(experiment: Experiment, trained: Experiment, change: Mapping[str, Any]) -> str:
     """Return the launchpad YAML that trains `trained` with a change, indented as a Markdown code block."""
     before, after = (each.model_dump(mode="json") for each in (experiment, trained.changed(**change)))
-    keys = {name: value for name, value in after.items() if name not in FIXED and value != before[name]}
+    keys = {name: value for name, value in after.items() if name not in FIXED_KEYS and value != before[name]}
     if "model" in keys or "params" in keys:
         # The launchpad adds to the file's settings, so each one that must go is set to null.
         keys["params"] = dict.fromkeys(before["params"]) | after["params"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import dagster as dg
 
 from foldwise.assets.displays.scores import SIMILARITY_CHECK, scores_metadata, similarity_result
-from foldwise.assets.expectations import expectation_results, expectation_specs, refusal
+from foldwise.assets.expectations import expectation_results, expectation_specs, fail_expectations
 from foldwise.assets.step import key, step
 from foldwise.core.experiment import Experiment, Scoring
 from foldwise.reading.sql.expectations import UnmetError
@@ -38,7 +38,7 @@ def predictions(experiment: Experiment, scoring: Scoring) -> dg.AssetsDefinition
                 foldwise.registry, experiment, scoring, only_if_changed=only_if_changed
             )
         except UnmetError as error:
-            yield from refusal(experiment, error)
+            yield from fail_expectations(experiment, error)
             return
         checks = [similarity_result(written.warnings), *expectation_results(experiment)]
         if written.rows_written is None:

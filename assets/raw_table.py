@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from foldwise.assets.displays.tables import snapshot_description, table_metadata
-from foldwise.assets.expectations import expectation_results, expectation_specs, refusal
+from foldwise.assets.expectations import expectation_results, expectation_specs, fail_expectations
 from foldwise.assets.launchpad import as_launched, launchpad, launchpad_warning
 from foldwise.assets.step import as_frame, key, materialized, step
 from foldwise.assets.tables import table_step
@@ -15,8 +15,8 @@ from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.core.redaction import public_address, redacted
 from foldwise.core.validation import validate
 from foldwise.reading.sql.expectations import UnmetError
-from foldwise.resources.freshness import ONLY_IF_CHANGED, trained_on, unchanged_in_words
-from foldwise.resources.runs import is_over, warn
+from foldwise.resources.freshness import ONLY_IF_CHANGED, unchanged_in_words, version_trained_on
+from foldwise.resources.runs import has_run_ended, warn
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.promotion import record_outside_move
 from foldwise.results.own_checks import require_own_checks
@@ -57,18 +57,18 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
         try:
             reading = warehouse.read(changed, as_frame(inputs["table"], origin) if fed_by else None)
         except UnmetError as error:
-            yield from refusal(experiment, error)
+            yield from fail_expectations(experiment, error)
             return
         profile = reading.table.profile
         checks = expectation_results(experiment)
         may_stop = ONLY_IF_CHANGED in context.run.tags
-        newest = trained_on(registry, changed, profile.fingerprint) if may_stop else None
+        newest = version_trained_on(registry, changed, profile.fingerprint) if may_stop else None
         if newest:
             warehouse.close()
             context.log_event(dg.AssetObservation(key(experiment, "raw_table"), unchanged_in_words(newest)))
             yield from checks
             return
-        warehouse.discard_attempts(experiment.name, partial(is_over, context.instance, warehouse.home))
+        warehouse.discard_attempts(experiment.name, partial(has_run_ended, context.instance, warehouse.home))
         attempt = warehouse.begin(changed, context.run.run_id, reading)
         metadata = table_metadata(profile, foldwise.home.snapshot(attempt.request.snapshot))
         warning = launchpad_warning(experiment, changed, config)

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 import pandas as pd
 
-from foldwise.assets.bad_input import stating_bad_input
+from foldwise.assets.bad_input import with_plain_input_errors
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.resources.attempts import AttemptFolder
@@ -39,7 +39,7 @@ def step(
         dagster_type=dg.Nothing,
         **options,
     )
-    return lambda function: as_asset(stating_bad_input(function, name))
+    return lambda function: as_asset(with_plain_input_errors(function, name))
 
 
 def run_ids(context: dg.AssetExecutionContext) -> list[str]:

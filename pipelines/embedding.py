@@ -11,7 +11,7 @@ import dagster as dg
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment, default_name
 from foldwise.core.table import SOURCE
-from foldwise.core.user_code.naming import located
+from foldwise.core.user_code.naming import with_code_folders
 from foldwise.core.validation import validate
 from foldwise.pipelines import jobs, triggers
 from foldwise.pipelines.definitions import definitions_of
@@ -85,7 +85,7 @@ def _parsed(
     is_fed = SOURCE in upstream and "source" not in keys
     stem = upstream[SOURCE].path[-1] if is_fed else source_stem(str(keys.get("source", "")))
     parsed = Experiment.parse({"name": default_name(stem, keys), **fed_by_frames(keys, upstream)})
-    return located(parsed, Path.cwd()), upstream
+    return with_code_folders(parsed, Path.cwd()), upstream
 
 
 @cache

@@ -31,7 +31,7 @@ from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.registry import Registry
 
 # The events are in Dagster's history, and the terminal has a progress bar.
-QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+QUIET_RUN_CONFIG = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def launch(verb: str, experiment: Experiment, stores: Stores, progress: Progress
             instance.add_event_listener(run_id, _progress_listener(job, progress))
             with run_leases(home).holding(run_id):
                 close_dead_runs(instance, home, [experiment])
-                job.execute_in_process(QUIET, instance, run_id=run_id, raise_on_error=False)
+                job.execute_in_process(QUIET_RUN_CONFIG, instance, run_id=run_id, raise_on_error=False)
         run = instance.get_run_by_id(run_id)
         assert run is not None
         if run.status is dg.DagsterRunStatus.CANCELED:
@@ -113,7 +113,7 @@ def _run_on_workers(
     }
     job = dg.build_reconstructable_job(__name__, rebuild_job.__name__, reconstructable_kwargs=arguments)
     progress("Waiting for the workers", 0, 0)
-    with dg.execute_job(job, instance, run_config=QUIET) as result:
+    with dg.execute_job(job, instance, run_config=QUIET_RUN_CONFIG) as result:
         return result.run_id
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import dagster as dg
 
-from foldwise.assets.bad_input import in_keys
+from foldwise.assets.bad_input import flags_as_keys
 from foldwise.assets.displays.champion import OUTCOME
 from foldwise.core.wording import listing
 from foldwise.resources.runs import failure_of, warnings_of
@@ -78,7 +78,7 @@ class RunReporter:
         """Return why a run failed, in words for the terminal."""
         failure = failure_of(self._instance, run.run_id)
         if failure.kind != "check":
-            return in_keys(failure.reason, failure.step)
+            return flags_as_keys(failure.reason, failure.step)
         entries = self._instance.all_logs(run.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
         checks = [entry.get_dagster_event().asset_check_evaluation_data for entry in entries]
         failed = [c.check_name for c in checks if not c.passed and c.severity is dg.AssetCheckSeverity.ERROR]

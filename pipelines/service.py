@@ -118,8 +118,8 @@ class Service:
                 for name in list(self._waiting):
                     self._spawn(name, self._waiting.pop(name))
             return False
-        mlflow_answers = self._store.is_server or _answers(f"{self.mlflow_address}/health")
-        return mlflow_answers and _answers(f"{self.dagster_address}/server_info")
+        mlflow_answers = self._store.is_server or _is_responding(f"{self.mlflow_address}/health")
+        return mlflow_answers and _is_responding(f"{self.dagster_address}/server_info")
 
     def require_alive(self) -> None:
         """Raise ServiceStopped if any of the processes has ended."""
@@ -133,7 +133,7 @@ class Service:
         """Ask Dagster to load the definitions again, and return whether it answered."""
         body = json.dumps({"query": RELOAD}).encode()
         request = Request(f"{self.dagster_address}/graphql", body, {"Content-Type": "application/json"})
-        return _answers(request, timeout=180)
+        return _is_responding(request, timeout=180)
 
     def faults(self) -> list[str]:
         """Return a message for each fault that stops an experiment loading, or would fail its next run."""
@@ -201,7 +201,7 @@ class Service:
         return self._project.home.folder("ui") / f"{name}.log"
 
 
-def _answers(request: Any, timeout: float = 2) -> bool:
+def _is_responding(request: Any, timeout: float = 2) -> bool:
     """Return whether an HTTP request succeeds within the timeout."""
     try:
         # A proxy that the environment names cannot reach this machine's loopback.

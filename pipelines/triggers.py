@@ -76,10 +76,11 @@ class Triggers:
     def watch(self, job: Any) -> dg.SensorDefinition:
         """Return the sensor that retrains when a table or the experiment has changed."""
         tables = self.experiment.tables
-        unannounced = [table.source for name, table in tables.items() if name not in self.upstream]
+        sources_without_assets = [table.source for name, table in tables.items() if name not in self.upstream]
         if SOURCE not in self.upstream:
-            unannounced.append(self.experiment.source)
-        polls = any(map(_is_database, unannounced))
+            sources_without_assets.append(self.experiment.source)
+        # A database gives no sign of a change, so the sensor must read it anew at each tick.
+        polls = any(map(_is_database, sources_without_assets))
         return self._sensor("watch", job, self._table_state, self._retrain, polls=polls)
 
     def rescore(self, scoring: Scoring, job: Any) -> dg.SensorDefinition:
@@ -90,6 +91,7 @@ class Triggers:
         registry = self.registry
         experiment = self.experiment
         name = self.experiment.name
+        # A database gives no sign of a change, so the sensor must read it anew at each tick.
         polls = any(_is_database(source, scoring) for source in scored_sources(experiment, scoring))
 
         def state(instance: dg.DagsterInstance | None = None) -> str:
@@ -225,7 +227,7 @@ class Triggers:
             elif time.time() - handled_at < RETRY_SECONDS:
                 if not polls:
                     return dg.SkipReason("Nothing has changed.")
-                if _last_run_broke(context.instance, job.name):
+                if _last_run_errored(context.instance, job.name):
                     return dg.SkipReason("The last run failed. The next try is six hours after it.")
             if self._live_runs(context.instance):
                 return dg.SkipReason(BUSY)
@@ -268,7 +270,7 @@ def _is_database(source: str, scoring: Scoring | None = None) -> bool:
     return not _safe_state(lambda: (scored_stamp(source, scoring) if scoring else source_stamp(source)) or "")
 
 
-def _last_run_broke(instance: dg.DagsterInstance, job_name: str) -> bool:
+def _last_run_errored(instance: dg.DagsterInstance, job_name: str) -> bool:
     """Return whether the job's latest run failed for a reason other than a check."""
     runs = instance.get_runs(dg.RunsFilter(job_name=job_name), limit=1)
     return any(run.is_failure and failure_of(instance, run.run_id).kind != "check" for run in runs)

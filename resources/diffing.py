@@ -10,7 +10,7 @@ from foldwise.core.diff import diff_versions
 from foldwise.core.diff.moves import moved_rows
 from foldwise.core.diff.same_rows import (
     PairedPredictions,
-    naming_columns,
+    identifying_columns,
     paired_forecasts,
     protected_columns,
     spelt_as,
@@ -88,9 +88,9 @@ def compare_versions(
     predictions = None
     warnings: list[str] = []
     if table is not None:
-        if pair.other_question:
+        if pair.why_incomparable:
             raise InputError(
-                f"Their predictions cannot be compared. {pair.other_question} Leave out --table."
+                f"Their predictions cannot be compared. {pair.why_incomparable} Leave out --table."
             )
         versions = [
             _VersionToScore(version.number, evidence, table_sources(registry, version, evidence, current))
@@ -140,7 +140,7 @@ def _score_table(version: _VersionToScore, protected: list[str], source: str, re
             scores = pd.concat(scorer.batches(table), ignore_index=True).iloc[:, n_ids:]
             names = [
                 name
-                for name in dict.fromkeys([*naming_columns(version.evidence), *protected])
+                for name in dict.fromkeys([*identifying_columns(version.evidence), *protected])
                 if name in present
             ]
             described = pd.concat(table.batches(names), ignore_index=True) if names else scores[[]]
@@ -163,7 +163,7 @@ def _paired_row_predictions(
     protected = protected_columns(pair)
     before, after = (_score_table(version, protected, source, read) for version in versions)
     warnings = [*before.warnings, *after.warnings]
-    ids = [name for name in naming_columns(pair.after) if name in after.described]
+    ids = [name for name in identifying_columns(pair.after) if name in after.described]
     if not (before.keeps_rows and after.keeps_rows and len(before.scores) == len(after.scores)):
         before, after = _matched_by_id(before, after, ids)
     # Either version's table may be the only one that knew of a protected column.

@@ -83,7 +83,7 @@ def newest_with_same_settings(registry: Registry, experiment: Experiment) -> Ver
     return same_settings[-1] if is_in_use or _was_chosen_by_hand(champion, versions) else None
 
 
-def trained_on(registry: Registry, experiment: Experiment, fingerprint: str) -> Version | None:
+def version_trained_on(registry: Registry, experiment: Experiment, fingerprint: str) -> Version | None:
     """Return the version that training on the table with this fingerprint would only give again, if any."""
     newest = newest_with_same_settings(registry, experiment)
     return newest if newest and newest.facts.fingerprint == fingerprint else None

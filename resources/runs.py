@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import dagster as dg
 import yaml
 
-from foldwise.core.errors import FILE_TROUBLE, InputError
+from foldwise.core.errors import FILE_ERROR, InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.redaction import redacted
 from foldwise.reading.atomic import replacing
@@ -25,7 +25,7 @@ from foldwise.resources.webhook import Event, notify
 
 EXPERIMENT_TAG = "foldwise/experiment"
 # The last alternative is how MLflow's client reports a server that it cannot reach.
-OUTSIDE_TROUBLE = re.compile(rf"^OSError|{FILE_TROUBLE.pattern}|API request to ")
+INFRASTRUCTURE_ERROR = re.compile(rf"^OSError|{FILE_ERROR.pattern}|API request to ")
 # Dagster keeps only the name of an error's class. These are InputError and its subclasses, as older runs and
 # the job that compares models raise them.
 INPUT_ERRORS = {
@@ -151,7 +151,7 @@ def run_leases(home: Home) -> Leases:
     return Leases(home, "dagster")
 
 
-def is_over(instance: dg.DagsterInstance, home: Home, run_id: str) -> bool:
+def has_run_ended(instance: dg.DagsterInstance, home: Home, run_id: str) -> bool:
     """Return whether the run has ended.
 
     A run that this instance does not know may be in another Dagster history, so its lease decides.
@@ -214,7 +214,7 @@ def failure_of(instance: dg.DagsterInstance, run_id: str) -> RunFailure:
         return RunFailure("input", cause.message.strip().split(f"{cause.cls_name}: ", 1)[-1])
     # A library's error may quote the address of a server.
     message = redacted(cause.message.strip())
-    if OUTSIDE_TROUBLE.search(cause.message):
+    if INFRASTRUCTURE_ERROR.search(cause.message):
         return RunFailure("input", f"A file or a server could not be used: {message:.1000}")
     return RunFailure("fault", message, redacted(cause.to_string()))
 
@@ -233,7 +233,7 @@ def failed_trainings(home: Home, name: str, registered: Collection[str]) -> list
 
     `registered` holds the ids of the runs that made a version.
     """
-    if not (home.is_writable and has_history(home)):
+    if not (home.is_writable and has_dagster_history(home)):
         return []
     ended = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.STARTED]
     first_step = dg.AssetKey([name, "raw_table"])
@@ -255,7 +255,7 @@ def failed_trainings(home: Home, name: str, registered: Collection[str]) -> list
     return failed[::-1]
 
 
-def has_history(home: Home) -> bool:
+def has_dagster_history(home: Home) -> bool:
     return bool(os.environ.get("DAGSTER_HOME")) or (home.path / "dagster").exists()
 
 

@@ -23,7 +23,7 @@ DISCORD = ("discord.com", "discordapp.com")
 TEAMS = ("webhook.office.com", "logic.azure.com", "api.powerplatform.com")
 GOOGLE_CHAT = ("chat.googleapis.com",)
 # It cannot be seen, and breaks up markup that a service has no way to escape.
-NO_WIDTH = "\N{ZERO WIDTH SPACE}"
+ZERO_WIDTH_SPACE = "\N{ZERO WIDTH SPACE}"
 BEFORE_A_MENTION = re.compile(r"(?i)(?<=@)(?=(?:all|channel|here)\b)")
 
 Event = Literal["run_failed", "model_refused", "model_waiting", "performance_fell"]
@@ -74,9 +74,9 @@ def payload(address: str, message: dict[str, Any]) -> dict[str, Any]:
         return f".{parts.hostname}".endswith(tuple(f".{domain}" for domain in domains))
 
     if is_at(DISCORD) and not parts.path.endswith("/slack"):
-        return {"content": text.replace("](", f"]{NO_WIDTH}("), "allowed_mentions": {"parse": []}}
+        return {"content": text.replace("](", f"]{ZERO_WIDTH_SPACE}("), "allowed_mentions": {"parse": []}}
     if is_at(GOOGLE_CHAT):
-        return {"text": text.replace("<", f"<{NO_WIDTH}")}
+        return {"text": text.replace("<", f"<{ZERO_WIDTH_SPACE}")}
     if is_at(TEAMS):
         # A text run, unlike a text block, does not read a column's name as Markdown.
         body = [{"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text}]}]
@@ -84,7 +84,7 @@ def payload(address: str, message: dict[str, Any]) -> dict[str, Any]:
         attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
         return message | {"type": "message", "attachments": [attachment]}
     # Slack's form, which Mattermost and others take at any address. `reason` stays as it was written.
-    return message | {"text": BEFORE_A_MENTION.sub(NO_WIDTH, html.escape(text, quote=False))}
+    return message | {"text": BEFORE_A_MENTION.sub(ZERO_WIDTH_SPACE, html.escape(text, quote=False))}
 
 
 class _PostAgain(HTTPRedirectHandler):

@@ -4,7 +4,7 @@ from typing import Any
 
 import dagster as dg
 
-from foldwise.resources.runs import has_history, open_instance
+from foldwise.resources.runs import has_dagster_history, open_instance
 from foldwise.resources.tracking.promotion import record_outside_move
 from foldwise.resources.tracking.registry import Registry
 from foldwise.resources.tracking.tracker import Tracker
@@ -56,7 +56,7 @@ def unrecorded_champion(
 
 def update_champion_asset(registry: Registry, name: str) -> None:
     """Bring the asset up to date after a decision that was made outside any run."""
-    if has_history(registry.home):
+    if has_dagster_history(registry.home):
         with open_instance(registry.home) as instance:
             event = unrecorded_champion(instance, registry, name)
             if event:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, default_name
-from foldwise.core.user_code.naming import located
+from foldwise.core.user_code.naming import with_code_folders
 from foldwise.reading.addresses import anchored, source_stem
 from foldwise.reading.experiments import is_experiment_file, load_experiment
 from foldwise.results.given_tables import path_or_frame
@@ -46,4 +46,4 @@ def experiment_of(source: str | pd.DataFrame, keys: Mapping[str, Any]) -> Experi
         return load_experiment(Path(source), keys)
     else:
         all_keys = {"name": default_name(source_stem(source), keys), **keys, "source": source}
-    return located(Experiment.parse(all_keys), Path.cwd())
+    return with_code_folders(Experiment.parse(all_keys), Path.cwd())

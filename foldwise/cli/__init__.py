@@ -35,7 +35,7 @@ from foldwise.cli.commands import (
 )
 from foldwise.cli.request import InOrder
 from foldwise.cli.terminal import BAD_INPUT, emit, print_error
-from foldwise.core.errors import InputError, file_trouble
+from foldwise.core.errors import InputError, file_error_text
 from foldwise.resources import mlflow_settings
 
 app = typer.Typer(
@@ -93,7 +93,7 @@ def execute(arguments: Sequence[str]) -> NoReturn:
     except InputError as error:
         print_error(str(error))
     except Exception as error:
-        cause = file_trouble(error)
+        cause = file_error_text(error)
         if not cause:
             raise
         print_error(

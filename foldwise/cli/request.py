@@ -42,7 +42,7 @@ class CommandRequest:
     def experiment(self) -> "Experiment":
         """Return the experiment that SOURCE gives, with the flags applied in the order they were typed."""
         from foldwise.core.experiment import Experiment, default_name
-        from foldwise.core.user_code.naming import located
+        from foldwise.core.user_code.naming import with_code_folders
         from foldwise.reading.addresses import anchored, source_stem
         from foldwise.reading.experiments import load_experiment
         from foldwise.resources.lineage import overridden
@@ -52,12 +52,14 @@ class CommandRequest:
             draft.take(OPTIONS[name].key, text)
         keys = draft.keys()
         if self.file:
-            return located(overridden(Experiment.parse(draft.file), keys), self.file.parent, Path.cwd())
+            return with_code_folders(
+                overridden(Experiment.parse(draft.file), keys), self.file.parent, Path.cwd()
+            )
         defaults = {
             "name": default_name(source_stem(self.source), keys),
             "source": anchored(self.source, "."),
         }
-        return located(Experiment.parse(defaults | keys), Path.cwd())
+        return with_code_folders(Experiment.parse(defaults | keys), Path.cwd())
 
     def words(self) -> list[str]:
         """Return the arguments that repeat this request, without the secrets in its sources' addresses."""

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 MOST_CHOICES_LISTED = 12
 # How the system, SQLite and DuckDB word a full disk or a missing permission.
-FILE_TROUBLE = re.compile(
+FILE_ERROR = re.compile(
     r"\[Errno \d.*|No space left on device|Disk quota exceeded|File too large|disk I/O error"
     r"|database or disk is full|unable to open database file|attempt to write a readonly database"
 )
@@ -20,12 +20,12 @@ class InputError(ValueError):
         self.missing_columns = tuple(missing_columns)  # Those that a table to be scored lacks.
 
 
-def file_trouble(error: BaseException | None) -> str | None:
+def file_error_text(error: BaseException | None) -> str | None:
     """Return the text of the innermost file error, such as a full disk, among the causes, or None."""
     if error is None:
         return None
-    found = FILE_TROUBLE.search(str(error))
-    return file_trouble(error.__cause__) or (found[0] if found else None)
+    found = FILE_ERROR.search(str(error))
+    return file_error_text(error.__cause__) or (found[0] if found else None)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -109,7 +109,7 @@ def _describe_fit(trained: Trained, folds: Sequence[FoldResult], counts: np.ndar
         statistics=trained.fit.statistics,
         geometry=collinearity.measure(trained.study, trained.design),
         tuning=trained.tuning,
-        path=coefficients.trace(trained.study, trained),
+        path=coefficients.regularization_path(trained.study, trained),
         loss_curve=trained.fit.loss_curve,
     )
 

@@ -20,7 +20,7 @@ from foldwise.core.evidence.losses import row_losses, std_error
 from foldwise.core.finding import Finding, Status
 from foldwise.core.flags import flags_for
 from foldwise.core.monitoring.challenger import comparable_output
-from foldwise.core.preprocessing.moments import WIDEST
+from foldwise.core.preprocessing.moments import MOST_TERMS_DIAGNOSED
 from foldwise.core.tasks import CLUSTERING
 from foldwise.core.tasks.clustering import SILHOUETTE_ROWS
 from foldwise.core.wording import metric_name, quoted
@@ -28,7 +28,7 @@ from foldwise.core.wording import metric_name, quoted
 # Shares of the held-out loss. A change this small counts as none, however many rows prove it ...
 NEGLIGIBLE = 0.005
 # ... and a rise this large counts, however noisy: a few wild predictions make their own noise.
-NEVER_NOISE = 0.03
+MOST_NOISE_ALLOWED = 0.03
 MOST_STEPS = 3
 WORTHWHILE_SKILL = 0.05  # A change that gains more is offered even to a model that passes.
 SKILL_GAIN = Thresholds(WORTHWHILE_SKILL, None, higher_is_better=False)
@@ -47,7 +47,7 @@ class RemedyTrial:
     @property
     def is_worse(self) -> bool:
         """Whether the loss rose by more than noise, or could not be compared."""
-        return not self.rise <= np.clip(2 * self.noise, NEGLIGIBLE, NEVER_NOISE)
+        return not self.rise <= np.clip(2 * self.noise, NEGLIGIBLE, MOST_NOISE_ALLOWED)
 
     @property
     def is_better(self) -> bool:
@@ -71,8 +71,10 @@ class Adviser:
         self._why_untried = None
         if "leakage" in findings and findings["leakage"].effective_status is Status.FAIL:
             self._why_untried = "until `leakage` is resolved, because the scores cannot be trusted"
-        elif evidence.n_terms > WIDEST:
-            self._why_untried = f"on a model with over {WIDEST:,} terms, because each would take minutes"
+        elif evidence.n_terms > MOST_TERMS_DIAGNOSED:
+            self._why_untried = (
+                f"on a model with over {MOST_TERMS_DIAGNOSED:,} terms, because each would take minutes"
+            )
         self._trials: dict[str, RemedyTrial | None] = {}
         self._fits: dict[str, Any] = {}
 
@@ -87,7 +89,7 @@ class Adviser:
         for trial, clears in self._attempts(check, finding, MOST_STEPS):
             broken = self._newly_failed(trial, check) if clears else None
             if clears and not broken:
-                return self._offering(trial, finding)
+                return self._with_remedy(trial, finding)
             trials.append((trial, f"makes the check `{broken}` FAIL" if broken else None))
         if self._needs_a_gain(check):
             helpful = [each for each in trials if each[0].is_better]
@@ -95,7 +97,9 @@ class Adviser:
                 words = "None of the changes that were tried improves the score, so no action is needed."
                 return replace(finding, status=Status.PASS, message=f"{finding.message} {words}")
             trials = helpful
-        return replace(finding, message=f"{finding.message} {self._why_none(check, finding, trials)}".strip())
+        return replace(
+            finding, message=f"{finding.message} {self._why_no_remedy(check, finding, trials)}".strip()
+        )
 
     def improved(self, check: Check, finding: Finding) -> Finding:
         """Return a passing finding as a WARN, with a remedy, if one of the improvements gains much skill."""
@@ -117,10 +121,10 @@ class Adviser:
                 f"{SKILL_GAIN.format(gain)} to the skill ({SKILL_GAIN})."
             )
             warning = replace(finding, status=Status.WARN, message=f"{finding.message} {words}")
-            return self._offering(trial, warning)
+            return self._with_remedy(trial, warning)
         return finding
 
-    def _offering(self, trial: RemedyTrial, finding: Finding) -> Finding:
+    def _with_remedy(self, trial: RemedyTrial, finding: Finding) -> Finding:
         """Return the finding with the trial as its remedy."""
         change = trial.remedy.change
         outcome = f"{_sentence(trial)} clears this finding, and {self._scores(trial)}."
@@ -269,7 +273,9 @@ class Adviser:
         )
         return words + f", on a sample of {tried_on:,} rows" * is_sampled
 
-    def _why_none(self, check: Check, finding: Finding, trials: list[tuple[RemedyTrial, str | None]]) -> str:
+    def _why_no_remedy(
+        self, check: Check, finding: Finding, trials: list[tuple[RemedyTrial, str | None]]
+    ) -> str:
         """Return the sentences that say why no remedy is offered, and what to do instead."""
         otherwise = (
             check.fallback_advice(self.evidence) if callable(check.fallback_advice) else check.fallback_advice

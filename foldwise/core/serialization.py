@@ -129,6 +129,6 @@ def strict(value: Any) -> Any:
     return value.value if isinstance(value, Enum) else value
 
 
-def given(parts: Mapping[str, Any]) -> dict[str, Any]:
+def without_none(parts: Mapping[str, Any]) -> dict[str, Any]:
     """Return the entries whose value is not None."""
     return {key: value for key, value in parts.items() if value is not None}

@@ -21,7 +21,7 @@ DAYS_IN = {
     "year": 365.25,
 }
 LONGEST_DAYS = 200 * DAYS_IN["year"]
-WRITTEN = re.compile(rf"([0-9]{{1,12}}) *({'|'.join(DAYS_IN)})s?")
+SPAN_PATTERN = re.compile(rf"([0-9]{{1,12}}) *({'|'.join(DAYS_IN)})s?")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Span:
         text = str(given).strip().lower()
         if text == "0":
             return cls(0, "day")
-        written = WRITTEN.fullmatch(text)
+        written = SPAN_PATTERN.fullmatch(text)
         if not written:
             raise ValueError(
                 f"write {str(given)!r:.40} as a whole number of seconds, minutes, hours, days, weeks, months "

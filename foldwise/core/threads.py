@@ -48,7 +48,7 @@ def in_parallel(work: Callable[[Item], Made], items: Iterable[Item]) -> Iterator
         yield from (future.result() for future in pending)
 
 
-def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+def prefetched(items: Iterator[Item]) -> Iterator[Item]:
     """Yield the items, and make each next one in a background thread while the last is in use.
 
     A process that is held to one thread makes them in turn. No item may be None, which marks the end.

@@ -107,7 +107,7 @@ def column_amounts(*values: float) -> list[str]:
     return [f"{value:.0f}" if could_be_years(values) else amount(value) for value in values]
 
 
-def apart(values: Collection[float], digits: int = 3) -> list[str]:
+def told_apart(values: Collection[float], digits: int = 3) -> list[str]:
     """Return the values as text, with more than `digits` digits if so few would hide how they differ."""
     known = [float(value) for value in values if math.isfinite(value)] or [0.0]
     value_range = max(known) - min(known)

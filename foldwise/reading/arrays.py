@@ -17,16 +17,16 @@ DATE = pa.timestamp("us")
 FIRST_MOMENT, LAST_MOMENT = np.array(["0001-01-01", "9999-12-31T23:59:59.999999"], "datetime64[us]")
 
 # From 16 digits on, a whole number is an identifier: float64 would soon round its last digits away.
-LONG = 10**15
+SMALLEST_LONG_INTEGER = 10**15
 COULD_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:
     """Return a mask of the cells that contain a match of the regular expression. A blank has none."""
-    return as_mask(pc.match_substring_regex(text, narrowed(pattern, text)))
+    return as_mask(pc.match_substring_regex(text, simplified_pattern(pattern, text)))
 
 
-def narrowed(pattern: str, text: pa.Array) -> str:
+def simplified_pattern(pattern: str, text: pa.Array) -> str:
     r"""Return a pattern that finds the same in this text, and is quicker to compile if the text is ASCII.
 
     Arrow compiles a pattern at every call, and each `\pL` (any letter) takes milliseconds. The pattern must
@@ -105,7 +105,7 @@ def from_arrow(array: pa.Array) -> pa.Array:
     if pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale == 0):
         numbers = array.cast(NUMBER, safe=False)
         largest = pc.max(pc.abs(numbers)).as_py() or 0
-        return array.cast(TEXT) if largest >= LONG else _with_nan(numbers)
+        return array.cast(TEXT) if largest >= SMALLEST_LONG_INTEGER else _with_nan(numbers)
     if pa.types.is_decimal(kind):
         # Arrow's direct cast is not correctly rounded.
         return _with_nan(array.cast(TEXT).cast(NUMBER))
@@ -162,7 +162,7 @@ def value_as_text(value: Any) -> str:
 def _is_long(value: Any) -> bool:
     """Return whether the value is an integer of 16 digits or more."""
     whole = isinstance(value, int) or (isinstance(value, Decimal) and value.as_tuple().exponent == 0)
-    return whole and abs(value) >= LONG
+    return whole and abs(value) >= SMALLEST_LONG_INTEGER
 
 
 def _with_nan(numbers: pa.Array) -> pa.Array:

@@ -16,7 +16,7 @@ from foldwise.reading.raw_table import CELLS_IN_A_BATCH
 
 ARROW_TYPES = {"numeric": NUMBER, "date": DATE, "category": TEXT, "text": TEXT}
 SQL_TYPES = {"numeric": "DOUBLE", "date": "TIMESTAMP", "category": "VARCHAR", "text": "VARCHAR"}
-VECTOR = 2048  # This is the rows in a DuckDB vector. A row group holds a whole number of vectors.
+ROWS_IN_A_VECTOR = 2048  # This is the rows in a DuckDB vector. A row group holds a whole number of vectors.
 # Beyond this, a query's sorts and joins spill to the temporary folder.
 QUERY_MEGABYTES = 256
 MOST_COLUMNS_IN_MEMORY = 100  # In memory, each column takes a block of 256 kB however few its rows.
@@ -78,7 +78,9 @@ def connected(
         with duckdb.connect(config=dict(settings)) as database:
             if path is not None:
                 # DuckDB holds a whole row group, and a block for each column, as it writes.
-                row_group_size = VECTOR * max(1, min(60, CELLS_IN_A_BATCH // n_columns // VECTOR))
+                row_group_size = ROWS_IN_A_VECTOR * max(
+                    1, min(60, CELLS_IN_A_BATCH // n_columns // ROWS_IN_A_VECTOR)
+                )
                 mode = f"BLOCK_SIZE 16384, ROW_GROUP_SIZE {row_group_size}" if write else "READ_ONLY"
                 database.execute(f"ATTACH {literal(str(path.absolute()))} AS stored (TYPE duckdb, {mode})")
                 database.execute("USE stored")
@@ -90,7 +92,7 @@ def connected(
 
 
 @contextmanager
-def written(path: Path, n_columns: int) -> Iterator[duckdb.DuckDBPyConnection]:
+def new_database(path: Path, n_columns: int) -> Iterator[duckdb.DuckDBPyConnection]:
     """Yield a connection to a new database, which appears at `path` whole or not at all."""
     with replacing(path) as draft, connected(draft, write=True, n_columns=n_columns) as database:
         yield database
@@ -104,7 +106,10 @@ def as_source(table: Table, tables: Mapping[str, Table] = {}) -> Iterator[duckdb
     named = {"source": table, **tables}
     width = sum(len(each.profile.columns) for each in named.values())
     # A request's few rows take far less time to query than a file and a second connection take to open.
-    if all(each.profile.n_rows <= VECTOR for each in named.values()) and width <= MOST_COLUMNS_IN_MEMORY:
+    if (
+        all(each.profile.n_rows <= ROWS_IN_A_VECTOR for each in named.values())
+        and width <= MOST_COLUMNS_IN_MEMORY
+    ):
         with connected(n_columns=width, spare_megabytes=QUERY_MEGABYTES) as database:
             for name, each in named.items():
                 store(each, database, name, whole_as_integers=True)

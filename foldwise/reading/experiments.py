@@ -11,7 +11,7 @@ import yaml
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, plain_name
 from foldwise.core.redaction import redacted
-from foldwise.core.user_code.naming import located
+from foldwise.core.user_code.naming import with_code_folders
 from foldwise.reading.addresses import anchored
 from foldwise.reading.formats.decoding import open_text
 
@@ -62,7 +62,7 @@ def load_experiment(
         experiment = Experiment.parse({"name": plain_name(path.stem)} | keys | dict(overrides), str(path))
     except InputError as error:
         raise InputError(redacted(str(error))) from None
-    return located(experiment, path.parent, Path.cwd())
+    return with_code_folders(experiment, path.parent, Path.cwd())
 
 
 def fed_by_frames(keys: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:

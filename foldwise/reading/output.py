@@ -14,7 +14,7 @@ import pyarrow.parquet
 from foldwise.core.errors import InputError
 from foldwise.core.redaction import public_address
 from foldwise.reading.addresses import source_files, would_be_read
-from foldwise.reading.arrays import LONG, TEXT, as_text, from_arrow, matches, text_bytes
+from foldwise.reading.arrays import SMALLEST_LONG_INTEGER, TEXT, as_text, from_arrow, matches, text_bytes
 from foldwise.reading.atomic import replacing
 
 MOST_SHEET_ROWS = 1_048_576
@@ -22,7 +22,7 @@ MOST_SHEET_COLUMNS = 16_384
 LONGEST_SHEET_TEXT = 32_767
 # A spreadsheet would run such text as a formula. A signed number, or a sign alone, is harmless.
 FORMULA = r"^\s*[-=+@]|^[\t\r]"
-HARMLESS = r"^[-+]+$|^[-+]?[\d.,]+(?:[eE][-+]?\d+)?%?$"
+SIGNS_OR_NUMBER = r"^[-+]+$|^[-+]?[\d.,]+(?:[eE][-+]?\d+)?%?$"
 
 
 def write_table(
@@ -118,16 +118,18 @@ def _write_parquet(schema: pa.Schema, tables: Iterable[pa.Table], path: Path) ->
 
 def _write_text(schema: pa.Schema, tables: Iterable[pa.Table], path: Path) -> None:
     """Write CSV or TSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
-    separator, quote, apostrophe, nothing, line_end = (
-        pa.scalar(text, TEXT) for text in ("\t" if path.suffix.lower() == ".tsv" else ",", '"', "'", "", "\n")
-    )
+    separator = pa.scalar("\t" if path.suffix.lower() == ".tsv" else ",", TEXT)
+    quote = pa.scalar('"', TEXT)
+    apostrophe = pa.scalar("'", TEXT)
+    nothing = pa.scalar("", TEXT)
+    line_end = pa.scalar("\n", TEXT)
 
     def fields(array: pa.Array) -> pa.Array:
         array = from_arrow(array)
         text = as_text(array).fill_null("")
         if array.type != TEXT:
             return text
-        formula = matches(text, FORMULA) & ~matches(text, HARMLESS)
+        formula = matches(text, FORMULA) & ~matches(text, SIGNS_OR_NUMBER)
         text = pc.if_else(formula, pc.binary_join_element_wise(apostrophe, text, nothing), text)
         in_quotes = pc.binary_join_element_wise(quote, pc.replace_substring(text, '"', '""'), quote, nothing)
         return pc.if_else(matches(text, '[,;"\t\r\n]'), in_quotes, text)
@@ -152,7 +154,7 @@ def _write_workbook(schema: pa.Schema, tables: Iterable[pa.Table], path: Path) -
 
     def write_whole(sheet: Any, row: int, column: int, number: int, *_: Any) -> int | None:
         # A spreadsheet keeps 15 digits.
-        return sheet.write_string(row, column, str(number)) if abs(number) >= LONG else None
+        return sheet.write_string(row, column, str(number)) if abs(number) >= SMALLEST_LONG_INTEGER else None
 
     if len(schema) > MOST_SHEET_COLUMNS:
         raise refuse(f"{MOST_SHEET_COLUMNS:,} columns")

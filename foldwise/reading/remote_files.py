@@ -45,12 +45,12 @@ class RemoteFiles:
         self._is_web = is_web(self._address)
         self._require_whole_address()
         self._require_driver()
-        with self._trouble("it cannot be opened", CHECK_THE_STORE):
+        with self._as_input_error("it cannot be opened", CHECK_THE_STORE):
             self._store, self._path = self._open()
 
     def listing(self) -> Listing:
         """Return the files that the address names now, in order. There are none for a missing file."""
-        with self._trouble("it cannot be read", CHECK_THE_STORE):
+        with self._as_input_error("it cannot be read", CHECK_THE_STORE):
             self._store.invalidate_cache()
             try:
                 return self._web_listing() if self._is_web else self._store_listing()
@@ -74,7 +74,7 @@ class RemoteFiles:
             return {self._web_name: self._copy(self._path, folder / "0" / self._web_name)}
         listing = self.listing()
         if not listing:
-            raise self._nothing_there()
+            raise self._not_found_error()
         copies = {
             # A store's names may hold "..", so only the last part of each is used.
             name: self._copy(facts["name"], folder / str(place) / name.name)
@@ -103,7 +103,7 @@ class RemoteFiles:
 
     def store(self, file: Path) -> None:
         """Put a local file at the address, whole or not at all."""
-        with self._trouble("it cannot be written", f"No part of it was stored. {CHECK_THE_STORE}"):
+        with self._as_input_error("it cannot be written", f"No part of it was stored. {CHECK_THE_STORE}"):
             if self._protocol in OBJECT_STORES:
                 self._store.put_file(str(file), self._path)
                 return
@@ -213,19 +213,19 @@ class RemoteFiles:
         return {name: self._store.info(files[name]) for name in names}
 
     def _copy(self, remote: str, local: Path) -> Path:
-        with self._trouble("it cannot be read", CHECK_THE_STORE):
+        with self._as_input_error("it cannot be read", CHECK_THE_STORE):
             local.parent.mkdir()
             try:
                 self._store.get_file(remote, str(local))
             except FileNotFoundError:
-                raise self._nothing_there() from None
+                raise self._not_found_error() from None
         return local
 
-    def _nothing_there(self) -> InputError:
+    def _not_found_error(self) -> InputError:
         return InputError(f"{self.origin}: there is no such file, nor a folder of tables. Check the address.")
 
     @contextmanager
-    def _trouble(self, finding: str, remedy: str) -> Iterator[None]:
+    def _as_input_error(self, finding: str, remedy: str) -> Iterator[None]:
         """Turn any error in the block into an InputError with the `finding`, its cause and the `remedy`."""
         try:
             yield

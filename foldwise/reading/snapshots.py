@@ -20,7 +20,7 @@ from foldwise.core.serialization import from_json, to_json
 from foldwise.core.table import Profile, Table, test_rows_of
 from foldwise.core.wording import quoted
 from foldwise.reading.arrays import from_arrow
-from foldwise.reading.engine import FAILED_WRITE, connected, sql_names, store, written
+from foldwise.reading.engine import FAILED_WRITE, connected, new_database, sql_names, store
 from foldwise.reading.parsing.offsets import OffsetsAsColumns
 from foldwise.reading.parsing.typed_table import as_frame, batch_starts
 
@@ -56,7 +56,7 @@ class Snapshot:
 def write_snapshot(table: Table, path: str | Path) -> None:
     """Write the table and any test rows to a new DuckDB file at `path`, whole or not at all."""
     try:
-        with written(Path(path), len(table.profile.columns)) as database:
+        with new_database(Path(path), len(table.profile.columns)) as database:
             _store_table(table, database, "")
             test_rows = test_rows_of(table)
             if test_rows:

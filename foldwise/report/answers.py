@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from foldwise.core.checks.collinearity import as_reported
+from foldwise.core.checks.collinearity import reported_dependence
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.result import Result
-from foldwise.core.wording import apart, listing
+from foldwise.core.wording import listing, told_apart
 from foldwise.report.column_effects import column_in_words
 from foldwise.report.drivers import drivers, is_unstable, segment_sizes
 from foldwise.report.formats import number, percent, score
@@ -47,7 +47,7 @@ def classification_in_words(evidence: Evidence) -> Iterator[str]:
             )
 
 
-def overlapping(result: Result) -> list[list[str]]:
+def overlapping_sets(result: Result) -> list[list[str]]:
     """Return the sets of columns whose effects cannot be told apart.
 
     They are the sets whose curves overlap, or else those that hold a column which `collinearity` names or
@@ -63,7 +63,11 @@ def overlapping(result: Result) -> list[list[str]]:
     }
     if not (collinear & {*evidence.model.features.columns} and evidence.fit.geometry):
         return []
-    return [members for members in as_reported(evidence).sets if len(members) > 1 and collinear & {*members}]
+    return [
+        members
+        for members in reported_dependence(evidence).sets
+        if len(members) > 1 and collinear & {*members}
+    ]
 
 
 def drivers_in_words(result: Result, most: int = MOST_DRIVERS) -> list[str]:
@@ -81,7 +85,7 @@ def drivers_in_words(result: Result, most: int = MOST_DRIVERS) -> list[str]:
             f"{name} explains {share} of the variance. Its largest loadings are {terms}."
             for name, share, terms in drivers(result).rows[:most]
         ]
-    overlapping_sets = overlapping(result)
+    overlaps = overlapping_sets(result)
     described = set[str]()
     sentences = []
     ranked = [each.column for each in found.importance]
@@ -89,7 +93,7 @@ def drivers_in_words(result: Result, most: int = MOST_DRIVERS) -> list[str]:
         if name in described:
             continue
         place = found.map_of(name)
-        related = next((sorted(each, key=ranked.index) for each in overlapping_sets if name in each), [])
+        related = next((sorted(each, key=ranked.index) for each in overlaps if name in each), [])
         if related and not place:
             described |= {*related}
             opening = f"{listing(related, 2)} are closely related, so their effects cannot be separated."
@@ -116,12 +120,12 @@ def _observed_extremes(result: Result, name: str) -> str:
         most, least = map(percent, means)
         opening = f"{most} of rows have {features.target} = {features.classes[1]}"
     else:
-        most, least = apart(means)
-        opening = f"{quantity(evidence)} averages {most}"
+        most, least = told_apart(means)
+        opening = f"{measured_quantity(evidence)} averages {most}"
     return f"In the data, {opening} where {high}, compared with {least} where {low}."
 
 
-def quantity(evidence: Evidence) -> str:
+def measured_quantity(evidence: Evidence) -> str:
     """Return the name of what a slice's `actual` and `expected` values measure."""
     features = evidence.model.features
     if features.classes:

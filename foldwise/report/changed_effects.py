@@ -5,7 +5,7 @@ import numpy as np
 from foldwise.core.data.features import as_dates
 from foldwise.core.evidence.version_diff import Curve, EffectChange, VersionDiff
 from foldwise.core.interpretation.dependence import LEAST_PROBABILITY
-from foldwise.core.wording import apart, excerpt, listing
+from foldwise.core.wording import excerpt, listing, told_apart
 from foldwise.report.effect_labels import LONGEST_LEVEL, cycle_name
 from foldwise.report.formats import factor, number
 from foldwise.report.text_table import TextTable
@@ -59,7 +59,7 @@ def _compared_values(change: EffectChange) -> list[str]:
         return [cycle_name(point, change.along) for point in points.tolist()]
     if (points % 1 == 0).all() and (np.abs(points) < 1e4).all():  # Such as years.
         return [f"{point:.0f}" for point in points]
-    return apart(points.tolist(), 4)
+    return told_apart(points.tolist(), 4)
 
 
 def _effect_size(change: EffectChange, curve: Curve | None) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 
 from foldwise.core.evidence.effects import is_date, pairs_of
 from foldwise.core.evidence.explanation import ComparedClasses
-from foldwise.core.interpretation.contrasts import BODY, pairs_with
+from foldwise.core.interpretation.contrasts import TAIL_SHARE, pairs_with
 from foldwise.core.interpretation.maps import PlaceMap
 from foldwise.core.interpretation.words import StrongestWords
 from foldwise.core.models.effects import Effect, TermAxis
@@ -180,7 +180,7 @@ def _place_in_words(result: Result, place: PlaceMap) -> str:
     values = classes.along(place.values)
     order = np.argsort(values)
     cumulative_share = np.cumsum(place.shares[order]) / place.shares.sum()
-    low, high = order[np.searchsorted(cumulative_share, [BODY, 1 - BODY])]
+    low, high = order[np.searchsorted(cumulative_share, [TAIL_SHARE, 1 - TAIL_SHARE])]
     gap = values[high] - values[low]
     if not 0 < gap < np.inf:
         return ""

@@ -17,7 +17,7 @@ from foldwise.report.text_table import TextTable
 
 STYLES = {Status.PASS: "green", Status.WARN: "yellow", Status.FAIL: "red", Status.SKIP: "dim"}
 PASTEABLE = Style(color="cyan")
-WIDEST = 110
+MOST_LINE_WIDTH = 110
 MARGIN = 6
 # A flag stays on one line with its value, quoted or not.
 WORD = r"""--[a-z-]+[ =](?:'[^']*'|\S)+|\S+"""
@@ -37,7 +37,7 @@ class Paragraph:
         used = len(self.label)
         gap = MARGIN - len(self.label)
         for word, style in self._words():
-            if used > MARGIN and used + gap + cell_len(word) > min(options.max_width, WIDEST):
+            if used > MARGIN and used + gap + cell_len(word) > min(options.max_width, MOST_LINE_WIDTH):
                 yield Segment.line()
                 used = 0
                 gap = MARGIN

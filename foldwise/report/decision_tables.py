@@ -9,8 +9,8 @@ from foldwise.core.evidence.champion_comparison import Migration
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation.ranking import Ranking
 from foldwise.core.result import Result
-from foldwise.core.wording import apart, counted, joined, listing
-from foldwise.report.answers import overlapping, quantity
+from foldwise.core.wording import counted, joined, listing, told_apart
+from foldwise.report.answers import measured_quantity, overlapping_sets
 from foldwise.report.column_effects import column_in_words, location_in_words, pairing_in_words
 from foldwise.report.drivers import UNSTABLE
 from foldwise.report.formats import UNDEFINED, number, percent, score
@@ -28,7 +28,7 @@ COLLINEAR_NOTE = (
 def importance(result: Result) -> TextTable:
     """Return the table of each column's importance and effect. Many unimportant columns go in the note."""
     interpretation = result.interpretation
-    overlapped = {name for members in overlapping(result) for name in members}
+    overlapped = {name for members in overlapping_sets(result) for name in members}
     unimportant = [
         each.column
         for each in interpretation.importance
@@ -99,7 +99,7 @@ def feature_groups(result: Result) -> TextTable:
 
 def amounts(evidence: Evidence, values: Sequence[float]) -> list[str]:
     """Return actual or expected values as text: rates for classes, and else in the target's units."""
-    return [f"{value:.1%}" for value in values] if evidence.task.has_classes else apart(values)
+    return [f"{value:.1%}" for value in values] if evidence.task.has_classes else told_apart(values)
 
 
 def cutoffs(evidence: Evidence, ranking: Ranking) -> TextTable:
@@ -143,8 +143,8 @@ def deciles(evidence: Evidence, ranking: Ranking) -> TextTable:
         for each in ranking.deciles
     ]
     note = (
-        f"Predicted and actual values: {quantity(evidence)}. Lift is the actual value divided by that of all "
-        "rows. Gain is the share of the total that lies in this decile and those above it."
+        f"Predicted and actual values: {measured_quantity(evidence)}. Lift is the actual value divided by "
+        "that of all rows. Gain is the share of the total that lies in this decile and those above it."
     )
     return TextTable(["Decile", "Rows", "Predicted", "Actual", "Lift", "Gain"], rows, note=note)
 
@@ -158,7 +158,7 @@ def profiles(result: Result) -> TextTable | None:
     for name, first in segments[0].profile.items():
         values = [segment.profile[name] for segment in segments]
         if not isinstance(first, dict):
-            columns[name] = apart([value for value in values if isinstance(value, float)])
+            columns[name] = told_apart([value for value in values if isinstance(value, float)])
             continue
         shares = {level: [each[level] for each in values if isinstance(each, dict)] for level in first}
         # With two levels, one level's share determines the other's.

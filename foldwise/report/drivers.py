@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.core.checks.collinearity import as_reported
+from foldwise.core.checks.collinearity import reported_dependence
 from foldwise.core.evidence.coefficients import Coefficient
 from foldwise.core.evidence.effects import pairs_of
 from foldwise.core.evidence.evidence import Evidence
@@ -74,7 +74,7 @@ def strongest(evidence: Evidence) -> list[Coefficient]:
     }
     # The check's VIF leaves out flags that only repeat others. It is used here so that the report agrees.
     inflation = (
-        as_reported(evidence).inflation
+        reported_dependence(evidence).inflation
         if evidence.fit.geometry and evidence.data.rows_used > 2 * len(terms)
         else {}
     )

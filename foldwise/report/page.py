@@ -108,10 +108,10 @@ def render_report(
     unplaced = {plot.name: plot for plot in plots}
     # Each root cause is shown with its own finding, and then the findings that follow from it.
     attention = [
-        _exhibits(result, (name, *consequences), SHOWN_BY | ALSO_SHOWN_BY, unplaced)
+        _findings_by_plot(result, (name, *consequences), SHOWN_BY | ALSO_SHOWN_BY, unplaced)
         for name, _, consequences in result.headlines
     ]
-    passed = _exhibits(result, overview.checks_with_status(result, Status.PASS), SHOWN_BY, unplaced)
+    passed = _findings_by_plot(result, overview.checks_with_status(result, Status.PASS), SHOWN_BY, unplaced)
     placed = {
         key: [unplaced.pop(name) for name in names if name in unplaced] for key, names in SECTIONS.items()
     }
@@ -198,7 +198,7 @@ def _verbatim(text: str) -> Markup:
     return Markup(RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", escape(printable(text, lines=True))))
 
 
-def _exhibits(
+def _findings_by_plot(
     result: Result, checks: Sequence[str], shown_by: Mapping[str, Sequence[str]], unplaced: dict[str, Plot]
 ) -> list[FindingsWithPlot]:
     """Return the checks' findings grouped by the plot that shows them. Those without a plot form one group.

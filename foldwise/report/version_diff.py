@@ -11,7 +11,7 @@ from foldwise.core.evidence.explanation import Importance
 from foldwise.core.evidence.version_diff import VersionDiff
 from foldwise.core.result import Result
 from foldwise.core.tasks.metric_names import LOSSES
-from foldwise.core.wording import apart, counted, excerpt, listing, metric_name
+from foldwise.core.wording import counted, excerpt, listing, metric_name, told_apart
 from foldwise.report import changed_effects, moved_rows
 from foldwise.report.console import Paragraph, as_table
 from foldwise.report.formats import capitalized, number, percent, score
@@ -185,7 +185,7 @@ def head_to_head_table(comparison: ChampionComparison) -> TextTable | None:
         )
     metric, power = ("rmse", 0.5) if head_to_head.metric == "mse" else (head_to_head.metric, 1)
     label = capitalized(metric_name(metric))
-    scores = apart([head_to_head.champion**power, head_to_head.candidate**power], 4)
+    scores = told_apart([head_to_head.champion**power, head_to_head.candidate**power], 4)
     note += " A lower score is better." * (metric in LOSSES)
     return TextTable(["On the same rows", label], list(zip(models, scores, strict=True)), note=note)
 

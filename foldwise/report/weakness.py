@@ -10,15 +10,15 @@ from foldwise.core.interpretation.recall import Recall
 from foldwise.core.interpretation.slices import Slice
 from foldwise.core.interpretation.weak_slice import WeakSlice
 from foldwise.core.result import Result
-from foldwise.core.wording import apart, counted, listing, metric_name
-from foldwise.report.answers import quantity
+from foldwise.core.wording import counted, listing, metric_name, told_apart
+from foldwise.report.answers import measured_quantity
 from foldwise.report.decision_tables import amounts
 from foldwise.report.drivers import segment_sizes
 from foldwise.report.formats import UNDEFINED, capitalized, number, percent, score
 from foldwise.report.text_table import TextTable
 
-OFF = "*"
-FALSE_ALARMS = 0.05
+OFF_MARK = "*"
+FALSE_ALARM_RATE = 0.05
 
 
 def weakness_in_words(result: Result) -> Iterator[str]:
@@ -112,10 +112,10 @@ def _error_measure(evidence: Evidence, own: Slice, rest: Slice) -> tuple[str, st
         inside, outside = (percent(each.metrics["mae"] / each.actual) for each in both)
         return "the average error", f"{inside} of the mean {model.features.target}", outside
     elif not model.family.takes_exposure:
-        inside, outside = apart([each.metrics["mae"] for each in both])
+        inside, outside = told_apart([each.metrics["mae"] for each in both])
         return "the average error (MAE)", inside, outside
     metric = "brier" if evidence.task.has_classes else "deviance"
-    inside, outside = apart([each.metrics[metric] for each in both])
+    inside, outside = told_apart([each.metrics[metric] for each in both])
     return f"the error ({metric_name(metric)})", inside, outside
 
 
@@ -127,10 +127,10 @@ def _actual_against_expected(evidence: Evidence, one: Slice) -> str:
             f"accuracy is {percent(one.actual)}, but the model's mean confidence is {percent(one.expected)}"
         )
     if features.classes:
-        actual, expected = apart([100 * one.actual, 100 * one.expected], 2)
+        actual, expected = told_apart([100 * one.actual, 100 * one.expected], 2)
         return f"{actual}% of the rows are {features.classes[1]}, but the model predicts {expected}%"
-    actual, expected = apart([one.actual, one.expected])
-    return f"{quantity(evidence)} averages {actual}, but the model predicts {expected}"
+    actual, expected = told_apart([one.actual, one.expected])
+    return f"{measured_quantity(evidence)} averages {actual}, but the model predicts {expected}"
 
 
 def _named_slices(evidence: Evidence, by_column: Mapping[str, Sequence[Slice]]) -> Iterator[str]:
@@ -142,7 +142,7 @@ def _named_slices(evidence: Evidence, by_column: Mapping[str, Sequence[Slice]]) 
     tested = [
         (name, each) for name, slices in by_column.items() for each in slices if np.isfinite(each.actual_low)
     ]
-    off = [(name, each) for name, each in tested if each.off_p_value * len(tested) < FALSE_ALARMS]
+    off = [(name, each) for name, each in tested if each.off_p_value * len(tested) < FALSE_ALARM_RATE]
     if off:
         name, worst = max(off, key=lambda pair: pair[1].rows * abs(pair[1].actual - pair[1].expected))
         yield f"Where {name} is {worst.level}, {_actual_against_expected(evidence, worst)}."
@@ -173,14 +173,16 @@ def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> TextTabl
                 *(score(each.metrics[name]) for name in errors),
                 actual + between(each.actual_low, each.actual_high, ends),
                 expected,
-                (f"{each.ratio:.2f}" if each.expected > 0 else UNDEFINED) + f" {OFF}" * each.is_off,
+                (f"{each.ratio:.2f}" if each.expected > 0 else UNDEFINED) + f" {OFF_MARK}" * each.is_off,
             )
         )
-    note = f"Actual and predicted values: {quantity(evidence)}. Brackets give 95% confidence intervals."
+    note = (
+        f"Actual and predicted values: {measured_quantity(evidence)}. Brackets give 95% confidence intervals."
+    )
     if any(each.is_off for each in found):
         note += (
-            f" {OFF} The predicted value lies outside the interval of the actual one. That happens by chance "
-            "in one slice in twenty."
+            f" {OFF_MARK} The predicted value lies outside the interval of the actual one. That happens "
+            "by chance in one slice in twenty."
         )
     judged = capitalized(metric_name(evidence.metrics.judged))
     return TextTable(

@@ -24,7 +24,7 @@ from foldwise.report.plots import Plot, plot_of
 from foldwise.report.plots.effects import drawing_of
 from foldwise.report.text_table import TextTable
 
-MOST_WORKED = 12  # The other terms of the worked row are folded away.
+MOST_WORKED_TERMS = 12  # The other terms of the worked row are folded away.
 MOST_UNFOLDED = 3
 MOST_DRAWN = 100
 
@@ -215,7 +215,7 @@ class _WorkedRow:
         self._terms = terms
         self._added = np.array([term.of(self._values)[:, 0] for term in terms]).reshape(-1, len(self._base))
         self._sum = self._base + self._added.sum(axis=0)
-        self._shown = MOST_WORKED if len(terms) > MOST_WORKED + 5 else len(terms)
+        self._shown = MOST_WORKED_TERMS if len(terms) > MOST_WORKED_TERMS + 5 else len(terms)
 
     def table(self) -> list[TextTable]:
         """Return the base, the strongest terms, the total of the others, and the sum."""

@@ -18,7 +18,7 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding, OwnFinding, Status
 from foldwise.core.redaction import redacted
 from foldwise.core.table import Frames, Table
-from foldwise.core.user_code.errors import described
+from foldwise.core.user_code.errors import describe_error
 from foldwise.core.user_code.importing import import_object
 from foldwise.reading.table_sources import TableSources
 from foldwise.results import out_of_fold
@@ -92,7 +92,7 @@ def _run_check(check: OwnCheck, shown: Result) -> Finding:
         with redirect_stdout(sys.stderr):
             answer = check(shown)
     except (Exception, SystemExit) as error:
-        return _crash_finding(f"It raised {described(error)}.")
+        return _crash_finding(f"It raised {describe_error(error)}.")
     if not isinstance(answer, OwnFinding):
         returned = "None" if answer is None else f"a value of type {type(answer).__name__}"
         return _crash_finding(f"It returned {returned}, and must return foldwise.Finding(status, message).")

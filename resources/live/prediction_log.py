@@ -21,7 +21,7 @@ from foldwise.core.monitoring.known_outcomes import KnownOutcomes
 from foldwise.core.monitoring.review import Batch
 from foldwise.core.serialization import from_json, to_json
 from foldwise.reading.atomic import replace_text
-from foldwise.reading.engine import FAILED_WRITE, connected, written
+from foldwise.reading.engine import FAILED_WRITE, connected, new_database
 from foldwise.reading.snapshots import is_locked
 from foldwise.resources.home import Home
 
@@ -101,7 +101,7 @@ class PredictionLog:
 def _written(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     """Yield a connection to a new file of the log, and report a failed write as an InputError."""
     try:
-        with written(path, n_columns=8) as database:
+        with new_database(path, n_columns=8) as database:
             yield database
     except (*FAILED_WRITE, OSError) as error:
         raise InputError(

@@ -38,7 +38,7 @@ def decide(
 
     `promotion` is the experiment's key as it stands now, which may have been set since the candidate trained.
     """
-    with _deciding(registry, candidate.name) as champion:
+    with _decision_lock(registry, candidate.name) as champion:
         candidate = registry.find(candidate.name, candidate.number)
         if candidate.decisions:
             return candidate.decisions[-1]
@@ -71,7 +71,7 @@ def decide(
 def promote_by_hand(registry: Registry, name: str, number: int, reason: str) -> Decision:
     """Make the version the champion, which approves it if it has waited for that."""
     registry.find(name, number)  # A mistyped name must not leave a lock behind.
-    with _deciding(registry, name):
+    with _decision_lock(registry, name):
         version = registry.find(name, number)
         is_rejected = version.last_own_decision is not None and version.last_own_decision.action == "rejected"
         if (version.failed or is_rejected) and not reason.strip():
@@ -86,7 +86,7 @@ def promote_by_hand(registry: Registry, name: str, number: int, reason: str) -> 
 def reject(registry: Registry, name: str, number: int, reason: str) -> Decision:
     """Turn down the version that waits for approval."""
     version = registry.find(name, number)
-    with _deciding(registry, name):
+    with _decision_lock(registry, name):
         waiting = registry.waiting(name)
         if waiting is None or waiting.number != number:
             other = (
@@ -180,12 +180,12 @@ def record_outside_move(registry: Registry, name: str, now: datetime | None = No
     """
     if not registry.store.exists:
         return None
-    with _deciding(registry, name, now) as champion:
+    with _decision_lock(registry, name, now) as champion:
         return champion
 
 
 @contextmanager
-def _deciding(registry: Registry, name: str, now: datetime | None = None) -> Iterator[Version | None]:
+def _decision_lock(registry: Registry, name: str, now: datetime | None = None) -> Iterator[Version | None]:
     """Hold the name's lock and yield its champion. Afterwards, settle which version waits."""
     with registry.home.lock(f"champion-{name}"):
         yield _accounted_champion(registry, name, now)

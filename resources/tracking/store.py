@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote, urlsplit
 
-from foldwise.core.errors import InputError, file_trouble
+from foldwise.core.errors import InputError, file_error_text
 from foldwise.core.redaction import public_address, redacted
 from foldwise.reading.atomic import replacing
 from foldwise.resources import mlflow_settings
@@ -94,7 +94,9 @@ class MlflowStore:
             raise
         # An address that cannot be parsed gives a ValueError, with a piece of it in the message.
         except (MlflowException, SQLAlchemyError, sqlite3.Error, ValueError) as error:
-            raise InputError(f"MLflow at {redacted(public_address(self.uri))}: {self._why(error)}") from None
+            raise InputError(
+                f"MLflow at {redacted(public_address(self.uri))}: {self._why_unusable(error)}"
+            ) from None
         return client
 
     @contextmanager
@@ -143,7 +145,7 @@ class MlflowStore:
             options = {"connect_timeout": TIMEOUT_SECONDS}
             create_engine(self.uri, poolclass=NullPool, connect_args=options).connect().close()
 
-    def _why(self, error: Exception) -> str:
+    def _why_unusable(self, error: Exception) -> str:
         """Return why the store cannot be used and what to do about it, without any password."""
         from mlflow.exceptions import MlflowException
 
@@ -154,7 +156,7 @@ class MlflowStore:
         message = redacted(str(cause).strip(), "" if self.is_server and "@" not in self.uri else self.uri)
         if isinstance(cause, MlflowException):  # A refusal of MLflow's own, which names its remedy.
             return f"{message:.600}".replace("mlflow db ", "foldwise tool mlflow db ")
-        trouble = self._is_in_home and file_trouble(error)
+        trouble = self._is_in_home and file_error_text(error)
         if trouble:
             return f"it cannot be used ({trouble}). Check the free space and the permissions."
         remedy = (

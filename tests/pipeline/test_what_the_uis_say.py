@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from foldwise.assets.bad_input import in_keys
+from foldwise.assets.bad_input import flags_as_keys
 from foldwise.assets.displays.values import as_markdown
 from foldwise.pipelines.run_reporter import RunReporter
 from foldwise.resources.runs import failure_of
@@ -26,7 +26,7 @@ from tests.pipeline.desk import AWKWARD, sales
     ],
 )
 def test_a_remedy_is_worded_in_keys(message, step, words):
-    assert in_keys(message, step).partition("\n")[0] == words
+    assert flags_as_keys(message, step).partition("\n")[0] == words
 
 
 @pytest.mark.parametrize("text", ["/data/my_sales-2024.csv", AWKWARD, "`a` * _b_", "# 1", "a &amp; b\\"])
@@ -50,6 +50,6 @@ def test_bad_input_is_the_first_thing_that_a_failed_step_says(desk):
     error = outcome.failure_data_for_node("sales__standardized").error
     assert "holds dates. Derive a number of days with `query`." in error.message
     assert (error.cause, error.context, error.stack) == (None, None, [])
-    assert error.message.startswith(in_keys(failure.reason))
+    assert error.message.startswith(flags_as_keys(failure.reason))
     assert "`query`" in told.text
     assert (failure.kind, failure.reason.endswith("with --query.")) == ("input", True)

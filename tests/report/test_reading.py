@@ -11,7 +11,7 @@ import pytest
 import foldwise
 from foldwise.cli.request import parse_request
 from foldwise.core.evidence.champion_comparison import Migration
-from foldwise.core.wording import apart, column_amounts
+from foldwise.core.wording import column_amounts, told_apart
 from foldwise.report.costs import costs_in_words
 from foldwise.report.decision_tables import migration
 from foldwise.report.plots import draw_plots, scales
@@ -114,7 +114,7 @@ def test_years_take_no_thousands_separator_and_other_numbers_keep_it():
 
     assert not re.findall(r"(?<![\d,])(?:1,[89]|2,0)\d\d(?![\d,])", words(report(result)))
     assert [text for _, text in scales.linear("sold", 2006, 2010).ticks] == [*map(str, range(2006, 2011))]
-    assert apart([1952.4, 2003.1]) == column_amounts(1952.4, 2003.1) == ["1952", "2003"]
+    assert told_apart([1952.4, 2003.1]) == column_amounts(1952.4, 2003.1) == ["1952", "2003"]
     assert column_amounts(1952, 12_000) == ["1,952", "12,000"]
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from foldwise.core.assessments.assessment import Assessment, Document, FittedStudy, HeldOutResults
-from foldwise.core.checks.searches.naive import naive_rivals
+from foldwise.core.checks.searches.naive import naive_forecasts
 from foldwise.core.evidence.coverage import conformal
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.metrics import combine
@@ -19,7 +19,7 @@ def _measure(fitted: FittedStudy) -> HeldOutResults:
 def _document_parts(evidence: Evidence, document: Document) -> Document:
     """Return the metrics with the naive forecasts' scores, if the table is one regular series in `time`."""
     metrics = dict(document["metrics"])
-    for rival in naive_rivals(evidence):
+    for rival in naive_forecasts(evidence):
         name = "naive" if rival.lag == 1 else "seasonal_naive"
         metrics[name] = {"lag": rival.lag, "rmse": rival.rmse, "model_rmse": rival.model_rmse}
     return {"metrics": metrics}

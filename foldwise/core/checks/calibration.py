@@ -18,7 +18,7 @@ from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import percent
 
 ERROR = Thresholds(0.05, None, higher_is_better=False)
-FALSE_ALARMS = 0.001
+FALSE_ALARM_RATE = 0.001
 STANDARD_ERRORS = 2.5
 MOST_BANDS = 10
 ROWS_PER_BAND = 25
@@ -73,7 +73,9 @@ def calibration(evidence: Evidence) -> Finding:
         k: _bands(y == k, probabilities[:, k], weight, entities)
         for k in ([1] if len(classes) == 2 else range(len(classes)))
     }
-    significant = [k for k, bands in bands_by_class.items() if bands.p < FALSE_ALARMS / len(bands_by_class)]
+    significant = [
+        k for k, bands in bands_by_class.items() if bands.p < FALSE_ALARM_RATE / len(bands_by_class)
+    ]
     worst = max(significant or bands_by_class, key=lambda k: bands_by_class[k].error)
     bands = bands_by_class[worst]
     scale = ERROR.set_by(evidence, "calibration")

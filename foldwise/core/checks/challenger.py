@@ -94,7 +94,7 @@ def challenger(evidence: Evidence) -> Finding:
     return Finding(status, message, excess, (*suspects, *scores.redefined))
 
 
-def _learning_changes(comparison: ChampionComparison) -> list[str]:
+def _changed_learner_settings(comparison: ChampionComparison) -> list[str]:
     """Return the settings of the learner that differ from the champion's."""
     keys = [change.key for change in comparison.diff.settings] if comparison.diff else []
     return [key for key in keys if key.partition(".")[0] in LEARNING_KEYS]
@@ -118,11 +118,16 @@ def _useful_columns_dropped(comparison: ChampionComparison) -> tuple[str, ...]:
 def _advice(
     evidence: Evidence, comparison: ChampionComparison, suspects: tuple[str, ...], redefined: tuple[str, ...]
 ) -> str:
-    """Return sentences on what has changed that could explain a worse score."""
+    """Return sentences on what has changed that could explain a worse score.
+
+    `suspects` are useful columns of the champion that the candidate lacks, and `redefined` are those that
+    the two derive or read differently.
+    """
     sentences = []
+    keys = _changed_learner_settings(comparison)
     if comparison.model != evidence.model.spec.name:
         sentences.append(f"The champion is {comparison.model}, and this model is {evidence.model.spec.name}.")
-    elif keys := _learning_changes(comparison):
+    elif keys:
         sentences.append(f"The two differ in {listing(keys)}.")
     if suspects:
         sentences.append(

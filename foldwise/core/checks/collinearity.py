@@ -11,7 +11,7 @@ from foldwise.core.checks.searches.collinear_sets import Dependence, dependence,
 from foldwise.core.checks.searches.sampling import response_spread
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.preprocessing.moments import WIDEST
+from foldwise.core.preprocessing.moments import MOST_TERMS_DIAGNOSED
 from foldwise.core.wording import counted, listing
 
 VIF = Thresholds(10, None, higher_is_better=False)
@@ -33,7 +33,8 @@ def collinearity(evidence: Evidence) -> Finding:
     if evidence.fit.geometry is None:
         return Finding(
             Status.SKIP,
-            f"Collinearity is measured for up to {WIDEST:,} terms, and this model has {evidence.n_terms:,}.",
+            f"Collinearity is measured for up to {MOST_TERMS_DIAGNOSED:,} terms, and this model has "
+            f"{evidence.n_terms:,}.",
         )
     if evidence.data.rows_used <= FEWEST_ROWS_PER_TERM * len(evidence.fit.geometry.terms):
         return Finding(
@@ -67,7 +68,7 @@ def collinearity(evidence: Evidence) -> Finding:
     return Finding(status, message, worst, tuple(name for members in sets for name in members))
 
 
-def as_reported(evidence: Evidence) -> Dependence:
+def reported_dependence(evidence: Evidence) -> Dependence:
     """Return the VIFs and sets that the finding quotes, so that a report shows the same ones."""
     assert evidence.fit.geometry
     found = dependence(
@@ -78,7 +79,10 @@ def as_reported(evidence: Evidence) -> Dependence:
 
 
 def overlapping_effects(evidence: Evidence) -> list[list[str]]:
-    """Return the sets of columns whose effects overlap in an additive model. A shared level counts once."""
+    """Return the sets of columns whose effects overlap in an additive model.
+
+    A level that several columns share, such as "No internet" in each of several services, counts once.
+    """
     geometry = evidence.fit.geometry
     if not (evidence.model.predictor.fitted_effects and geometry):
         return []
@@ -86,7 +90,7 @@ def overlapping_effects(evidence: Evidence) -> list[list[str]]:
         return []
     limit = VIF.set_by(evidence, "collinearity").warn
     found = dependence(geometry, evidence.data.rows_used, limit, without=shared_levels(geometry))
-    # A place is one term, however its two columns are related.
+    # A latitude and its longitude are fitted as one effect, so their own correlation does no harm.
     places = [{*place} for place in evidence.model.features.places]
     return [members for members in found.sets if len(members) > 1 and {*members} not in places]
 

@@ -11,7 +11,7 @@ from foldwise.core.checks.searches.collinear_sets import dependence
 from foldwise.core.evidence.collinearity import Conditioning
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.preprocessing.moments import WIDEST
+from foldwise.core.preprocessing.moments import MOST_TERMS_DIAGNOSED
 from foldwise.core.wording import listing
 
 SCALE = Thresholds(30, 100, higher_is_better=False, inclusive=False)
@@ -25,7 +25,7 @@ def _against_limits(evidence: Evidence, measured: Conditioning | None, with_limi
     if measured is None:
         return Finding(
             Status.SKIP,
-            f"The condition number is computed for 1 to {WIDEST:,} terms, and this model has "
+            f"The condition number is computed for 1 to {MOST_TERMS_DIAGNOSED:,} terms, and this model has "
             f"{evidence.n_terms:,}.",
         )
     scale = SCALE.set_by(evidence, "conditioning")

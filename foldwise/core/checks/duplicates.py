@@ -17,7 +17,7 @@ from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import counted, listing, metric_name, quoted
 
 # The fall in the score. The lower limit is for a column that only might be an entity.
-FALL = Thresholds(0.02, 0.15, higher_is_better=False)
+SCORE_DROP = Thresholds(0.02, 0.15, higher_is_better=False)
 MOST_ENTITIES_TRIED = 2
 FEWEST_ROWS_EACH = 1.9  # An entity that seldom repeats matters only if the score falls.
 
@@ -29,7 +29,7 @@ def duplicates(evidence: Evidence) -> Finding:
     """
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "Without a target there is no held-out score for duplicates to inflate.")
-    scale = FALL.set_by(evidence, "duplicates")
+    scale = SCORE_DROP.set_by(evidence, "duplicates")
     experiment = evidence.experiment
     copies = repeats(evidence)
     found = [_judge_copies(evidence, copies, scale) if copies else None]

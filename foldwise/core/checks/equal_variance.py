@@ -15,8 +15,8 @@ from foldwise.core.tasks import REGRESSION
 from foldwise.core.wording import amount
 
 RATIO = Thresholds(1.5, None, higher_is_better=False)
-FALSE_ALARMS = 0.005
-NEXT_TO_POISSON = 1.05
+FALSE_ALARM_RATE = 0.005
+NEAR_POISSON_POWER = 1.05
 ROWS = 5_000
 FEWEST_ROWS = 20
 ROWS_FOR_FIFTHS = 200
@@ -46,8 +46,8 @@ def equal_variance(evidence: Evidence) -> Finding:
     spreads = np.ones(1)
     p = 1.0
     for name, values, n_tried in _candidates(evidence, places):
-        band_spreads, p_value = spreads_along(values, outcomes.scaled_residuals)
-        if p_value * n_tried < FALSE_ALARMS and scale.status(ratio) is Status.PASS:
+        band_spreads, p_value = spreads_by_band(values, outcomes.scaled_residuals)
+        if p_value * n_tried < FALSE_ALARM_RATE and scale.status(ratio) is Status.PASS:
             ratio = band_spreads.max() / band_spreads.min()
             column = name
             spreads = band_spreads
@@ -106,7 +106,7 @@ def _dispersion(evidence: Evidence) -> Finding:
     dof = statistics.get("residual_dof", len(errors))
     message = f"The counts have {scale.format(value, ',.2f')} times the variance that a Poisson model assumes"
     status = scale.status(value)
-    if status is Status.PASS or chdtrc(dof, value * dof) > FALSE_ALARMS:
+    if status is Status.PASS or chdtrc(dof, value * dof) > FALSE_ALARM_RATE:
         limits = scale if status is Status.PASS else "not statistically significant"
         return Finding(Status.PASS, f"{message} ({limits}).", value)
     has_errors = any(row.std_error for row in evidence.fit.coefficients) and "clusters" not in statistics
@@ -121,7 +121,7 @@ def _dispersion(evidence: Evidence) -> Finding:
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if evidence.model.family.dispersion:
         words = "switching to a nearly Poisson tweedie model, which estimates the dispersion,"
-        yield other_model(evidence, words, "tweedie", power=NEXT_TO_POISSON)
+        yield other_model(evidence, words, "tweedie", power=NEAR_POISSON_POWER)
     yield from log_target_remedies(evidence)
     if "std_errors" in evidence.model.params:
         yield setting(evidence, "using robust (HC3) standard errors", std_errors="hc3")
@@ -147,7 +147,7 @@ def _candidates(evidence: Evidence, places: np.ndarray) -> list[tuple[str | None
     return candidates
 
 
-def spreads_along(values: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, float]:
+def spreads_by_band(values: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, float]:
     """Return the residuals' spread in each band of `values`, and the Brown-Forsythe p-value.
 
     Both arguments have shape (n_rows,), and the spreads have shape (n_bands,). A spread is the mean distance

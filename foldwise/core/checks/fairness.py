@@ -14,7 +14,7 @@ from foldwise.core.finding import Finding, Status
 from foldwise.core.interpretation import Interpretation
 from foldwise.core.interpretation.fairness import GroupOutcomes
 from foldwise.core.interpretation.proxies import Proxy
-from foldwise.core.wording import apart, listing
+from foldwise.core.wording import listing, told_apart
 
 LIMITS = Thresholds(warn=0.8, fail=None)
 MOST_GAPS_TOLD = 4
@@ -94,7 +94,7 @@ def _gap_in_words(gap: Disparity, limits: Thresholds) -> str:
     outcomes = gap.outcomes
     measure = gap.measure
     means = measure.by_group.means[[gap.lower, gap.higher]]
-    low, high = [f"{mean:.1%}" for mean in means] if measure.by_group.are_shares else apart(means)
+    low, high = [f"{mean:.1%}" for mean in means] if measure.by_group.are_shares else told_apart(means)
     text = (
         f"The {measure.words} is {low} for {outcomes.column} = {outcomes.groups[gap.lower]}, and {high} "
         f"for {outcomes.column} = {outcomes.groups[gap.higher]}"

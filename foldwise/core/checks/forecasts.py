@@ -21,7 +21,7 @@ from foldwise.core.wording import amount, counted, listing, metric_name
 
 # The share of the naive forecast's error that the model removes. Nothing beats it on a random walk.
 GAIN = Thresholds(-0.05, -0.05)
-TWICE_THE_ERROR = -1  # Such a loss always FAILs, since a few huge errors also inflate the noise.
+GAIN_AT_TWICE_THE_ERROR = -1  # Such a loss always FAILs, since a few huge errors also inflate the noise.
 ERROR = Thresholds(math.inf, None, higher_is_better=False)
 UNEXPLAINED = Thresholds(LEAK_THRESHOLD, LEAK_THRESHOLD)
 FEWEST_CYCLES = 2
@@ -79,7 +79,7 @@ def baseline(evidence: Evidence) -> Finding:
     name = metric_name(backtest.best_rival)
     status = scale.status(gain)
     if status is not Status.PASS and (
-        best.excess > best.noise or gain < TWICE_THE_ERROR or has_limits(evidence, "baseline")
+        best.excess > best.noise or gain < GAIN_AT_TWICE_THE_ERROR or has_limits(evidence, "baseline")
     ):
         how = "is worse than" if gain < 0 else "improves too little on"
         advice = "Try the default model, a shorter horizon, or `known` columns."

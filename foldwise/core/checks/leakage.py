@@ -18,7 +18,7 @@ from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import amount, listing, percent, sentences
 
 UNEXPLAINED = Thresholds(0.05, 0.001)  # The share of the target's variance.
-A_FEW = 5
+MOST_COLUMNS_COMBINED = 5
 MOST_CLAUSES = 3
 # A column is no copy when the others explain this much of what it leaves.
 EXPLAINED_BY_THE_OTHERS = 0.75
@@ -164,7 +164,8 @@ def _suspects(evidence: Evidence, scale: Thresholds) -> list[LeakSuspect]:
     features = evidence.model.features.columns
     singles = list(
         filter(
-            None, (_beyond_a_trend(evidence, each) for each in single_column_suspects(evidence, scale.warn))
+            None,
+            (_unless_shared_trend(evidence, each) for each in single_column_suspects(evidence, scale.warn)),
         )
     )
     if len(features) == 1:  # A calibration line is meant to be exact, and a leak needs honest company.
@@ -177,7 +178,7 @@ def _suspects(evidence: Evidence, scale: Thresholds) -> list[LeakSuspect]:
         if (
             whole
             and whole.unexplained < (1 - EXPLAINED_BY_THE_OTHERS) * copies[0].unexplained
-            and not _is_few(whole, features)
+            and not _is_small_combination(whole, features)
         ):
             caveat = "the other columns explain the rest"
             return [replace(each, caveat=caveat) if each is copies[0] else each for each in singles]
@@ -188,14 +189,14 @@ def _suspects(evidence: Evidence, scale: Thresholds) -> list[LeakSuspect]:
     target = evidence.experiment.target
     how = f"give {target} by the formula {parts.formula}" if parts.formula else f"together determine {target}"
     rest = [name for name in features if all(name not in each.columns for each in copies)]
-    if not (_is_few(parts, rest) or parts.formula):
+    if not (_is_small_combination(parts, rest) or parts.formula):
         return singles
-    alone = None if _is_few(parts, rest) else "there are no other features"
-    together = _beyond_a_trend(evidence, LeakSuspect(parts.columns, parts.unexplained, how, alone))
+    alone = None if _is_small_combination(parts, rest) else "there are no other features"
+    together = _unless_shared_trend(evidence, LeakSuspect(parts.columns, parts.unexplained, how, alone))
     return [*singles, together] if together else singles
 
 
-def _beyond_a_trend(evidence: Evidence, found: LeakSuspect) -> LeakSuspect | None:
+def _unless_shared_trend(evidence: Evidence, found: LeakSuspect) -> LeakSuspect | None:
     """Return the suspect, or None if its columns only share a trend with the target.
 
     Where the rows' order leaves that unclear, it is returned with a `caveat`.
@@ -206,9 +207,11 @@ def _beyond_a_trend(evidence: Evidence, found: LeakSuspect) -> LeakSuspect | Non
     return replace(found, caveat=SORTED) if how == "unclear" else None
 
 
-def _is_few(parts: Combination, features: tuple[str, ...] | list[str]) -> bool:
+def _is_small_combination(parts: Combination, features: tuple[str, ...] | list[str]) -> bool:
     """Return whether the combination leaves some features out, and is either short or a plain formula."""
-    return len(parts.columns) < len(features) and (len(parts.columns) <= A_FEW or parts.formula is not None)
+    return len(parts.columns) < len(features) and (
+        len(parts.columns) <= MOST_COLUMNS_COMBINED or parts.formula is not None
+    )
 
 
 def _suspect_in_words(found: LeakSuspect, evidence: Evidence, scale: Thresholds) -> str:

@@ -27,7 +27,7 @@ def _row_list(found: Outliers) -> str:
     return f"row{'s' * (found.count > 1)} {listing(found.rows, total=found.count)}"
 
 
-def _by_count(found: Outliers, status: Status, limits: str) -> Finding:
+def _count_finding(found: Outliers, status: Status, limits: str) -> Finding:
     """Return a finding with this status that counts and names the outliers."""
     cutoff = f"{found.cutoff:.3g} standard deviations"
     if not found.count:
@@ -49,7 +49,7 @@ def classic(evidence: Evidence) -> Finding:
     """Judge the number of residuals that lie beyond the classic cut-off of 2.5 standard deviations."""
     found = evidence.unusual_rows.classic_outliers
     scale = COUNT.set_by(evidence, "outliers")
-    return _by_count(found, scale.status(found.count), scale.describe("{:g} rows".format))
+    return _count_finding(found, scale.status(found.count), scale.describe("{:g} rows".format))
 
 
 def _against_limits(evidence: Evidence) -> Finding:
@@ -63,7 +63,7 @@ def _against_limits(evidence: Evidence) -> Finding:
     if spec.robust or found.share <= HARMFUL_SHARE:
         status = status.at_most(Status.WARN)
     limits = f"FAIL above {scale.fail:g} rows with over {HARMFUL_SHARE:.0%} of it"
-    return _by_count(found, status, "this model is robust to outliers" if spec.robust else limits)
+    return _count_finding(found, status, "this model is robust to outliers" if spec.robust else limits)
 
 
 def scaled(evidence: Evidence) -> Finding:
@@ -71,10 +71,10 @@ def scaled(evidence: Evidence) -> Finding:
 
     The value is the number of rows far out in the tail, though most of them may only be part of a long tail.
     """
-    finding = _in_the_final_model(evidence)
+    finding = _judge_final_residuals(evidence)
     if finding.fired or has_limits(evidence, "outliers"):
         return finding
-    apart = _apart_when_held_out(evidence)
+    apart = _held_out_outliers(evidence)
     if apart is None:
         return finding
     one = apart.count == 1
@@ -87,7 +87,7 @@ def scaled(evidence: Evidence) -> Finding:
     return Finding(Status.WARN, message, finding.value, rows=apart.rows)
 
 
-def _apart_when_held_out(evidence: Evidence) -> Outliers | None:
+def _held_out_outliers(evidence: Evidence) -> Outliers | None:
     """Return the rows whose held-out errors stand apart and weigh on the score, if any do.
 
     A flexible model bends towards a wild row, so its own residuals hide it. For a linear model `influence`
@@ -107,7 +107,7 @@ def _apart_when_held_out(evidence: Evidence) -> Outliers | None:
     return apart if is_harmful and not _are_the_nonzero_rows(evidence, apart) else None
 
 
-def _in_the_final_model(evidence: Evidence) -> Finding:
+def _judge_final_residuals(evidence: Evidence) -> Finding:
     """Judge the rows whose residuals stand apart from the tail, by the harm that they do to other rows."""
     counting = _against_limits(evidence)
     apart = evidence.unusual_rows.rows_apart

@@ -11,7 +11,7 @@ from foldwise.core.checks.searches.column_kinds import unread_columns
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.catalogue import find_model
 from foldwise.core.models.estimators.anatomy import last_step
-from foldwise.core.serialization import given
+from foldwise.core.serialization import without_none
 from foldwise.core.tasks import REGRESSION
 from foldwise.core.training.model_choice import is_label
 from foldwise.core.training.refitting import params_without
@@ -19,7 +19,7 @@ from foldwise.core.wording import counted, listing, quoted
 
 # These say what is modelled, and so stay when another model takes over.
 PORTABLE_SETTINGS = ("transform", "target_transform", "degree", "fit_intercept", "class_weight")
-SHALLOW = 3
+SHALLOW_DEPTH = 3
 LARGEST_USUAL_COUNT = 20  # Larger whole numbers are mostly amounts.
 
 
@@ -43,8 +43,10 @@ def setting(evidence: Evidence, words: str, **params: Any) -> Remedy:
     ):
         # The setting is that of the model which `auto` picked, so that model has to be named.
         own = model.settings.model_dump(exclude_defaults=True) | params
-        return Remedy(f"{words} in {model.spec.name}", {"model": model.spec.name, "params": given(own)})
-    return Remedy(words, {"params": given(evidence.experiment.params | params)})
+        return Remedy(
+            f"{words} in {model.spec.name}", {"model": model.spec.name, "params": without_none(own)}
+        )
+    return Remedy(words, {"params": without_none(evidence.experiment.params | params)})
 
 
 def other_model(evidence: Evidence, words: str, model: str, **params: Any) -> Remedy:
@@ -167,8 +169,8 @@ def _simplifying_an_estimator(evidence: Evidence) -> Iterator[Remedy]:
     Tuning the depth would fit an estimator of unknown cost some hundreds of times.
     """
     key, depth = argument_of(evidence, "max_depth")
-    if key and not (isinstance(depth, int) and 0 < depth <= SHALLOW):
-        yield setting(evidence, f"limiting the depth to {SHALLOW}", **{key: SHALLOW})
+    if key and not (isinstance(depth, int) and 0 < depth <= SHALLOW_DEPTH):
+        yield setting(evidence, f"limiting the depth to {SHALLOW_DEPTH}", **{key: SHALLOW_DEPTH})
 
 
 def argument_of(evidence: Evidence, name: str) -> tuple[str | None, Any]:

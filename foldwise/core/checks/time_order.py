@@ -13,7 +13,7 @@ from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import listing
 
 # The fall in skill. It never FAILs by default, since the model may be meant for dates that it has seen.
-FALL = Thresholds(0.05, None, higher_is_better=False)
+SKILL_DROP = Thresholds(0.05, None, higher_is_better=False)
 
 
 def time_order(evidence: Evidence) -> Finding:
@@ -35,7 +35,7 @@ def time_order(evidence: Evidence) -> Finding:
     dates = ordering_dates(evidence)
     if not dates:
         return Finding(Status.SKIP, "The model uses no date by which the rows could be put in time order.")
-    scale = FALL.set_by(evidence, "time_order")
+    scale = SKILL_DROP.set_by(evidence, "time_order")
     reliances = {name: reliance(evidence, name) for name in dates}
     date = max(dates, key=reliances.__getitem__)
     if reliances[date] <= scale.warn:

@@ -19,16 +19,19 @@ FEWEST_ENTITIES = 20
 LEAST_MATCHING = 0.1
 MOST_CROSSING = 0.05
 FEWEST_VALUES = 5
-EDGE = 0.02  # The quantile of the differences at which matches are looked for, where their offset is free.
-# A column is reported as a function of a summary if at most MOST_LEFT of its variance is unexplained, and as
-# certain at SURELY_LEFT. That must also be at most MOST_OF_EARLIER of what earlier summaries leave.
-MOST_LEFT = 0.1
-SURELY_LEFT = 0.01
-MOST_OF_EARLIER = 0.25
+# The quantile of the differences at which matches are looked for, where their offset is free.
+OFFSET_QUANTILE = 0.02
+# A column is reported as a function of a summary if at most MOST_UNEXPLAINED of its variance is
+# unexplained, and as certain at CERTAIN_UNEXPLAINED. That must also be at most MOST_RATIO_TO_EARLIER of
+# what earlier summaries leave.
+MOST_UNEXPLAINED = 0.1
+CERTAIN_UNEXPLAINED = 0.01
+MOST_RATIO_TO_EARLIER = 0.25
 STANDARD_ERRORS = 3
-# A column is reported if LEAST_LATE of its dates are after the row's time, and may be certain at SURELY_LATE.
-LEAST_LATE = 0.01
-SURELY_LATE = 0.2
+# A column is reported if LEAST_LATE_SHARE of its dates are after the row's time, and may be certain
+# at CERTAIN_LATE_SHARE.
+LEAST_LATE_SHARE = 0.01
+CERTAIN_LATE_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ def _share_matching(values: np.ndarray, summary: np.ndarray, recipe: Recipe) -> 
     offsets = [0.0]
     tolerance = 0.0
     if recipe.statistic == "days_since_last":  # It may be counted in whole days, and up to any date.
-        offsets = np.quantile(differences, [EDGE, 1 - EDGE]).tolist()
+        offsets = np.quantile(differences, [OFFSET_QUANTILE, 1 - OFFSET_QUANTILE]).tolist()
         tolerance = 1.0
     elif recipe.statistic == "sum":  # It may be rounded to whole units, or to cents.
         tolerance = 0.5 if (values == values.round()).all() else 0.005
@@ -107,7 +110,7 @@ def function_of_a_summary(cells: pd.Series, summaries: Summaries) -> UndatedColu
         return None
     name, at_the_end = _best_determining_feature(cells.iloc[rows], summaries.at_the_end.iloc[rows])
     left = at_the_end.mean()  # The share of the column's variance that the feature leaves unexplained.
-    if left > MOST_LEFT:
+    if left > MOST_UNEXPLAINED:
         return None
     earlier = (summaries.halfway, summaries.at_first_row)
     before = min(
@@ -115,14 +118,14 @@ def function_of_a_summary(cells: pd.Series, summaries: Summaries) -> UndatedColu
     )
     std_error = np.sqrt((before.var() + at_the_end.var()) / len(before))
     # Twice the events halve what is left of a trait that is a number, and square what is left of a class.
-    is_beyond_a_trait = left <= min(MOST_OF_EARLIER * before.mean(), before.mean() ** 3)
+    is_beyond_a_trait = left <= min(MOST_RATIO_TO_EARLIER * before.mean(), before.mean() ** 3)
     if not is_beyond_a_trait or before.mean() - left <= STANDARD_ERRORS * std_error:
         return None
     clause = (
         f'follows "{name}" at the end of the data, which explains {1 - left:.0%} of it, where no feature of '
         f"earlier events explains over {max(1 - before.mean(), 0):.0%}"
     )
-    return UndatedColumn(str(cells.name), clause, is_certain=bool(left <= SURELY_LEFT))
+    return UndatedColumn(str(cells.name), clause, is_certain=bool(left <= CERTAIN_UNEXPLAINED))
 
 
 def _best_determining_feature(cells: pd.Series, features: pd.DataFrame) -> tuple[str, np.ndarray]:
@@ -157,8 +160,10 @@ def later_dates(
     # A time on the row's own day may be the same moment, written more exactly.
     late = cells[cells >= times + pd.Timedelta(days=1)]
     share = len(late) / max(cells.count(), 1)
-    if share < LEAST_LATE:
+    if share < LEAST_LATE_SHARE:
         return None
-    are_plans = (late > end + pd.Timedelta(days=1)).mean() > LEAST_LATE
+    are_plans = (late > end + pd.Timedelta(days=1)).mean() > LEAST_LATE_SHARE
     clause = f"holds a date after the row's own time in {share:.0%} of the rows where it is filled"
-    return UndatedColumn(str(cells.name), clause, bool(is_shared and share >= SURELY_LATE and not are_plans))
+    return UndatedColumn(
+        str(cells.name), clause, bool(is_shared and share >= CERTAIN_LATE_SHARE and not are_plans)
+    )

@@ -23,7 +23,7 @@ def diff_versions(pair: VersionPair, predictions: PairedPredictions | None = Non
     before = Interpretation(pair.before)
     after = Interpretation(pair.after)
     moves = None
-    no_moves = pair.other_question
+    no_moves = pair.why_incomparable
     if no_moves is None:
         try:
             moves = measure_moves(pair, predictions or stored_predictions(pair))
@@ -35,8 +35,8 @@ def diff_versions(pair: VersionPair, predictions: PairedPredictions | None = Non
         columns=_column_changes(pair),
         settings=setting_changes(pair.before, pair.after),
         importance=_importance_changes(before, after),
-        effects=() if pair.other_question else effect_changes(pair, before, after),
-        no_effects=pair.other_question,
+        effects=() if pair.why_incomparable else effect_changes(pair, before, after),
+        no_effects=pair.why_incomparable,
         moves=moves,
         no_moves=no_moves,
     )

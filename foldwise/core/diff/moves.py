@@ -96,7 +96,7 @@ def measure_moves(pair: VersionPair, predictions: PairedPredictions) -> Moves:
 def moved_rows(pair: VersionPair, predictions: PairedPredictions) -> pd.DataFrame:
     """Return every changed row, the furthest first: its number, ids and groups, and both predictions."""
     both = _Aligned.of(pair, predictions)
-    places = _changed_places(both)
+    changed_positions = _changed_positions(both)
     scores = pd.concat([both.before.add_suffix("_before"), both.after.add_suffix("_after")], axis=1)
     numbers = pd.DataFrame({"row": predictions.ids.index + 1})
     groups = predictions.protected.drop(columns=predictions.ids.columns, errors="ignore")
@@ -110,10 +110,10 @@ def moved_rows(pair: VersionPair, predictions: PairedPredictions) -> pd.DataFram
         {name: "Int64" for name in integer_columns if not (identifiers[name].abs() >= 2**63).any()}
     )
     identifiers = identifiers.rename(columns={name: f"id_{name}" for name in (*numbers, *scores)})
-    return pd.concat([numbers, identifiers, scores], axis=1).iloc[places]
+    return pd.concat([numbers, identifiers, scores], axis=1).iloc[changed_positions]
 
 
-def _changed_places(both: _Aligned) -> np.ndarray:
+def _changed_positions(both: _Aligned) -> np.ndarray:
     """Return the positions of the changed rows, the largest move first."""
     places = np.flatnonzero(both.changed())
     return places[np.argsort(-both.distances()[places], kind="stable")]
@@ -165,7 +165,7 @@ def _by_group(name: str, column: pd.Series, both: _Aligned, changed: np.ndarray)
 
 def _furthest_moved(both: _Aligned, ids: pd.DataFrame) -> Iterator[MovedRow]:
     """Yield the changed rows that moved furthest, up to MOST_ROWS_KEPT of them."""
-    places = _changed_places(both)[:MOST_ROWS_KEPT]
+    places = _changed_positions(both)[:MOST_ROWS_KEPT]
     before = both.before.iloc[places].to_dict("records")
     after = both.after.iloc[places].to_dict("records")
     for k, place in enumerate(places):

@@ -117,13 +117,13 @@ def _pair_on_sample(
 ) -> PairedPredictions:
     """Return the predictions with the ids and protected columns of the owner's sample rows at `places`."""
     frame = owner.sample.frame.iloc[places]
-    ids = frame[[name for name in naming_columns(owner) if name in frame]]
+    ids = frame[[name for name in identifying_columns(owner) if name in frame]]
     protected = frame[[name for name in protected_columns(pair) if name in frame]]
     sampled_from = owner.data.rows_used if owner.is_sampled else None
     return PairedPredictions(basis, before, after, ids, protected, sampled_from)
 
 
-def naming_columns(evidence: Evidence) -> list[str]:
+def identifying_columns(evidence: Evidence) -> list[str]:
     """Return the columns that say whose prediction a row holds, and when."""
     names = [
         *(column.name for column in evidence.model.ids),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from foldwise.core.finding import Finding, Status
 
-QUIET = (None, Status.PASS, Status.SKIP)
+QUIET_STATUSES = (None, Status.PASS, Status.SKIP)
 
 
 def statuses_of(findings: Mapping[str, Finding]) -> dict[str, str]:
@@ -20,5 +20,5 @@ def status_changes(
     return {
         name: (then, now)
         for name, (then, now) in pairs.items()
-        if then != now and not {then, now} <= {*QUIET}
+        if then != now and not {then, now} <= {*QUIET_STATUSES}
     }

@@ -101,7 +101,8 @@ def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tu
         n_origins=int(scored.sum()),
         last=panel.first + int(panel.ends.max()),
         rivals={
-            name: against(backtest, forecasts, rival) for name, rival in backtest.naive_forecasts.items()
+            name: compare_with_naive(backtest, forecasts, rival)
+            for name, rival in backtest.naive_forecasts.items()
         },
         by_step=tuple(by_step),
         coverage=None if np.isnan(inside).all() else nan_mean(inside),
@@ -125,7 +126,7 @@ def mean_sizes(panel: Panel) -> np.ndarray:
     return pd.DataFrame(np.abs(panel.y[:, max(end - MOST_PERIODS_KEPT, 0) : end])).mean().to_numpy()
 
 
-def against(backtest: Backtest, forecasts: np.ndarray, rival: np.ndarray) -> Rival:
+def compare_with_naive(backtest: Backtest, forecasts: np.ndarray, rival: np.ndarray) -> Rival:
     """Return the rival's scores, the model's excess MASE over it, and the margin of error of that excess.
 
     `forecasts` and `rival` have shape (n_origins, horizon). Forecasts from origins within a horizon of each

@@ -126,7 +126,7 @@ def _with_test(row: Coefficient, std_error: Any, dof: float) -> Coefficient:
     )
 
 
-def trace(study: Study, trained: Trained) -> CoefficientPath | None:
+def regularization_path(study: Study, trained: Trained) -> CoefficientPath | None:
     """Return the regularization path of the coefficients, or None if there is none to show.
 
     It runs over the penalties that tuning tried. Without tuning it runs over the usual range, but only for a

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from foldwise.core.preprocessing.design import Design
-from foldwise.core.preprocessing.moments import WIDEST, Moments, svd
+from foldwise.core.preprocessing.moments import MOST_TERMS_DIAGNOSED, Moments, svd
 from foldwise.core.preprocessing.terms import Term, TermKind
 from foldwise.core.serialization import Array
 from foldwise.core.training.study import Study
@@ -49,7 +49,7 @@ def measure(study: Study, design: Design) -> Geometry | None:
     """Return the terms' Geometry, or None if there are no terms, or too many for a square matrix."""
     basis = replace(design.encoding.basis, drop_first=True)
     plain = study.design(design.cells, replace(basis, degree=1))
-    if not 0 < plain.p <= WIDEST:
+    if not 0 < plain.p <= MOST_TERMS_DIAGNOSED:
         return None
     full = design if basis.degree > 1 else plain
     terms = plain.encoding.terms
@@ -72,7 +72,7 @@ def measure(study: Study, design: Design) -> Geometry | None:
             term.name for term, flagged in zip(terms, moments.decomposition.dependent, strict=True) if flagged
         ),
         _conditioning(moments.only(distinct), [terms[j] for j in distinct]),
-        _conditioning(full.moments, list(full.encoding.terms)) if full.p <= WIDEST else None,
+        _conditioning(full.moments, list(full.encoding.terms)) if full.p <= MOST_TERMS_DIAGNOSED else None,
     )
 
 
@@ -96,7 +96,7 @@ def variance_inflation(design: Design) -> np.ndarray | None:
 
     It is infinite for a term that the others determine. Return None if there are no terms, or too many.
     """
-    if not 0 < design.p <= WIDEST:
+    if not 0 < design.p <= MOST_TERMS_DIAGNOSED:
         return None
     moments = replace(design.moments, intercept=True)
     to_own_units = design.encoding.to_own_units()

@@ -10,13 +10,13 @@ MOST_ROWS_NAMED = 200
 MOST_ROWS_IN_FULL_PRECISION = 1_000_000
 STEP = 500_000
 # How many times as far out as the next row some rows must lie to stand apart: beyond doubt, or beyond chance.
-PLAINLY_APART = 3.0
-APART = 1.3
+CLEAR_GAP_RATIO = 3.0
+LEAST_GAP_RATIO = 1.3
 # A long tail leaves a gap behind three or more rows far less often than behind one.
 SEVERAL = 3
-SEVERAL_PLAINLY_APART = 2.5
-FALSE_ALARMS = 0.02
-MOST_APART = 0.1  # Any larger share of the rows is a part of the distribution.
+CLEAR_GAP_RATIO_OF_SEVERAL = 2.5
+FALSE_ALARM_RATE = 0.02
+MOST_OUTLIER_SHARE = 0.1  # Any larger share of the rows is a part of the distribution.
 FEWEST_IN_A_TAIL = 20
 
 
@@ -73,13 +73,13 @@ class ResidualStore:
         far = self._beyond(median, deviation, cutoff, two_sided=two_sided)
         if not far.count:
             return far, far
-        candidates = min(far.count, max(int(MOST_APART * len(work)), 1))
+        candidates = min(far.count, max(int(MOST_OUTLIER_SHARE * len(work)), 1))
         depth = min(3 * candidates + FEWEST_IN_A_TAIL, len(work) // 2 + 1)
         if not two_sided:
             np.subtract(self.values, median, out=work)
         work.partition(-depth)
         tail = -np.sort(-work[-depth:].astype(np.float64))
-        edge = _edge_of_the_tail(np.maximum(tail, 1e-9 * tail[0]), candidates, step / (self._unit or 1.0))
+        edge = _outlier_threshold(np.maximum(tail, 1e-9 * tail[0]), candidates, step / (self._unit or 1.0))
         return far, self._beyond(median, deviation, edge / deviation, two_sided=two_sided)
 
     def _beyond(self, centre: float, deviation: float, cutoff: float, *, two_sided: bool) -> Outliers:
@@ -103,7 +103,7 @@ class ResidualStore:
         return Outliers(cutoff, len(far), tuple(self.rows[worst].tolist()), largest, share)
 
 
-def _edge_of_the_tail(sizes: np.ndarray, candidates: int, step: float) -> float:
+def _outlier_threshold(sizes: np.ndarray, candidates: int, step: float) -> float:
     """Return a size that separates the tail from the rows that stand apart from it, or infinity.
 
     `sizes` holds the largest residuals in descending order, and the first `candidates` of them may stand
@@ -120,11 +120,13 @@ def _edge_of_the_tail(sizes: np.ndarray, candidates: int, step: float) -> float:
     n_following = np.minimum(np.maximum(k, FEWEST_IN_A_TAIL), last - end)
     gap = (totals[end] - totals[k - 1]) / width
     usual_gap = (totals[end + n_following] - totals[end]) / n_following
-    is_significant = fdtrc(2 * width, 2 * n_following, gap / np.maximum(usual_gap, 1e-9)) < FALSE_ALARMS / k
+    is_significant = (
+        fdtrc(2 * width, 2 * n_following, gap / np.maximum(usual_gap, 1e-9)) < FALSE_ALARM_RATE / k
+    )
     ratio = sizes[k - 1] / sizes[end]
-    is_wide = ratio > np.where(k >= SEVERAL, SEVERAL_PLAINLY_APART, PLAINLY_APART)
+    is_wide = ratio > np.where(k >= SEVERAL, CLEAR_GAP_RATIO_OF_SEVERAL, CLEAR_GAP_RATIO)
     is_over_a_step = sizes[k - 1] - sizes[end] > 1.5 * step
-    apart = (is_wide | (is_significant & (ratio > APART))) & is_over_a_step
+    apart = (is_wide | (is_significant & (ratio > LEAST_GAP_RATIO))) & is_over_a_step
     if not apart.any():
         return np.inf
     first = k[apart][-1] - 1

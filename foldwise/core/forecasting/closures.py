@@ -4,7 +4,7 @@ import numpy as np
 
 FEWEST_CYCLES = 3
 # A run of empty periods is a closure if a series that is only empty now and then is less likely to have it.
-CHANCE = 1e-4
+SIGNIFICANCE = 1e-4
 
 
 def regular_closures(is_empty: np.ndarray, is_filled: np.ndarray, cycle: int) -> np.ndarray:
@@ -24,7 +24,7 @@ def regular_closures(is_empty: np.ndarray, is_filled: np.ndarray, cycle: int) ->
     n_lapses = np.cumsum(was_filled & is_empty, axis=1, dtype=np.int32)
     n_tries = np.cumsum(was_filled & (is_empty | is_filled), axis=1, dtype=np.int32)
     lapse_rate = (n_lapses + 1) / (n_tries + 2)
-    return (run_lengths >= FEWEST_CYCLES) & (lapse_rate**run_lengths < CHANCE)
+    return (run_lengths >= FEWEST_CYCLES) & (lapse_rate**run_lengths < SIGNIFICANCE)
 
 
 def latest_same_phase(offsets: np.ndarray, cycle: int) -> np.ndarray:
@@ -36,13 +36,14 @@ def _one_cycle_earlier(values: np.ndarray, cycle: int) -> np.ndarray:
     return np.pad(values, ((0, 0), (cycle, 0)))[:, :-cycle]
 
 
-def _run_lengths(counts: np.ndarray, resets: np.ndarray, cycle: int) -> np.ndarray:
-    """Return how often `counts` has held at each period's place in the cycle since `resets` last did.
+def _run_lengths(is_counted: np.ndarray, is_reset: np.ndarray, cycle: int) -> np.ndarray:
+    """Return, for each period, the number of counted periods since the last reset.
 
+    Only periods at the same place in the cycle, such as Mondays, count or reset. Both arguments are masks.
     All arrays have shape (n_series, n_periods).
     """
-    n_series, n_periods = counts.shape
+    n_series, n_periods = is_counted.shape
     padding = (0, 0), (0, -n_periods % cycle)
-    totals = np.cumsum(np.pad(counts, padding).reshape(n_series, -1, cycle), axis=1, dtype=np.int32)
-    at_reset = np.maximum.accumulate(totals * np.pad(resets, padding).reshape(totals.shape), axis=1)
+    totals = np.cumsum(np.pad(is_counted, padding).reshape(n_series, -1, cycle), axis=1, dtype=np.int32)
+    at_reset = np.maximum.accumulate(totals * np.pad(is_reset, padding).reshape(totals.shape), axis=1)
     return (totals - at_reset).reshape(n_series, -1)[:, :n_periods]

@@ -8,9 +8,10 @@ DAY = 24 * HOUR
 WEEK = 7 * DAY
 MONDAY = 4 * DAY  # Seconds are counted from 1970, which began on a Thursday.
 
-RARELY = 0.1  # A time that has a row in no more than this share of the weeks may still count as closed.
+# A time that has a row in no more than this share of the weeks may still count as closed.
+MOST_STRAY_SHARE = 0.1
 LATEST_CYCLES = 3  # A time is open if it has a row in each of this many latest cycles.
-CHANCE = 0.05  # A time is closed only if random gaps are less likely than this to leave one as empty.
+SIGNIFICANCE = 0.05  # A time is closed only if random gaps are less likely than this to leave one as empty.
 FEWEST_MOMENTS = 10
 MOST_SLOTS = WEEK // 60
 LEAST_FILLED = 0.5  # With rows in less than this share of the open periods, the table is irregular.
@@ -41,7 +42,7 @@ def find_opening_times(seconds: np.ndarray, commonest_gap: int) -> tuple[int, tu
     spanned = np.arange(periods[0], periods[-1] + 1)
     n_open = np.count_nonzero(~closed[spanned % len(slots)])
     n_strays = np.count_nonzero(closed[periods % len(slots)])
-    if not closed.any() or len(periods) < LEAST_FILLED * n_open or n_strays > RARELY * len(periods):
+    if not closed.any() or len(periods) < LEAST_FILLED * n_open or n_strays > MOST_STRAY_SHARE * len(periods):
         return always_open
     return size, tuple((start + size * slots[~closed]).tolist())
 
@@ -52,7 +53,7 @@ def _period_length(seconds: np.ndarray, commonest_gap: int) -> int:
     All are in seconds. A recurring time is a time of the week at which the table regularly has rows.
     """
     times, counts = np.unique(seconds % WEEK, return_counts=True)
-    recurring = times[counts > max(1, RARELY * counts.max())]
+    recurring = times[counts > max(1, MOST_STRAY_SHARE * counts.max())]
     return int(np.gcd.reduce([DAY, commonest_gap, *np.diff(recurring)]))
 
 
@@ -65,8 +66,8 @@ def _closed_slots(periods: np.ndarray, cycle: int) -> np.ndarray:
     opportunities = np.bincount(np.arange(periods[0], periods[-1] + 1) % cycle, minlength=cycle)
     latest = periods[periods > periods[-1] - LATEST_CYCLES * cycle]
     has_opened = np.bincount(latest % cycle, minlength=cycle) == LATEST_CYCLES
-    is_rare = (counts <= RARELY * opportunities) & ~has_opened
+    is_rare = (counts <= MOST_STRAY_SHARE * opportunities) & ~has_opened
     if is_rare.all():
         return ~is_rare
     fill_rate = counts[~is_rare].sum() / opportunities[~is_rare].sum()
-    return is_rare & (opportunities > 1) & (cycle * bdtr(counts, opportunities, fill_rate) < CHANCE)
+    return is_rare & (opportunities > 1) & (cycle * bdtr(counts, opportunities, fill_rate) < SIGNIFICANCE)

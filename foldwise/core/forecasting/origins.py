@@ -11,10 +11,10 @@ from foldwise.core.forecasting.known_effects import shared_by_period, usual_valu
 from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.smoothing import holt_winters, last_cycle, theta
 from foldwise.core.forecasting.terms import (
-    FADING,
+    DEVIATION_DECAY,
     SmoothingParameters,
     decompose,
-    smoother,
+    smoothing_parameters,
     unexplained,
     weighted_mean,
     window_length,
@@ -113,7 +113,7 @@ def _origins_of_windows(panel: Panel, windows: Windows) -> Origins:
     # A column is smoothed over the very periods that the target is.
     known = [_masked_like_target(scaled, each) for each in windows.regressors if each.has_terms]
     adjusted = unexplained(scaled, [each.before for each in known])
-    weights = smoother(adjusted, calendar.season, panel.horizon)
+    weights = smoothing_parameters(adjusted, calendar.season, panel.horizon)
     first, own_terms = decompose(scaled, weights, calendar.seasons[1:])
     if panel.inputs.blends:
         first, own_terms = _blended_forecast(panel, scaled, windows.logged, first, own_terms)
@@ -255,4 +255,4 @@ def _latest_deviation(windows: np.ndarray, season: int, horizon: int) -> np.ndar
     deviation = np.clip(
         change / np.where(mean_change > 0, mean_change, np.inf), -LARGEST_DEVIATION, LARGEST_DEVIATION
     )
-    return deviation[:, None] * FADING ** np.arange(horizon)
+    return deviation[:, None] * DEVIATION_DECAY ** np.arange(horizon)

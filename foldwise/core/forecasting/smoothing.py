@@ -12,16 +12,16 @@ import numpy as np
 
 from foldwise.core.forecasting.terms import USUAL_DECAY, seasonal_pattern, weighted_mean
 
-LEVEL_GAINS = (0.05, 0.12, 0.25, 0.45, 0.7, 1.0)
-# Each entry has the trend's gain as a share of the level's, its damping, and its number of parameters.
+ALPHAS = (0.05, 0.12, 0.25, 0.45, 0.7, 1.0)
+# Each entry has the trend's beta as a share of alpha, its damping, and its number of parameters.
 # The entries are no trend, a constant drift, and three damped trends.
 TRENDS = ((0.0, 1.0, 0), (0.0, 1.0, 1), (0.05, 0.98, 2), (0.2, 0.92, 2), (0.6, 0.85, 2))
-SEASON_GAINS = (0.0, 0.25, 0.55)  # As a share of what the level leaves of an error.
+GAMMA_SHARES = (0.0, 0.25, 0.55)  # Gamma, as a share of 1 - alpha.
 EARLIER_CYCLE = 1.5  # The weight of a cycle against the one after it, in the season that a model starts from.
 # Akaike's weights divide the criterion by 2. Flatter ones rely less on the model that happened to fit best.
 TEMPERATURE = 4.0
-THETA_GAINS = (0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
-LOWEST_SHARE = 0.3  # A falling straight line stops at this share of a positive window's least value.
+THETA_ALPHAS = (0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
+FLOOR_SHARE = 0.3  # A falling straight line stops at this share of a positive window's least value.
 
 
 @dataclass(frozen=True)
@@ -60,14 +60,14 @@ class HoltWinters:
 
 def holt_winters(windows: np.ndarray, season: int, horizon: int) -> np.ndarray:
     """Return the weighted mean forecast of a grid of models, in shape (n_windows, horizon)."""
-    season_gains = SEASON_GAINS if season > 1 else (0.0,)
-    grid = [(alpha, *trend, gain) for alpha, trend, gain in product(LEVEL_GAINS, TRENDS, season_gains)]
-    alpha, trend_gain, damping, trend_parameters, season_gain = np.array(grid).T[:, :, None]
-    models = HoltWinters(alpha, alpha * trend_gain, season_gain * (1 - alpha), damping)
+    gamma_shares = GAMMA_SHARES if season > 1 else (0.0,)
+    grid = [(alpha, *trend, share) for alpha, trend, share in product(ALPHAS, TRENDS, gamma_shares)]
+    alpha, beta_share, damping, trend_parameters, gamma_share = np.array(grid).T[:, :, None]
+    models = HoltWinters(alpha, alpha * beta_share, gamma_share * (1 - alpha), damping)
 
     overall = seasonal_pattern(windows, season, 1.0)
     earliest = seasonal_pattern(windows, season, EARLIER_CYCLE)
-    seasons = np.where(season_gain > 0, earliest.T[:, None], overall.T[:, None])
+    seasons = np.where(gamma_share > 0, earliest.T[:, None], overall.T[:, None])
     slope = weighted_mean((windows[:, season:] - windows[:, :-season]) / season, np.ones(1))
     trend = (trend_parameters > 0) * slope
     level = _starting_level(windows - np.tile(overall, windows.shape[1] // season), alpha, trend)
@@ -75,7 +75,7 @@ def holt_winters(windows: np.ndarray, season: int, horizon: int) -> np.ndarray:
 
     # The corrected Akaike criterion under Laplace errors, which one wild value does not settle.
     count = (~np.isnan(windows)).sum(axis=1)
-    n_parameters = trend_parameters + (season_gain > 0)
+    n_parameters = trend_parameters + (gamma_share > 0)
     penalty = 2 * n_parameters * count / np.maximum(count - n_parameters - 3, 1)
     aicc = 2 * count * np.log(loss + 1e-12) + penalty
     weights = _weights_from_costs(aicc / TEMPERATURE)
@@ -86,10 +86,11 @@ def holt_winters(windows: np.ndarray, season: int, horizon: int) -> np.ndarray:
 
 
 def theta(windows: np.ndarray, logged: np.ndarray, season: int, horizon: int) -> np.ndarray:
-    """Return simple exponential smoothing with half the regression line's slope, by window and step.
+    """Return the theta method's forecast, with shape (n_windows, horizon).
 
-    The line is straight in the target's own units, even for the windows that are `logged`. The forecast is
-    on the window's scale.
+    That is simple exponential smoothing with a drift of half the regression line's slope. The line is
+    straight in the target's own units, even for the windows that are `logged`. The forecast is on the
+    window's scale.
     """
     pattern = seasonal_pattern(windows, season, USUAL_DECAY)
     adjusted = windows - np.tile(pattern, windows.shape[1] // season)
@@ -100,16 +101,17 @@ def theta(windows: np.ndarray, logged: np.ndarray, season: int, horizon: int) ->
     slope = np.nansum(times * adjusted, axis=1) / np.maximum(np.nansum(times**2, axis=1), 0.5)
     drift = slope / 2
 
-    alpha = np.array(THETA_GAINS)[:, None]
+    alpha = np.array(THETA_ALPHAS)[:, None]
     models = HoltWinters(alpha, 0 * alpha, 0 * alpha, np.ones(alpha.shape))
     first_values = np.nan_to_num(adjusted[np.arange(len(adjusted)), is_present.argmax(axis=1)])
     level = np.tile(first_values - drift, (len(alpha), 1))
     trend = np.tile(drift, (len(alpha), 1))
-    squares = models.run(adjusted, level, trend, np.zeros((1, *level.shape)), power=2)
-    weights = _weights_from_costs(is_present.sum(axis=1) / 2 * np.log(squares + 1e-300))
+    # This also moves `level`, in place, to the end of each window.
+    squared_errors = models.run(adjusted, level, trend, np.zeros((1, *level.shape)), power=2)
+    weights = _weights_from_costs(is_present.sum(axis=1) / 2 * np.log(squared_errors + 1e-300))
 
     line = (weights * level).sum(axis=0)[:, None] + drift[:, None] * np.arange(1, horizon + 1)
-    lowest = LOWEST_SHARE * np.fmin.reduce(adjusted, axis=1, keepdims=True)
+    lowest = FLOOR_SHARE * np.fmin.reduce(adjusted, axis=1, keepdims=True)
     scaled = np.where(logged, np.log(np.where(logged, np.maximum(line, lowest), 1)), line)
     return scaled + pattern[:, np.arange(horizon) % season]
 
@@ -130,10 +132,10 @@ def _starting_level(adjusted: np.ndarray, alpha: np.ndarray, trend: np.ndarray) 
     is_present = ~np.isnan(adjusted)
     elapsed = np.arange(adjusted.shape[1]) - is_present.argmax(axis=1)[:, None]
     level = np.empty(trend.shape)
-    for gain in np.unique(alpha):
-        weights = (1 - gain) ** np.maximum(elapsed, 0)
+    for one_alpha in np.unique(alpha):
+        weights = (1 - one_alpha) ** np.maximum(elapsed, 0)
         mean_time = weighted_mean(np.where(is_present, elapsed + 1, np.nan), weights)
-        own = alpha[:, 0] == gain
+        own = alpha[:, 0] == one_alpha
         level[own] = weighted_mean(adjusted, weights) - trend[own] * mean_time
     return level
 

@@ -18,8 +18,8 @@ RECENT_DECAY = 0.45
 TREND_SHARE = 0.5
 TREND_CYCLES = 3
 DAMPING = 0.98  # The share of the trend that each step keeps.
-FADING = 0.75  # The share of the latest deviation that each step keeps.
-LEAST_GAIN = 0.1
+DEVIATION_DECAY = 0.75  # The share of the latest deviation that each step keeps.
+LEAST_ALPHA = 0.1
 FEWEST_CHANGES = 8
 SPIKE_RATIO = 8  # An outlier lies this many times further from its neighbours than is usual.
 
@@ -172,7 +172,7 @@ def unexplained(windows: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
     return windows
 
 
-def smoother(windows: np.ndarray, season: int, horizon: int) -> SmoothingParameters:
+def smoothing_parameters(windows: np.ndarray, season: int, horizon: int) -> SmoothingParameters:
     """Return the smoothing parameters of each window, from a local level model.
 
     The level is a random walk that is observed with noise. A change over k periods then has the variance 2
@@ -210,7 +210,7 @@ def smoother(windows: np.ndarray, season: int, horizon: int) -> SmoothingParamet
     first_step_variance = level_variance + noise
     growth_per_step = 0.5 * walk + 0.015 * short_variance
     error_variance = first_step_variance[:, None] + growth_per_step[:, None] * np.arange(horizon)
-    gain = np.clip(level_variance / (level_variance + noise), LEAST_GAIN, 0.99)
+    gain = np.clip(level_variance / (level_variance + noise), LEAST_ALPHA, 0.99)
     return SmoothingParameters(season, gain, seasonality, np.sqrt(error_variance * inflation[:, None]))
 
 
@@ -248,7 +248,7 @@ def decompose(
     n_trailing_blanks = np.isnan(detrended)[:, ::-1].argmin(axis=1)[:, None]
     periods_to_last_value = np.maximum(ages - n_trailing_blanks, 0)
     level = weighted_mean(detrended, (1 - smoother.gain[:, None]) ** periods_to_last_value)[:, None]
-    fading = FADING ** (steps - 1)
+    fading = DEVIATION_DECAY ** (steps - 1)
 
     def mean_of(count: int) -> np.ndarray:
         return weighted_mean(detrended, periods_to_last_value < count)[:, None] - level

@@ -16,7 +16,7 @@ from foldwise.core.interpretation.conditions import Condition, all_but_one, runs
 from foldwise.core.interpretation.held_out import HeldOut
 from foldwise.core.interpretation.recall import ClassRows, Recall
 
-FALSE_ALARMS = 0.03
+FALSE_ALARM_RATE = 0.03
 # A slice is tried if it holds between these shares of the class's rows, and at least this many of them.
 LEAST_SHARE = 0.05
 MOST_SHARE = 0.6
@@ -143,7 +143,7 @@ def _significant(members: ClassRows, rules: Sequence[Rule], tests: int) -> Itera
         log_p /= members.design_effect(inside - inside.mean())
         # Single conditions and pairs each get half of the false alarms.
         p_value = 2 * tests * float(np.exp(log_p))
-        if p_value < FALSE_ALARMS:
+        if p_value < FALSE_ALARM_RATE:
             yield _Candidate(rule, members, inside, p_value, members.recall(inside), members.recall(~inside))
 
 

@@ -20,7 +20,7 @@ from foldwise.core.models.predictors.estimator import EstimatorError
 from foldwise.core.preprocessing.expressions import Lookup
 
 COMMON_SHARE = 0.02  # A level or a knot is common if it has this share of the rows.
-BODY = 0.1  # A curve is read from the tenth percentile to the ninetieth.
+TAIL_SHARE = 0.1  # A curve is read from the tenth percentile to the ninetieth.
 MOST_NODES_TRIED = 10
 AVERAGED_ROWS = 500
 
@@ -101,7 +101,7 @@ def _common_nodes(effect: Effect, model: Model) -> np.ndarray:
         return np.flatnonzero(shares > 0)
     if axis.shape != "levels":
         running = np.cumsum(shares) / shares.sum()
-        first, last = np.searchsorted(running, [BODY, 1 - BODY]).clip(0, len(shares) - 1)
+        first, last = np.searchsorted(running, [TAIL_SHARE, 1 - TAIL_SHARE]).clip(0, len(shares) - 1)
         if first < last:
             return first + np.flatnonzero(shares[first : last + 1] > 0)  # No row lies beside a code.
     return np.flatnonzero(shares >= min(COMMON_SHARE, np.sort(shares)[-2:][0]))

@@ -17,18 +17,18 @@ from foldwise.core.models.predictors.estimator import EstimatorError
 from foldwise.core.preprocessing.expressions import Cells
 from foldwise.core.preprocessing.steps.dates import Dates
 from foldwise.core.preprocessing.terms import Term
-from foldwise.core.wording import apart, counted, listing
+from foldwise.core.wording import counted, listing, told_apart
 
 # Distances beyond the end, as shares of the training range. Rows between the two count only if they are many.
 NEAR = 0.05
 FAR = 0.25
 FAR_ALONG_TREND = 1.0  # Beyond this share, nothing in the training rows bears a trend out.
-MANY = 0.01  # As a share of the scored rows.
+LEAST_SHARE_OUTSIDE = 0.01  # As a share of the scored rows.
 LAST_ROWS = 0.1  # The share of the training rows over which a curve's last slope is taken.
 # A curve is still moving if its last slope is above this share of its mean slope, and the outer half of
 # those last rows holds at least this share of their rise.
-STILL_MOVING = 0.15
-AS_BEFORE = 0.5  # The share of its mean slope at which a curve simply goes on.
+LEAST_END_SLOPE_RATIO = 0.15
+CONTINUING_SLOPE_RATIO = 0.5  # The share of its mean slope at which a curve simply goes on.
 STANDARD_ERRORS = 1.5
 # The change that the model leaves out, had the curve gone on, in standard deviations of its scores.
 LEAST_CHANGE = 0.05
@@ -89,11 +89,11 @@ class _RangeEnd:
         mean_slopes = np.ptp(curve.values[:, :-1], axis=1) / self.width
         # Overlapping columns widen the band, so a stretch also counts if it continues a clear whole.
         whole_rise = self.side * (curve.values[:, -2] - curve.values[:, 0])
-        continues = slopes * np.sign(whole_rise) > AS_BEFORE * mean_slopes
+        continues = slopes * np.sign(whole_rise) > CONTINUING_SLOPE_RATIO * mean_slopes
         continues &= np.abs(whole_rise) > 2 * STANDARD_ERRORS * noise
         is_moving = continues | (np.abs(rise) > STANDARD_ERRORS * noise)
-        is_moving &= np.abs(slopes) > STILL_MOVING * mean_slopes
-        is_moving &= outer_rise * np.sign(rise) >= STILL_MOVING * np.abs(rise)
+        is_moving &= np.abs(slopes) > LEAST_END_SLOPE_RATIO * mean_slopes
+        is_moving &= outer_rise * np.sign(rise) >= LEAST_END_SLOPE_RATIO * np.abs(rise)
         return np.where(is_moving, slopes, 0.0)
 
     def _stays_level(self) -> bool:
@@ -144,7 +144,9 @@ class Extrapolation:
     def warnings(self) -> Iterator[str]:
         """Yield a warning for each end beyond which many rows lie, or some row lies far."""
         for end in self._ends:
-            if end.count and (end.count >= MANY * self._n_rows or end.furthest >= FAR * end.width):
+            if end.count and (
+                end.count >= LEAST_SHARE_OUTSIDE * self._n_rows or end.furthest >= FAR * end.width
+            ):
                 yield self._in_words(end)
 
     @cached_property
@@ -159,7 +161,7 @@ class Extrapolation:
         model = self._evidence.model
         values = np.array([end.value, end.value + end.side * end.furthest])
         is_a_date = is_date(end.curve.axes[0], model)
-        last, furthest = as_dates(np.floor(values)) if is_a_date else apart(values.tolist(), 4)
+        last, furthest = as_dates(np.floor(values)) if is_a_date else told_apart(values.tolist(), 4)
         what = (
             f"The column {end.term.subject!r}" if end.term.is_whole_column else f"The span {end.term.name!r}"
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.core.experiment import Costs
 from foldwise.core.interpretation.held_out import HeldOut
-from foldwise.core.tasks.classification import cheapest_cutoff, ranked
+from foldwise.core.tasks.classification import cheapest_cutoff, counts_by_cutoff
 
 N_DECILES = 10
 CUTOFFS = np.arange(1, 10) / 10
@@ -95,7 +95,7 @@ def _area_above_chance(along: np.ndarray, gained: np.ndarray) -> float:
 def _of_two_classes(held_out: HeldOut, deciles: tuple[Decile, ...], gini: float) -> Ranking:
     """Return the ranking with a classifier's Kolmogorov-Smirnov statistic and its table of cutoffs."""
     model = held_out.evidence.model
-    scores, hits, alarms = curve = ranked(held_out.targets.y, held_out.expected, held_out.weight)
+    scores, hits, alarms = curve = counts_by_cutoff(held_out.targets.y, held_out.expected, held_out.weight)
     costs = model.experiment.costs
     flagged = (hits + alarms) / (hits[-1] + alarms[-1])
     by_share = [float(f"{scores[np.searchsorted(flagged, share)]:.2g}") for share in FLAGGED]

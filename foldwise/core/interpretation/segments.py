@@ -10,14 +10,14 @@ from foldwise.core.data.features import as_numbers
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation.bands import bands
 from foldwise.core.tasks import CLUSTERING
-from foldwise.core.wording import apart, listing
+from foldwise.core.wording import listing, told_apart
 
 MOST_TRAITS = 3
 MOST_PROFILED = 20
 MOST_CANDIDATES = 60
 LEAST_TRAIT = 0.25  # In standard deviations from the mean of all rows.
 REDUNDANT_CORRELATION = 0.95  # Two traits that correlate this well say the same thing.
-NOTHING = "nothing: it lies near the mean of all rows"
+NO_TRAITS = "nothing: it lies near the mean of all rows"
 
 Profile = dict[str, float | dict[str, float]]  # A number's mean, or the share of each level.
 
@@ -41,7 +41,7 @@ class SegmentTrait(NamedTuple):
     def in_words(self, segment: int) -> str:
         is_high = self.distances[segment] > 0
         if self.level is None:
-            return f"{'high' if is_high else 'low'} {self.column} ({apart(self.means)[segment]})"
+            return f"{'high' if is_high else 'low'} {self.column} ({told_apart(self.means)[segment]})"
         share = self.means[segment] if is_high else 1 - self.means[segment]
         return f"{self.column} is {'' if is_high else 'not '}{self.level} ({share:.0%})"
 
@@ -65,12 +65,14 @@ def describe(evidence: Evidence) -> list[Segment]:
         for other in twins if found else ():
             most_different = max(found, key=lambda trait: abs(trait.distances[k] - trait.distances[other]))
             own += [most_different] * all(most_different is not trait for trait in own)
-        descriptions.append(listing([trait.in_words(k) for trait in own], len(own)) or NOTHING)
-    profiled = [[trait for trait, _ in _traits_of_column(evidence, name)] for name in kept_out(evidence)]
+        descriptions.append(listing([trait.in_words(k) for trait in own], len(own)) or NO_TRAITS)
+    profiled = [
+        [trait for trait, _ in _traits_of_column(evidence, name)] for name in profiled_columns(evidence)
+    ]
     return [Segment(text, _profile(profiled, k)) for k, text in enumerate(descriptions)]
 
 
-def kept_out(evidence: Evidence) -> list[str]:
+def profiled_columns(evidence: Evidence) -> list[str]:
     """Return the experiment's `slices` or, without any, the numbers and categories that were set aside."""
     return [*evidence.experiment.slices] or [
         column.name

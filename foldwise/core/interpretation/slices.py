@@ -12,7 +12,7 @@ from foldwise.core.interpretation.recall import ClassRows, Recall, wilson
 from foldwise.core.tasks.metric_names import LOSSES
 
 FEWEST_ROWS_FOR_AN_INTERVAL = 10
-LARGE = 0.02  # A part is large if it holds this share of the rows.
+LARGE_SHARE = 0.02  # A part is large if it holds this share of the rows.
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def extremes(held_out: HeldOut, name: str) -> dict[str, float]:
     totals, sizes = (
         np.bincount(parts.codes, held_out.weight * each) for each in (held_out.actual, held_out.exposure)
     )
-    large = np.flatnonzero(sizes >= LARGE * sizes.sum())
+    large = np.flatnonzero(sizes >= LARGE_SHARE * sizes.sum())
     order = large[np.argsort(-totals[large] / sizes[large], kind="stable")].tolist()
     return {parts.rule(k, k): totals[k] / sizes[k] for k in (order[0], order[-1])} if len(order) > 1 else {}
 

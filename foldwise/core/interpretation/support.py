@@ -13,7 +13,8 @@ from foldwise.core.preprocessing.expressions import Cells
 from foldwise.core.preprocessing.terms import values_of
 
 MOST_ROWS = 2_000
-CHANCE = 1e-4  # Two sets of rows are told apart by a column only if chance would do it less often than this.
+# Two sets of rows are told apart by a column only if chance would do it less often than this.
+SIGNIFICANCE = 1e-4
 
 
 def positions(evidence: Evidence, effect: Effect) -> list[Position]:
@@ -74,9 +75,9 @@ class CommonSupport:
         theirs = self._rows_at(second)
         if not (len(ours) and len(theirs)):
             return None
-        return self._category_apart(ours, theirs) or self._number_apart(ours, theirs)
+        return self._separating_category(ours, theirs) or self._separating_number(ours, theirs)
 
-    def _category_apart(self, ours: np.ndarray, theirs: np.ndarray) -> str | None:
+    def _separating_category(self, ours: np.ndarray, theirs: np.ndarray) -> str | None:
         """Return a category in which the two sets of rows share no level, beyond chance, or None."""
         for name, codes in self._codes.items():
             sizes = np.bincount(codes)
@@ -84,15 +85,15 @@ class CommonSupport:
                 continue
             holds_ours = 1 - (1 - len(ours) / self._count) ** sizes
             holds_theirs = 1 - (1 - len(theirs) / self._count) ** sizes
-            if np.prod(1 - holds_ours * holds_theirs) < CHANCE:
+            if np.prod(1 - holds_ours * holds_theirs) < SIGNIFICANCE:
                 return name
         return None
 
-    def _number_apart(self, ours: np.ndarray, theirs: np.ndarray) -> str | None:
+    def _separating_number(self, ours: np.ndarray, theirs: np.ndarray) -> str | None:
         """Return a number in which the two sets' ranges do not overlap, beyond chance, or None."""
         # The chance that one set lies wholly above the other is 2 over the number of ways to split them.
         log_ways = -betaln(len(ours) + 1, len(theirs) + 1) - np.log(len(ours) + len(theirs) + 1)
-        if np.log(2) - log_ways >= np.log(CHANCE):
+        if np.log(2) - log_ways >= np.log(SIGNIFICANCE):
             return None
         # A blank is a value of its own, below every number.
         first, second = (np.nan_to_num(self._numbers[each], nan=-np.inf) for each in (ours, theirs))

@@ -22,7 +22,7 @@ from foldwise.core.interpretation.swapping import as_scores
 
 Fault = Literal["errors", "bias"]
 
-FALSE_ALARMS = 0.03
+FALSE_ALARM_RATE = 0.03
 LEAST_SHARE = 0.05
 MOST_SHARE = 0.6
 FEWEST_ROWS = 30
@@ -105,7 +105,7 @@ def search(held_out: HeldOut, features: Sequence[str]) -> WeakSliceSearch:
         np.exp(adjusted[which, best]), tests[best] * _clustered_p_value(held_out, slice_tests[which], inside)
     )
     searched = len(conditions) + all_pairs
-    if not p_value < FALSE_ALARMS:
+    if not p_value < FALSE_ALARM_RATE:
         return WeakSliceSearch(searched, None)
     rule = " and ".join(each.rule for each in candidates[best])
     weak = WeakSlice(

@@ -16,8 +16,8 @@ MOST_SCORES = 1_999
 MOST_SCORES_OF_A_BAND = 199
 # A band overrules the quantile of all the scores where its own lies this many standard errors further out,
 # or further in. Widening takes less evidence, since a narrow interval is the worse mistake.
-TO_WIDEN = 0.5
-TO_NARROW = 1.5
+STANDARD_ERRORS_TO_WIDEN = 0.5
+STANDARD_ERRORS_TO_NARROW = 1.5
 FEWEST_REPEATS = 3  # The rows of a band that must share a target for it to count as repeated.
 MOST_REPEATED_VALUES = 20
 
@@ -80,8 +80,8 @@ class Band:
         """Return `low`, clipped to a confidence range for the `tail` quantile of this band's scores."""
         std_error = np.sqrt(tail * (1 - tail) / self.rows)
         shares_below = _weibull_positions(len(scores))
-        least = np.interp(tail - TO_NARROW * std_error, shares_below, scores, left=-np.inf)
-        greatest = np.interp(tail + TO_WIDEN * std_error, shares_below, scores)
+        least = np.interp(tail - STANDARD_ERRORS_TO_NARROW * std_error, shares_below, scores, left=-np.inf)
+        greatest = np.interp(tail + STANDARD_ERRORS_TO_WIDEN * std_error, shares_below, scores)
         return float(np.clip(low, least, greatest))
 
     def common_values(self, tail: float) -> set[float]:

@@ -21,7 +21,7 @@ from foldwise.core.wording import column_amounts, counted, listing
 # A shift is notable if more than this share of the rows would have to change to make the samples alike.
 NOTABLE = 0.1
 # The chance that any column of two samples of one process is called shifted.
-FALSE_ALARMS = 0.01
+FALSE_ALARM_RATE = 0.01
 FAR_OUTSIDE = 0.01
 RANGES_BEYOND = 2  # A single row is far outside from this many ranges beyond the training rows.
 MOST_SENTENCES = 10
@@ -105,7 +105,7 @@ def compare(
     for name in names:
         for difference in _differences(before, now, name, names, encoding):
             notable = difference.distance > (FAR_OUTSIDE if difference.kind == "range" else least)
-            if notable and difference.p < FALSE_ALARMS / len(names):
+            if notable and difference.p < FALSE_ALARM_RATE / len(names):
                 found.append(Shift(name, difference.distance, f"{name} {difference.text}"))
                 break
     return sorted(found, key=lambda shift: -shift.distance)

@@ -60,7 +60,7 @@ class Excess:
         levels[BIAS] /= len(levels[BIAS])
         return stdtr(self.rows - 1, -self._t_statistics) < levels
 
-    def nearness_to_a_fall(self, tolerance: float) -> float:
+    def alarm_ratio(self, tolerance: float) -> float:
         """Return a number that exceeds about 1 when a measure is significant and above `tolerance`."""
         size = self.costs / tolerance
         certainty = np.square(self._t_statistics / ndtri(FALSE_ALARM))

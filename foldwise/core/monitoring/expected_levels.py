@@ -9,7 +9,7 @@ from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.evidence.evidence import Evidence
 
 TIMES_USUAL = 2  # Later rows bring more new levels than rows of the same period do.
-BY_CHANCE = 0.01
+SIGNIFICANCE = 0.01
 
 
 def columns_with_expected_new_levels(
@@ -30,6 +30,6 @@ def columns_with_expected_new_levels(
             cells = evidence.sample.frame[column]
             # The share of levels seen once estimates the chance that a row brings a new one (Good-Turing).
             chance = (cells.value_counts() == 1).sum() / len(cells)
-            if bdtrc(rows - 1, n_rows, min(TIMES_USUAL * chance, 1)) > BY_CHANCE:
+            if bdtrc(rows - 1, n_rows, min(TIMES_USUAL * chance, 1)) > SIGNIFICANCE:
                 usual.add(column)
     return usual

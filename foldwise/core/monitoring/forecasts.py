@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foldwise.core.errors import InputError
-from foldwise.core.evidence.backtest import against, mean_sizes
+from foldwise.core.evidence.backtest import compare_with_naive, mean_sizes
 from foldwise.core.evidence.champion_comparison import Change, Drift, HeadToHead
 from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.forecasting.backtest import Backtest
@@ -129,10 +129,12 @@ def _size_changes(old: HistorySize, new: HistorySize, target: str, same_query: b
         if np.isfinite(ratio) and not 1 / REVISED < ratio < REVISED:
             text = f"{target} is now {amount(ratio)} times what it was in the same periods"
             yield Change(target, text, broken=same_query and not 1 / OTHER_UNIT < ratio < OTHER_UNIT)
-        yield from _leap(old_periods[~np.isnan(old_periods)], new_periods[~np.isnan(new_periods)], target)
+        yield from _level_jump(
+            old_periods[~np.isnan(old_periods)], new_periods[~np.isnan(new_periods)], target
+        )
 
 
-def _leap(usual: np.ndarray, fresh: np.ndarray, target: str) -> Iterator[Change]:
+def _level_jump(usual: np.ndarray, fresh: np.ndarray, target: str) -> Iterator[Change]:
     """Yield a Change if the last of the `fresh` sizes lies far outside the range of the `usual` ones.
 
     Any size that the series have had, in any season, counts as usual.
@@ -173,7 +175,7 @@ def head_to_head(champion: Champion, new: Evidence, table: Table) -> HeadToHead:
             raise IncomparableError("Only one of the two treats the last period as unfinished.")
         models = {fold.k: train(study, study.plan.folds.fold(fold.k).train).model for fold in new.folds}
         rival = study.table.origins.in_units(held_out_corrections(study.table, models))
-    found = against(table, forecasts, rival)
+    found = compare_with_naive(table, forecasts, rival)
     rows = sum(fold.n_test for fold in new.folds)
     scores = new.metrics.cv["mase"], found.scores["mase"]
     return HeadToHead("refit", rows, "mase", *scores, std_error=found.noise / STANDARD_ERRORS, handicap=0.0)

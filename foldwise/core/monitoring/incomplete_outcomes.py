@@ -1,7 +1,8 @@
 """How much of a batch's excess could come from the way its outcomes were collected, and not from the model.
 
-Each allowance supposes that the model is sound and that the outcomes are distorted in one common way. It
-fits the size of that distortion to the batch, and returns the excess that is then left.
+The excess is how far a batch's errors exceed those of comparable held-out rows: see `excess.Excess`.
+Each `allow_for_` function supposes that the model is sound and that the outcomes are distorted in one common
+way. It fits the size of that distortion to the batch, and returns the excess that is then left.
 """
 
 from dataclasses import dataclass, replace

@@ -59,7 +59,7 @@ class KnownOutcomes:
     ) -> "KnownOutcomes":
         """Return these outcomes after a table has been read. NaN in `y` or `weight` changes nothing."""
         found = ~np.isnan(y)
-        taken = found & (~self.is_known | self._gives_way(y, origin))
+        taken = found & (~self.is_known | self._is_replaceable(y, origin))
         updated = replace(
             self,
             outcome=np.where(taken, y, self.outcome),
@@ -72,7 +72,7 @@ class KnownOutcomes:
             return replace(updated, listed=np.where(found, y, self.listed))
         return updated
 
-    def _gives_way(self, y: np.ndarray, origin: Origin) -> np.ndarray:
+    def _is_replaceable(self, y: np.ndarray, origin: Origin) -> np.ndarray:
         """Return a mask of the known outcomes that `y`, read from `origin`, may replace."""
         if origin is Origin.FLAG:
             return np.ones(len(y), dtype=bool)

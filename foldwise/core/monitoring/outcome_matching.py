@@ -90,7 +90,7 @@ class OutcomeMatcher:
                 y = self._leave_out(y, "repeated", ~rows.is_first_of_version, known)
         else:
             earlier = self._learned_labels(rows, trained & ~np.isnan(y), by_period)
-            y = self._without_learned_copies(y, earlier, rows, known, by_period)
+            y = self._without_copied_training_labels(y, earlier, rows, known, by_period)
             supplied_at[:] = self.table.read_at
             if not by_period:
                 y, is_own, earlier = self._in_rounds(y, earlier, rows, known)
@@ -101,7 +101,7 @@ class OutcomeMatcher:
         self.counts["overruled"] += int((~np.isnan(y) & (updated.outcome != y)).sum())
         return updated
 
-    def _without_learned_copies(
+    def _without_copied_training_labels(
         self, y: np.ndarray, learned: np.ndarray, rows: LoggedRows, known: KnownOutcomes, by_period: bool
     ) -> np.ndarray:
         """Return `y` without the outcomes that only repeat the labels that the version was trained on.

@@ -175,7 +175,7 @@ def _with_excess(reviewed: Review, reference: ReferencePerformance, outcomes: Li
     explanations: list[tuple[Excess, str | None]] = []
 
     def nearness(candidate: Excess) -> float:
-        return candidate.nearness_to_a_fall(reviewed.tolerance)
+        return candidate.alarm_ratio(reviewed.tolerance)
 
     # Customers who stayed once are likelier to stay again than their features show. So rows that were
     # chosen by their earlier label lean towards it, also under a sound model and with final outcomes.

@@ -10,7 +10,7 @@ from foldwise.core.monitoring.drift import MOSTLY_BLANK, SUDDEN_RISE
 from foldwise.core.table import Profile
 
 NEARLY_ALL_BLANK = 0.9
-BY_CHANCE = 1e-3
+SIGNIFICANCE = 1e-3
 # Even a column that training never saw blank may be so in a row or two of a small batch.
 LEAST_USUAL_BLANKS = 0.05
 
@@ -30,6 +30,6 @@ def blank_columns(candidate: Evidence, scored: Profile, in_use: Collection[str])
         limit = NEARLY_ALL_BLANK if name in in_use else MOSTLY_BLANK
         has_emptied = share > limit and (share - usual >= SUDDEN_RISE or share == 1)
         chance = bdtrc(blanks - 1, scored.n_rows, max(usual, LEAST_USUAL_BLANKS))
-        if has_emptied and chance < BY_CHANCE:
+        if has_emptied and chance < SIGNIFICANCE:
             text = f"{name} is blank in {share:.0%} of its rows, compared with {usual:.0%} in training"
             yield Change(name, text, broken=True)

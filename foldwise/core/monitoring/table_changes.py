@@ -27,8 +27,8 @@ MORE_EVENTS = 1.5
 # A stretch that has lost all its rows counts from this many, and from this share of the table.
 FEWEST_IN_A_HOLE = 20
 LEAST_HOLE = 0.01
-TRICKLE = 1 / 3
-NEWEST = 0.999  # The quantile that stands for the newest row, so that a mistyped year does not.
+LEAST_ARRIVAL_RATIO = 1 / 3
+NEWEST_QUANTILE = 0.999  # The quantile that stands for the newest row, so that a mistyped year does not.
 
 
 def against_champion(old: Evidence, new: Evidence) -> list[Change]:
@@ -88,7 +88,7 @@ def _newest_row(evidence: Evidence) -> float | None:
     times = evidence.sample.frame.get(evidence.experiment.time)
     if times is None or times.dtype.kind != "M" or times.isna().all():
         return None
-    return float(np.nanquantile(as_numbers(times), NEWEST, method="lower"))
+    return float(np.nanquantile(as_numbers(times), NEWEST_QUANTILE, method="lower"))
 
 
 def _latest_time(tables: Sequence[TableSummary], newest_row: float | None) -> float:
@@ -186,7 +186,7 @@ def _slowed_arrivals(before: TableSummary, now: TableSummary) -> Change | None:
     rows = _by_day(now)
     has = int(rows.loc[first:last].sum())
     expected = int(rows.loc[first - shift : last - shift].sum())
-    if expected < FEWEST_EXPECTED or has >= TRICKLE * expected:
+    if expected < FEWEST_EXPECTED or has >= LEAST_ARRIVAL_RATIO * expected:
         return None
     period = f"from {day_text(first)} to {day_text(last)}"
     return Change(None, f"has only {has:,} rows {period}, down from {expected:,} in an equal period before")

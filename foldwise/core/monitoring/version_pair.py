@@ -27,7 +27,7 @@ class VersionPair:
     after: Evidence
 
     @cached_property
-    def other_question(self) -> str | None:
+    def why_incomparable(self) -> str | None:
         """Why the two do not predict the same thing, or None if they do."""
         old = self.before.experiment
         new = self.after.experiment

@@ -18,7 +18,7 @@ from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.moments import Moments
 from foldwise.core.preprocessing.row_source import RowSource
 from foldwise.core.preprocessing.steps.step import SummaryMap
-from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals, root_of, triangle
+from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals, r_factor, root_of
 
 # Cross-products of a design conditioned up to this keep about nine digits. Beyond it, QR takes over.
 WORST_FOR_PRODUCTS = 3e3
@@ -302,8 +302,8 @@ class Design:
         for block in self._equivalent_rows():
             pending.append(block)
             if sum(map(len, pending)) > max(4 * self.p, 2_000):
-                pending = [triangle(*pending)]
-        factor = triangle(*pending)
+                pending = [r_factor(*pending)]
+        factor = r_factor(*pending)
         centre, scale = self.encoding.scaling
         offset = np.zeros(self.p)
         offset[: len(centre)] = centre / scale

@@ -19,7 +19,7 @@ from foldwise.core.preprocessing.steps import STEPS
 from foldwise.core.preprocessing.steps.levels import NO_TERM, Category, flag_lookups, learn_categories
 from foldwise.core.preprocessing.steps.numbers import Numbers, Power, label_of
 from foldwise.core.preprocessing.steps.step import Basis, SummaryMap, TrainingSet
-from foldwise.core.preprocessing.terms import Term, matrix_of, named_apart
+from foldwise.core.preprocessing.terms import Term, matrix_of, with_distinct_names
 from foldwise.core.serialization import Array
 
 
@@ -87,7 +87,7 @@ class Encoding:
     def coded_terms(self) -> tuple[Term, ...]:
         """Return a term for each category as one code, and then the terms that are not a level's flag."""
         codes = [category.code for category in self.categories]
-        terms = tuple(named_apart([*self._dense_terms, *codes]))
+        terms = tuple(with_distinct_names([*self._dense_terms, *codes]))
         return terms[len(self._dense_terms) :] + terms[: len(self._dense_terms)]
 
     @cached_property
@@ -196,7 +196,7 @@ class Encoding:
             terms.append(replace(term, centre=centre, scale=scale))
         for category in self.categories:
             terms += category.flags(drop_first=True)
-        return replace(self, basis=basis, terms=tuple(named_apart(terms)))
+        return replace(self, basis=basis, terms=tuple(with_distinct_names(terms)))
 
     def shared_terms(self, other: "Encoding") -> tuple[list[int], list[int]]:
         """Return the positions, here and in the other, of the terms that both have."""
@@ -253,7 +253,7 @@ def learn(training: TrainingSet) -> Encoding:
     return Encoding(
         training.features,
         training.basis,
-        tuple(named_apart(flags_last)),
+        tuple(with_distinct_names(flags_last)),
         training.mean,
         training.deviation,
         learn_categories(training),

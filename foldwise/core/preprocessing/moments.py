@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 
 EPS = np.finfo(np.float64).eps
 # Beyond this many terms, what needs a p x p matrix only to diagnose the model is left out.
-WIDEST = 2_000
+MOST_TERMS_DIAGNOSED = 2_000
 
 
 @dataclass(frozen=True)

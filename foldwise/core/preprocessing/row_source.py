@@ -13,7 +13,7 @@ from foldwise.core.data.folds import CellSet, Folds
 from foldwise.core.preprocessing.spool import SpooledRows
 from foldwise.core.preprocessing.sufficient_statistics import Method, Summary, summarize
 from foldwise.core.table import Table
-from foldwise.core.threads import one_ahead
+from foldwise.core.threads import prefetched
 
 MOST_BYTES_KEPT = 128 * 2**20
 BYTES_OF_A_TEXT = 500  # The flags of some twenty words and their pairs.
@@ -73,7 +73,7 @@ class RowSource:
         self._kept = kept
 
     def _read_blocks(self, cells: CellSet) -> Iterator[tuple[int, Rows]]:
-        for rows in one_ahead(self._read(cells, by_cell=True)):
+        for rows in prefetched(self._read(cells, by_cell=True)):
             found, starts = np.unique(self.folds.cells[rows.index], return_index=True)
             for cell, start, end in zip(found.tolist(), starts, [*starts[1:], len(rows)], strict=False):
                 yield cell, rows[start:end]

@@ -124,7 +124,7 @@ def summarize(blocks: Iterable[tuple[int, Rows]], features: Features, method: Me
     return {cell: totals[cell].summary() for cell in sorted(totals)}
 
 
-def triangle(*blocks: np.ndarray) -> np.ndarray:
+def r_factor(*blocks: np.ndarray) -> np.ndarray:
     """Return R of the QR factorization of these blocks of rows, stacked."""
     stacked = np.empty((sum(map(len, blocks)), blocks[0].shape[1]), order="F")
     np.concatenate(blocks, out=stacked)
@@ -187,7 +187,7 @@ class _Accumulator:
             self.sums += values.sum(axis=0) if weight is None else augmented[:, 0] @ values
             self.squares += np.einsum("ij,ij->j", values, values)
         if self.method == "qr":
-            self.matrix = triangle(self.matrix, augmented)
+            self.matrix = r_factor(self.matrix, augmented)
 
     def _count_levels(self, rows: Rows) -> None:
         for codes, (start, end) in zip(rows.codes.T, pairwise(self.starts), strict=True):

@@ -94,7 +94,7 @@ def matrix_of(terms: Sequence[Term], cells: Cells) -> np.ndarray:
     return matrix
 
 
-def named_apart(terms: Iterable[Term]) -> Iterator[Term]:
+def with_distinct_names(terms: Iterable[Term]) -> Iterator[Term]:
     """Yield the terms with an apostrophe on each repeated name: a column may be called `x^2`."""
     taken = {"intercept"}
     for term in terms:

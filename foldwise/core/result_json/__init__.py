@@ -18,7 +18,7 @@ from foldwise.core.interpretation import Interpretation
 from foldwise.core.models.predictors import Additive, Centres, Components, OwnEstimator, Tree
 from foldwise.core.result_json.fairness import fairness_document
 from foldwise.core.result_json.interpretation import among_metrics, by_column
-from foldwise.core.serialization import given, strict
+from foldwise.core.serialization import strict, without_none
 from foldwise.core.table import TableSummary
 from foldwise.core.tasks import CLUSTERING
 from foldwise.core.tasks.classification import predict_classes
@@ -48,7 +48,7 @@ def as_document(
         "cutoff": model.cutoff if len(classes) == 2 else None,
         "data": _data(evidence),
         "metrics": metrics_document(evidence) | among_metrics(found) | _review_metrics(evidence, found),
-        "intervals": asdict(covered) if (covered := coverage(evidence)) else None,
+        "intervals": _intervals(evidence),
         "coefficients": _coefficients(evidence) or None,
         "statistics": _statistics(evidence) or None,
         **by_column(found, evidence),
@@ -64,17 +64,26 @@ def as_document(
     for cluster, segment in zip(document.get("clusters", ()), found.segments, strict=True):
         cluster |= asdict(segment)
     document |= assessment_of(evidence.experiment).document_parts(evidence, document)
-    return strict(given(document))
+    return strict(without_none(document))
 
 
 def params_document(params: Mapping[str, Any]) -> dict[str, Any]:
     """Return a model's settings without the unset and empty ones, and with infinity as "inf"."""
-    return {key: "inf" if value == math.inf else value for key, value in given(params).items() if value != {}}
+    return {
+        key: "inf" if value == math.inf else value
+        for key, value in without_none(params).items()
+        if value != {}
+    }
 
 
 def _tuned_document(params: Mapping[str, Any]) -> dict[str, Any]:
     """Return tuned settings as `params_document` does, but keep None, which may be a value that was tried."""
     return dict.fromkeys(params) | params_document(params)
+
+
+def _intervals(evidence: Evidence) -> dict[str, Any] | None:
+    covered = coverage(evidence)
+    return asdict(covered) if covered else None
 
 
 def _data(evidence: Evidence) -> dict[str, Any]:
@@ -91,19 +100,19 @@ def _data(evidence: Evidence) -> dict[str, Any]:
             "missing": column.missing,
             "mean": column.mean,
         }
-        columns[column.name] = given(facts)
+        columns[column.name] = without_none(facts)
     return {
         "fingerprint": profile.fingerprint,
         "rows_read": profile.rows_read,
         "rows_used": evidence.data.rows_used,
         "terms": evidence.n_terms,
         "columns": columns,
-        "notes": [given(asdict(note)) for note in evidence.data.notes],
+        "notes": [without_none(asdict(note)) for note in evidence.data.notes],
     } | ({"tables": {table.name: _table(table) for table in profile.tables}} if profile.tables else {})
 
 
 def _table(table: TableSummary) -> dict[str, Any]:
-    return given(
+    return without_none(
         {"fingerprint": table.fingerprint, "rows": table.n_rows, "first": table.first, "last": table.last}
     )
 
@@ -132,26 +141,26 @@ def _review_metrics(evidence: Evidence, found: Interpretation) -> dict[str, Any]
     test = evidence.test
     if test:
         facts = {"rows": test.rows, "std_error": test.std_error, "notes": list(test.notes) or None}
-        parts["test"] = test.metrics | given(facts)
-    return given(parts)
+        parts["test"] = test.metrics | without_none(facts)
+    return without_none(parts)
 
 
 def _coefficients(evidence: Evidence) -> dict[str, Any]:
     """Return the coefficients by term, with a `by_class` entry where each class has its own."""
     table: dict[str, Any] = {}
     for row in evidence.fit.coefficients:
-        values = given({key: value for key, value in vars(row).items() if key not in NOT_LISTED})
+        values = without_none({key: value for key, value in vars(row).items() if key not in NOT_LISTED})
         if row.label is None:
             table[row.term] = values
         else:
-            entry = table.setdefault(row.term, given({"vif": row.vif, "by_class": {}}))
+            entry = table.setdefault(row.term, without_none({"vif": row.vif, "by_class": {}}))
             entry["by_class"][row.label] = {key: value for key, value in values.items() if key != "vif"}
     return table
 
 
 def _statistics(evidence: Evidence) -> dict[str, Any]:
     dependent = list(dict.fromkeys(row.term for row in evidence.fit.coefficients if row.vif == math.inf))
-    return evidence.fit.statistics | given(
+    return evidence.fit.statistics | without_none(
         {"dependent_terms": dependent or None, "total_leverage": evidence.unusual_rows.total_leverage}
     )
 
@@ -218,7 +227,7 @@ def _rows(evidence: Evidence) -> dict[str, Any]:
         "cooks_distance": outcomes.cooks_distance,
         "weight": outcomes.weights,
     }
-    return given(columns)
+    return without_none(columns)
 
 
 @singledispatch

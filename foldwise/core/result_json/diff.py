@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.core.data.features import as_dates
 from foldwise.core.evidence.version_diff import Curve, EffectChange, Moves, VersionDiff
-from foldwise.core.serialization import given, strict
+from foldwise.core.serialization import strict, without_none
 
 
 def diff_document(diff: VersionDiff, checks: Mapping[str, tuple[str | None, str | None]]) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def diff_document(diff: VersionDiff, checks: Mapping[str, tuple[str | None, str 
         "no_effects": diff.no_effects,
         "no_moves": diff.no_moves,
     }
-    return dict(strict(given(document | (_moves(diff.moves) if diff.moves else {}))))
+    return dict(strict(without_none(document | (_moves(diff.moves) if diff.moves else {}))))
 
 
 def _effect(change: EffectChange) -> dict[str, Any]:
@@ -49,15 +49,17 @@ def _effect(change: EffectChange) -> dict[str, Any]:
 
 
 def _moves(moves: Moves) -> dict[str, Any]:
-    groups = {name: [given(asdict(group)) for group in groups] for name, groups in moves.groups.items()}
+    groups = {
+        name: [without_none(asdict(group)) for group in groups] for name, groups in moves.groups.items()
+    }
     compared = {"on": moves.basis, "rows": moves.rows, "sampled_from": moves.sampled_from}
     described = {
         "rows": moves.changed,
         "rows_if_renumbered": moves.changed_if_renumbered,
         "switches": None if moves.switches is None else [asdict(each) for each in moves.switches],
-        "columns": {each.column: given(asdict(each) | {"column": None}) for each in moves.movements},
+        "columns": {each.column: without_none(asdict(each) | {"column": None}) for each in moves.movements},
         "groups": groups,
         "furthest": [asdict(each) for each in moves.furthest],
     }
     flips = {"rows": moves.changed, **asdict(moves.flips)} if moves.flips else None
-    return {"compared": given(compared), "flips": flips, "moves": given(described)}
+    return {"compared": without_none(compared), "flips": flips, "moves": without_none(described)}

@@ -5,7 +5,7 @@ from typing import Any
 
 from foldwise.core.interpretation import Interpretation
 from foldwise.core.interpretation.fairness import GroupOutcomes
-from foldwise.core.serialization import given
+from foldwise.core.serialization import without_none
 
 
 def fairness_document(found: Interpretation) -> dict[str, Any]:
@@ -30,4 +30,4 @@ def _outcomes(outcomes: GroupOutcomes) -> dict[str, Any]:
                 entry = group.setdefault("by_class", {}).setdefault(measure.label, {})
             entry |= {measure.key: mean, f"{measure.key}_low": low, f"{measure.key}_high": high}
     ratios = {"selection_ratio": outcomes.selection_ratio, "mae_ratio": outcomes.lowest_ratio("mae")}
-    return given(ratios) | {"groups": groups}
+    return without_none(ratios) | {"groups": groups}

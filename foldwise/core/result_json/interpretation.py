@@ -12,7 +12,7 @@ from foldwise.core.interpretation.recall import Recall
 from foldwise.core.interpretation.slices import Slice
 from foldwise.core.interpretation.words import StrongestWords
 from foldwise.core.models.model import Model
-from foldwise.core.serialization import given
+from foldwise.core.serialization import without_none
 
 
 def by_column(found: Interpretation, evidence: Evidence) -> dict[str, Any]:
@@ -82,8 +82,8 @@ def among_metrics(found: Interpretation) -> dict[str, Any]:
             "gini": ranking.gini,
             "ks": ranking.ks,
             "lift": [asdict(each) for each in ranking.deciles],
-            "cutoffs": [given(asdict(each)) for each in ranking.cutoffs],
-            "least_cost": ranking.least_cost and given(asdict(ranking.least_cost)),
+            "cutoffs": [without_none(asdict(each)) for each in ranking.cutoffs],
+            "least_cost": ranking.least_cost and without_none(asdict(ranking.least_cost)),
         }
     return {key: value for key, value in parts.items() if value or value == 0}
 

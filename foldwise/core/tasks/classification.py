@@ -45,7 +45,7 @@ def labels(classes: Sequence[str]) -> np.ndarray:
     return np.array(classes, dtype=object)
 
 
-def ranked(
+def counts_by_cutoff(
     positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the distinct scores, descending, and the true and false positives at each as a cutoff.
@@ -56,22 +56,26 @@ def ranked(
     order = np.argsort(-scores)
     ends = np.r_[np.flatnonzero(np.diff(scores[order])), len(order) - 1]
     sides = (side if weight is None else side * weight for side in (positive == 1, positive != 1))
-    hits, false_alarms = (np.cumsum(side[order])[ends] for side in sides)
-    return scores[order][ends], hits, false_alarms
+    true_positives, false_positives = (np.cumsum(side[order])[ends] for side in sides)
+    return scores[order][ends], true_positives, false_positives
 
 
-def cheapest_cutoff(scores: np.ndarray, hits: np.ndarray, false_alarms: np.ndarray, costs: Costs) -> float:
-    """Return the cutoff with the least total cost, given the three arrays that `ranked` returns.
+def cheapest_cutoff(
+    scores: np.ndarray, true_positives: np.ndarray, false_positives: np.ndarray, costs: Costs
+) -> float:
+    """Return the cutoff with the least total cost, given the three arrays that `counts_by_cutoff` returns.
 
     It lies midway between two scores, or beyond all of them if it is cheapest to flag no row or every row.
     """
-    total_costs = costs.of(np.r_[0, false_alarms], hits[-1] - np.r_[0, hits])
+    total_costs = costs.of(np.r_[0, false_positives], true_positives[-1] - np.r_[0, true_positives])
     best = np.argmin(total_costs)
     bounds = np.r_[1, scores, 0]
     return float(np.clip((bounds[best] + bounds[best + 1]) / 2, 1e-12, 1 - 1e-12))
 
 
-def areas(positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None = None) -> tuple[float, float]:
+def auc_and_average_precision(
+    positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None = None
+) -> tuple[float, float]:
     """Return the area under the ROC curve and the average precision, or NaNs if only one class occurs.
 
     `positive` is a boolean mask, and all arguments have shape (n_rows,). Each class is sorted once and on its
@@ -160,7 +164,11 @@ class Classification(Task):
             np.concatenate([each[:, k - len(actual)] for each in probabilities]) for k in averaged_classes
         )
         roc_auc, pr_auc = np.mean(
-            [areas(y == k, each, weight) for k, each in zip(averaged_classes, scores, strict=True)], 0
+            [
+                auc_and_average_precision(y == k, each, weight)
+                for k, each in zip(averaged_classes, scores, strict=True)
+            ],
+            0,
         )
         with np.errstate(invalid="ignore"):
             metrics = {

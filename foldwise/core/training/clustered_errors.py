@@ -9,7 +9,7 @@ from foldwise.core.models.solvers import glm
 from foldwise.core.models.solvers.likelihood import Likelihood
 from foldwise.core.models.spec import Fit
 from foldwise.core.preprocessing.design import Design
-from foldwise.core.preprocessing.sufficient_statistics import triangle
+from foldwise.core.preprocessing.sufficient_statistics import r_factor
 
 # Beyond this many sums, entities share a cluster. The estimate stays valid, and its memory is bounded.
 MOST_SUMS = 10_000_000
@@ -33,7 +33,7 @@ def with_clustered_errors(design: Design, fit: Fit) -> Fit:
     scores = _scores_by_cluster(design, design.entities, weights)
     n_clusters = len(scores)
     correction = n_clusters / (n_clusters - 1) * (design.n - 1) / max(design.n - root.shape[1], 1)
-    covariance_root = root @ triangle(scores @ root).T * np.sqrt(correction)
+    covariance_root = root @ r_factor(scores @ root).T * np.sqrt(correction)
     inference = replace(
         fit.inference, std_errors=glm.std_errors(design, covariance_root), clusters=n_clusters
     )

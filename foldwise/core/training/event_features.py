@@ -18,7 +18,7 @@ MOST_ROWS = 60_000
 MOST_CELLS = 4_000_000  # Rows times columns.
 MOST_CLASSES = 5
 MOST_LEVELS = 4  # This many of a category's commonest levels get a term each.
-BENDS = (1 / 3, 2 / 3)  # The knots of a piecewise linear term, as quantiles.
+KNOT_QUANTILES = (1 / 3, 2 / 3)  # The knots of a piecewise linear term, as quantiles.
 # A numeric target is winsorized by this share at each end, so that a few outliers do not choose the features.
 TAIL = 0.005
 
@@ -67,7 +67,7 @@ def _terms(name: str, features: Features, rows: Rows, is_straight: bool) -> np.n
     if not is_straight:
         values = pd.Series(values).rank(pct=True).to_numpy()
     line = np.where(is_blank, np.nanmean(values), values)
-    bends = [] if is_straight else [np.maximum(line, bend) for bend in BENDS]
+    bends = [] if is_straight else [np.maximum(line, bend) for bend in KNOT_QUANTILES]
     return _orthonormal([line, *bends, is_blank])
 
 

@@ -13,9 +13,9 @@ from foldwise.core.data.panels import design_effect
 from foldwise.core.families import Family
 
 # A column must gain this much chi-squared for each of its terms, as under Akaike's criterion ...
-PRICE_OF_A_TERM = 2.0
+PENALTY_PER_TERM = 2.0
 # ... and this much besides, since it is the best of many.
-PRICE_OF_A_COLUMN = 4.0
+PENALTY_PER_COLUMN = 4.0
 LEAST_GAIN = 0.001  # A column must add this share of the gain so far, or it is not worth a reader's time.
 # Columns that nearly repeat each other get large effects of opposite signs, which nobody can read.
 LARGEST_VIF = 5.0
@@ -120,7 +120,7 @@ def choose_columns(
     stacked = np.zeros((len(names), max(sizes.max(), 1), n_rows), dtype=np.float32)
     for place, terms in enumerate(candidates.values()):
         stacked[place, : len(terms)] = terms
-    prices = PRICE_OF_A_COLUMN + PRICE_OF_A_TERM * sizes * len(responses)
+    prices = PENALTY_PER_COLUMN + PENALTY_PER_TERM * sizes * len(responses)
     regressions = [_Regression(response) for response in responses]
     in_model = [each for each in fixed if len(each)]
     is_eligible = sizes > 0

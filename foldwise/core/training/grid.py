@@ -12,7 +12,7 @@ from foldwise.core.models.estimators.specs import TUNED_BY_AUTO
 from foldwise.core.models.spec import ModelSpec, Settings
 from foldwise.core.preprocessing.encoding import count_terms
 from foldwise.core.preprocessing.steps.step import Basis
-from foldwise.core.serialization import given
+from foldwise.core.serialization import without_none
 
 MOST_CANDIDATES = 2_000
 MOST_TERMS_FOR_AUTO_DEGREE = 300
@@ -65,7 +65,7 @@ class ParameterGrid:
     def parse(cls, spec: ModelSpec, params: Mapping[str, Any]) -> "ParameterGrid":
         """Return the grid of these params, in which a list or `auto` marks a setting to tune."""
         where = f"Settings of {spec.name}"
-        params = spec.defaults | given(params)
+        params = spec.defaults | without_none(params)
         axes = TUNED_BY_AUTO if spec.is_estimator else AXES
         auto = tuple(key for key, value in params.items() if value == "auto" and key in axes)
         listed = {key: value for key, value in params.items() if isinstance(value, list)}

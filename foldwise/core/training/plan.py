@@ -35,7 +35,7 @@ RUN_LENGTH = 50  # Along time the sample is runs of neighbours, so that serial c
 # Up to this many operations, a QR factorisation costs nothing that anyone would notice.
 CHEAP_QR = 5e7
 FEW_CLASSES = 4  # A number with no more values than this is as likely a code for classes.
-NARROW = 300  # Factors of this many columns are cheap enough to keep for any model.
+MOST_COLUMNS_OF_A_CHEAP_FACTOR = 300  # Factors of this many columns are cheap enough to keep for any model.
 MOST_EVENT_FEATURES = 12  # A model keeps at most this many of the features from keyed tables.
 
 
@@ -60,7 +60,7 @@ class Plan:
         return len(self.folds)
 
     def keeping(self, kept: Collection[str], spec: ModelSpec) -> "Plan":
-        """Return the plan of a model that keeps only these of the features on trial."""
+        """Return the plan of a model that keeps only these of the selectable features."""
         others = set(self.selectable).difference(kept)
         features = self.features.without(others)
         return replace(
@@ -371,7 +371,9 @@ def _summary_method(features: Features, n: int, terms: int, spec: ModelSpec) -> 
     """Return how the rows are summarised: by column totals alone, by QR factors or by cross-products."""
     columns = width(features)
     # Pooling, or a model that wants no p x p matrix, would make the factors far wider than is of use.
-    if columns > max(NARROW, 2 * terms) or (columns > NARROW and not spec.streams):
+    if columns > max(MOST_COLUMNS_OF_A_CHEAP_FACTOR, 2 * terms) or (
+        columns > MOST_COLUMNS_OF_A_CHEAP_FACTOR and not spec.streams
+    ):
         return "totals"
     return "qr" if n * columns**2 < CHEAP_QR or n < 20 * columns else "products"
 

@@ -70,7 +70,7 @@ class Study:
                 study._fits = shared.setdefault(repr(study.plan.experiment.changed(params={})), {})
 
     def keeping(self, kept: Collection[str]) -> "Study":
-        """Return the study of a model that keeps only these of the features on trial."""
+        """Return the study of a model that keeps only these of the selectable features."""
         return Study(self.table, self.plan.keeping(kept, self.spec))
 
     def design(self, cells: CellSet, basis: Basis) -> Design:

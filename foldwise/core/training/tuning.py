@@ -11,13 +11,13 @@ from foldwise.core.families.family import weights_of
 from foldwise.core.models.spec import Fit, Settings, TuningLoss
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.steps.step import Basis
-from foldwise.core.tasks.classification import cheapest_cutoff, ranked
+from foldwise.core.tasks.classification import cheapest_cutoff, counts_by_cutoff
 from foldwise.core.training.grid import AXES
 from foldwise.core.training.study import Study
 
 WIDEST_RANGE = 1e-9, 1e9
-WIDER = 10 ** (np.arange(1, 7) / 2)
-FINER = 10 ** (np.array([-3, -2, -1, 1, 2, 3]) / 8)
+WIDENING_FACTORS = 10 ** (np.arange(1, 7) / 2)
+REFINING_FACTORS = 10 ** (np.array([-3, -2, -1, 1, 2, 3]) / 8)
 TIE = 1e-12  # Losses this close, relatively, are equal, and the simpler model wins.
 
 
@@ -93,7 +93,9 @@ def tune(
             best = simplest_within(0).settings
             trials += attempt([best.model_copy(update={key: value}) for value in values])
         best = simplest_within(0).settings
-        trials += attempt([best.model_copy(update={key: float(getattr(best, key) * step)}) for step in FINER])
+        trials += attempt(
+            [best.model_copy(update={key: float(getattr(best, key) * step)}) for step in REFINING_FACTORS]
+        )
     tolerance = simplest_within(0).std_error if grid.first.one_se else 0
     chosen = simplest_within(tolerance).settings
 
@@ -151,9 +153,9 @@ def _penalties_beyond_range(trials: Sequence[TuningTrial], best: TuningTrial, ke
     flat = all(abs(trial.loss - best.loss) <= TIE * abs(best.loss) for trial in line)
     values: list[float] = []
     if flat or (best is line[0] and line[1].loss > best.loss + TIE * abs(best.loss)):
-        values += (low / WIDER).tolist()
+        values += (low / WIDENING_FACTORS).tolist()
     if flat or (best is line[-1] and line[-2].loss > best.loss + TIE * abs(best.loss)):
-        values += (high * WIDER).tolist()
+        values += (high * WIDENING_FACTORS).tolist()
     return [value for value in values if 0.99 * WIDEST_RANGE[0] < value < 1.01 * WIDEST_RANGE[1]]
 
 
@@ -207,12 +209,14 @@ def choose_cutoff(study: Study, cells: CellSet, settings: Settings) -> float:
     ]
     if not held_out:
         return 0.5
-    scores, hits, false_alarms = ranked(*map(np.concatenate, zip(*held_out, strict=True)))
+    scores, true_positives, false_positives = counts_by_cutoff(
+        *map(np.concatenate, zip(*held_out, strict=True))
+    )
     costs = study.plan.experiment.costs
     if costs:
-        return cheapest_cutoff(scores, hits, false_alarms, costs)
-    if len(scores) < 2 or not hits[-1] or not false_alarms[-1]:
+        return cheapest_cutoff(scores, true_positives, false_positives, costs)
+    if len(scores) < 2 or not true_positives[-1] or not false_positives[-1]:
         return 0.5
-    youden_index = hits / hits[-1] - false_alarms / false_alarms[-1]
+    youden_index = true_positives / true_positives[-1] - false_positives / false_positives[-1]
     best = np.argmax(youden_index[:-1])
     return float(np.clip((scores[best] + scores[best + 1]) / 2, 1e-12, 1 - 1e-12))

@@ -11,7 +11,7 @@ from foldwise.core.user_code.modules import is_installed
 LONGEST_TEXT = 500
 
 
-def described(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Return the error and its place, such as `KeyError: 'age' (rules.py, line 4: row = table["age"])`.
 
     Anything that looks like a secret is removed, from the error's text and from the quoted line.

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from foldwise.core.errors import InputError
-from foldwise.core.user_code.errors import described
+from foldwise.core.user_code.errors import describe_error
 from foldwise.core.user_code.importing import folder_of
 from foldwise.core.user_code.objects import function_digest, hold, is_held
 
@@ -58,8 +58,8 @@ def cloned(estimator: Any, name: str) -> Any:
         return clone(estimator)
     except Exception as error:
         raise InputError(
-            f"{name} cannot be cloned, and each fold needs a copy of its own: {described(error)}. Derive it "
-            "from sklearn.base.BaseEstimator, and keep each argument of __init__ as it was given."
+            f"{name} cannot be cloned, and each fold needs a copy of its own: {describe_error(error)}. "
+            "Derive it from sklearn.base.BaseEstimator, and keep each argument of __init__ as it was given."
         ) from error
 
 

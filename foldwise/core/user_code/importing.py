@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from foldwise.core.errors import InputError, suggestion
-from foldwise.core.user_code.errors import described
+from foldwise.core.user_code.errors import describe_error
 from foldwise.core.user_code.modules import (
     file_digest,
     find_module,
@@ -63,7 +63,7 @@ def import_module(name: str, folders: Sequence[str] = ()) -> ModuleType:
             with _searching(folders if files else ()), redirect_stdout(sys.stderr):
                 return importlib.import_module(name)
         except (Exception, SystemExit) as error:
-            raise InputError(f"Importing {name} raised {described(error)}.") from error
+            raise InputError(f"Importing {name} raised {describe_error(error)}.") from error
         finally:
             _record_loaded(digests)
 

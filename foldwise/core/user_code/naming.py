@@ -61,7 +61,7 @@ def held_objects(experiment: Experiment) -> list[str]:
     return [path.partition("#")[0].partition(":")[2] for path in code_paths(experiment) if is_held(path)]
 
 
-def located(experiment: Experiment, *folders: Path | str) -> Experiment:
+def with_code_folders(experiment: Experiment, *folders: Path | str) -> Experiment:
     """Return the experiment with these folders added to its `code`, unless all that it names is installed.
 
     Each way of describing an experiment calls this, so that its modules are found from any working folder.

@@ -16,7 +16,7 @@ import numpy as np
 
 from foldwise.core.errors import InputError
 from foldwise.core.serialization import Array
-from foldwise.core.user_code.errors import described
+from foldwise.core.user_code.errors import describe_error
 from foldwise.core.user_code.modules import imported_by
 from foldwise.core.user_code.stored_modules import StoredModule, importable_names, read_modules
 
@@ -28,7 +28,7 @@ PLAIN_BUILTINS = (
     *("object", "range", "set", "slice", "str", "tuple", "abs", "len", "max", "min", "round", "sum"),
 )
 PLAIN_NAMES = {"functools.partial", "operator.itemgetter", *(f"builtins.{name}" for name in PLAIN_BUILTINS)}
-MOVE_IT = "Define it at the top level of a module, and import it from there."
+TOP_LEVEL_REMEDY = "Define it at the top level of a module, and import it from there."
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,16 @@ class EstimatorFile:
             content = skops.io.dumps(estimator, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
             types = skops.io.get_untrusted_types(data=content)
         except Exception as error:
-            raise unstorable(name, f"skops raised {described(error)}. Leave that part out.") from error
+            raise unstorable_error(
+                name, f"skops raised {describe_error(error)}. Leave that part out."
+            ) from error
         for kind in types:
             if kind.endswith(".<lambda>"):
-                raise unstorable(name, "it holds a lambda. Use a function from the top level of a module.")
+                raise unstorable_error(
+                    name, "it holds a lambda. Use a function from the top level of a module."
+                )
             if not may_be_trusted(kind):
-                raise unstorable(name, f"it holds {kind}, which is not safe to load. Leave it out.")
+                raise unstorable_error(name, f"it holds {kind}, which is not safe to load. Leave it out.")
         modules = read_modules(_module_names(types))
         libraries = {*_module_names(types), *_imports_of(modules)}
         own = {module.partition(".")[0] for module in modules}
@@ -78,25 +82,29 @@ class EstimatorFile:
                 f"{name} cannot be loaded: {error}.{remedy * bool(self.requirements)}"
             ) from error
         except Exception as error:
-            raise InputError(f"{name} cannot be loaded: {described(error)}.") from error
+            raise InputError(f"{name} cannot be loaded: {describe_error(error)}.") from error
 
     def require_loadable(self, name: str) -> Any:
         """Return the estimator from a file that this process has just made, or refuse it as unstorable."""
         for kind in self.types:
             module, _, attribute = kind.rpartition(".")
             if module in (*self.modules, "__main__") and not hasattr(sys.modules[module], attribute):
-                raise unstorable(name, f"{attribute} is defined inside a function or a class. {MOVE_IT}")
+                raise unstorable_error(
+                    name, f"{attribute} is defined inside a function or a class. {TOP_LEVEL_REMEDY}"
+                )
         try:
             return self.load(name)
         except InputError as error:
-            cause = described(error.__cause__ or error)
-            raise unstorable(name, f"loading it again raised {cause}. Leave that part out.") from error
+            cause = describe_error(error.__cause__ or error)
+            raise unstorable_error(name, f"loading it again raised {cause}. Leave that part out.") from error
 
     def require_portable(self, name: str) -> None:
         """Refuse a type that only this process has, such as a class that a notebook defines."""
         for kind in self.types:
             if kind.startswith("__main__."):
-                raise unstorable(name, f"only this Python session has {kind.partition('.')[2]}. {MOVE_IT}")
+                raise unstorable_error(
+                    name, f"only this Python session has {kind.partition('.')[2]}. {TOP_LEVEL_REMEDY}"
+                )
 
     def _compare_libraries(self, name: str) -> None:
         """Warn of each library whose installed release is not the one that the estimator was trained with."""
@@ -111,7 +119,7 @@ class EstimatorFile:
                 )
 
 
-def unstorable(name: str, why: str) -> InputError:
+def unstorable_error(name: str, why: str) -> InputError:
     return InputError(f"{name} cannot be stored with skops, and foldwise never uses pickle: {why}")
 
 

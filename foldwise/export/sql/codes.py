@@ -15,7 +15,7 @@ from foldwise.core.preprocessing.expressions import Lookup
 from foldwise.core.table import Column
 from foldwise.export.sql import cells
 from foldwise.export.sql.joins import Stage, constant_table, left_join
-from foldwise.export.sql.letters import narrow_forms, small_letters, translated
+from foldwise.export.sql.letters import lower_case_map, narrow_forms, translated
 from foldwise.export.sql.writer import Writer, case, number
 
 PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?")
@@ -40,7 +40,7 @@ class JoinedCategory:
         else:
             narrow = narrow_forms(sql, nonblank_levels)
             spellings = [*nonblank_levels, *_casefolded(nonblank_levels), "".join(narrow.values())]
-            self._small = small_letters(spellings, _casefolded)
+            self._small = lower_case_map(spellings, _casefolded)
             self._small |= {wide: letter.lower() for wide, letter in narrow.items()}
         self._translation = str.maketrans(self._small)
 

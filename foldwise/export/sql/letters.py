@@ -12,14 +12,14 @@ CODE_POINTS = (range(0xD800), range(0xE000, 0x20000))
 Lowering = Callable[[list[str]], list[str]]
 
 
-def small_letters(texts: Iterable[str], lower: Lowering) -> dict[str, str]:
+def lower_case_map(texts: Iterable[str], lower: Lowering) -> dict[str, str]:
     """Return the lower-case form of each capital whose lower-case form occurs in the texts."""
     letters = set("".join(texts))
-    return {capital: small for capital, small in _all_small_letters(lower).items() if small in letters}
+    return {capital: small for capital, small in _full_lower_case_map(lower).items() if small in letters}
 
 
 @cache
-def _all_small_letters(lower: Lowering) -> dict[str, str]:
+def _full_lower_case_map(lower: Lowering) -> dict[str, str]:
     characters = list(map(chr, chain(*CODE_POINTS)))
     pairs = zip(characters, lower(characters), strict=True)
     return {capital: small for capital, small in pairs if small != capital}

@@ -23,8 +23,8 @@ from foldwise.reading.sql.syntax import (
     groups_by_all,
     groups_rows,
     item_name,
+    item_position,
     lowered,
-    place_of,
     table_alias,
     windows_in,
 )
@@ -332,6 +332,7 @@ class Translator:
         return SqlValue(self.values.double(number), "number", undefined=number.undefined)
 
     def _subquery(self, node: Node, scope: TranslationScope) -> SqlValue:
+        """Return the translation of an EXISTS, a scalar subquery or an IN. No other kind is portable."""
         table = self._select(node["subquery"]["node"], scope)
         if node["subquery_type"] == "EXISTS":
             return SqlValue(f"(EXISTS {table.sql})", "truth")
@@ -361,7 +362,7 @@ def _require_portable_clauses(select: Node) -> None:
 def _group_keys(select: Node) -> list[Node]:
     """Return the expressions that a select groups by, with each number and ALL replaced by its items."""
     items = select["select_list"]
-    places = [place_of(key) for key in select["group_expressions"]]
+    places = [item_position(key) for key in select["group_expressions"]]
     by_place = groups_by_all(select) or any(place is not None for place in places)
     if by_place and any(item["class"] == "STAR" for item in items):
         raise NotPortableError("GROUP BY with *")

@@ -97,11 +97,11 @@ class SqlValues:
         return SqlValue(f"({sql})" if sql.startswith("-") else sql, "number", digits, constant=text)
 
     def date(self, text: str, sql_type: str = "TIMESTAMP") -> SqlValue:
-        """Return a date that is written out. DuckDB reads it, since engines accept different spellings."""
-        reading = f"SELECT strftime(CAST(? AS {sql_type}), '%Y-%m-%d %H:%M:%S.%f')"
+        """Return a date literal. DuckDB parses its text, since engines accept different spellings."""
+        parse_sql = f"SELECT strftime(CAST(? AS {sql_type}), '%Y-%m-%d %H:%M:%S.%f')"
         try:
             with connected() as database:
-                moment = database.execute(reading, [text]).fetchall()[0][0]
+                moment = database.execute(parse_sql, [text]).fetchall()[0][0]
         except duckdb.Error:
             raise NotPortableError from None
         moment = moment.removesuffix(".000000")

@@ -13,7 +13,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.preprocessing.expressions import WordSum
 from foldwise.core.table import Column
 from foldwise.export.sql.joins import Stage, constant_table, left_join
-from foldwise.export.sql.letters import CODE_POINTS, small_letters, translated
+from foldwise.export.sql.letters import CODE_POINTS, lower_case_map, translated
 from foldwise.export.sql.writer import Writer, case, indented, number, select
 
 # A line break in the file could be changed by an editor, so the pattern has it as an escape.
@@ -47,7 +47,7 @@ class JoinedText:
             refusal = sql.failure("not in Unicode's composed form, NFC", cell, "text")
             branches.append((sql.matches(cell, _uncomposed_pattern(self._words)), refusal))
         text = sql.dialect.composes.format(cell) or cell
-        text = translated(sql, text, small_letters(self._words, _lowered))
+        text = translated(sql, text, lower_case_map(self._words, _lowered))
         text = self._replaced(text, f"([{UNSPACED_SCRIPTS}])", f" {sql.dialect.first_group} ")
         text = self._replaced(text, f"^{BYTE_ORDER_MARK}|{BYTE_ORDER_MARK}$", " ")
         text = self._replaced(text, f"[{ANY_SEPARATOR}]+", " ")

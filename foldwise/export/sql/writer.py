@@ -34,7 +34,7 @@ class Writer:
         # Snowflake holds a name that needs no quotes in capitals.
         if self.dialect.name == "snowflake" and re.fullmatch(r"[a-z_][a-z0-9_]*", column):
             column = column.upper()
-        return self._spelt(exp.to_identifier(column, quoted=True))
+        return self._rendered(exp.to_identifier(column, quoted=True))
 
     def alias(self, prefix: str, column: str) -> str:
         """Return a generated name for something made from the column. It is no keyword and needs no quotes.
@@ -54,7 +54,7 @@ class Writer:
         return self._aliases[prefix, column]
 
     def literal(self, value: str | int | bool) -> str:
-        return self._spelt(exp.convert(value))
+        return self._rendered(exp.convert(value))
 
     def literals(self, values: Iterable[str]) -> str:
         """Return the distinct values as a bracketed list for IN, without any that holds a NUL character."""
@@ -94,7 +94,7 @@ class Writer:
                     "Rename one of them, and train again."
                 )
 
-    def _spelt(self, node: exp.Expr) -> str:
+    def _rendered(self, node: exp.Expr) -> str:
         return node.sql(self.dialect.name).replace("\n", LINE_BREAK)
 
 

@@ -16,7 +16,7 @@ from foldwise.reading.formats.databases import DUCKDB_COMMENT
 from foldwise.reading.score_tables import is_marked, mark_for
 
 OFFLINE = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
-HERE = "database_name = current_database()"
+THIS_DATABASE = "database_name = current_database()"
 
 
 @contextmanager
@@ -44,14 +44,19 @@ class DuckDBFile:
     usual_schema = "main"
 
     def schemas(self) -> list[str]:
-        return [name for (name,) in self._rows(f"SELECT schema_name FROM duckdb_schemas() WHERE {HERE}")]
+        return [
+            name for (name,) in self._rows(f"SELECT schema_name FROM duckdb_schemas() WHERE {THIS_DATABASE}")
+        ]
 
     def tables(self, schema: str) -> list[str]:
-        sql = f"SELECT table_name FROM duckdb_tables() WHERE {HERE} AND schema_name = ?"
+        sql = f"SELECT table_name FROM duckdb_tables() WHERE {THIS_DATABASE} AND schema_name = ?"
         return [name for (name,) in self._rows(sql, schema)]
 
     def views(self, schema: str) -> dict[str, str]:
-        sql = f"SELECT view_name, sql FROM duckdb_views() WHERE {HERE} AND schema_name = ? AND NOT internal"
+        sql = (
+            f"SELECT view_name, sql FROM duckdb_views() WHERE {THIS_DATABASE} "
+            "AND schema_name = ? AND NOT internal"
+        )
         return dict(self._rows(sql, schema))
 
     def is_ours(self, schema: str, name: str) -> bool:

@@ -22,7 +22,7 @@ from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.execution import levels_of
-from foldwise.reading.sql.expectations import HOW, condition_query
+from foldwise.reading.sql.expectations import HOW_TO_WRITE, condition_query
 from foldwise.reading.sql.queries import Query, mentions
 from foldwise.reading.sql.syntax import as_text, expression, groups_rows
 
@@ -148,11 +148,11 @@ def _test_flags(experiment: Experiment, table: Table) -> np.ndarray:
             tested = database.sql(query.sql)
             kind = str(tested.types[1])
             if kind != "BOOLEAN":
-                raise InputError(f"{where} gives {kind}, and not true or false. {HOW}")
+                raise InputError(f"{where} gives {kind}, and not true or false. {HOW_TO_WRITE}")
             places = tested.filter("met").fetchnumpy()["place"]
         except duckdb.Error as error:
             cause = " ".join(str(error).partition("\n\nLINE")[0].split())
-            raise InputError(f"{where} cannot be tested. {cause:.400} {HOW}") from None
+            raise InputError(f"{where} cannot be tested. {cause:.400} {HOW_TO_WRITE}") from None
     is_test = np.zeros(table.profile.n_rows, dtype=bool)
     is_test[np.asarray(places) - 1] = True
     if is_test.all() or not is_test.any():

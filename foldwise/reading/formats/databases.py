@@ -26,10 +26,10 @@ from foldwise.reading.raw_table import RawTable, rows_in_a_batch
 from foldwise.reading.score_tables import is_marked
 from foldwise.reading.server_addresses import filled_address, psycopg_settings
 
-FAR_OFF = 10**12  # This many seconds from 1970 is outside any calendar, and stands for infinity.
+INFINITE_SECONDS = 10**12  # This many seconds from 1970 is outside any calendar, and stands for infinity.
 SPARE_MEGABYTES = 512  # This allows for a table of unknown width, or a view that joins.
-FOR_A_FILE = "Close any program that is writing to it, or export the table."
-FOR_A_SERVER = "Check the address, the password and that the server is running."
+FILE_REMEDY = "Close any program that is writing to it, or export the table."
+SERVER_REMEDY = "Check the address, the password and that the server is running."
 LIST_TABLES = """
     SELECT table_schema, table_name FROM information_schema.tables
     WHERE table_catalog = current_database() AND table_schema NOT IN ('pg_catalog', 'information_schema')
@@ -74,16 +74,19 @@ PRIMARY_KEY = """
 
 
 def read_duckdb(path: Path, raw: RawTable, table: str | None) -> None:
+    """Read one table of a DuckDB file into `raw`: the one named, or else the only one."""
     try:
         with connected(path, spare_megabytes=SPARE_MEGABYTES) as database:
             tables = database.execute(LIST_TABLES).fetchall()
-            name = _sql_name(*choose_table(tables, table, raw, _scores_table_test(database, DUCKDB_COMMENT)))
-            add_result(database, f"FROM {name}", raw)
+            name = _sql_name(
+                *choose_table(tables, table, raw, _scores_table_predicate(database, DUCKDB_COMMENT))
+            )
+            add_query_result(database, f"FROM {name}", raw)
     except (duckdb.Error, OverflowError) as error:
-        raise _unreadable_error(raw, error, FOR_A_FILE) from None
+        raise _unreadable_error(raw, error, FILE_REMEDY) from None
 
 
-def add_result(database: duckdb.DuckDBPyConnection, sql: str, raw: RawTable) -> None:
+def add_query_result(database: duckdb.DuckDBPyConnection, sql: str, raw: RawTable) -> None:
     """Run the query in DuckDB, and add its rows to `raw`."""
     result = database.sql(sql)
     names = raw.name_columns(result.columns)
@@ -116,7 +119,7 @@ def read_parquet_with_duckdb(path: Path, raw: RawTable, columns: Sequence[str]) 
         sql = f"SELECT {', '.join(map(quoted, columns))} FROM read_parquet({literal(str(link))})"
         try:
             with connected(spare_megabytes=SPARE_MEGABYTES, may_read=link) as database:
-                add_result(database, sql, raw)
+                add_query_result(database, sql, raw)
         except (duckdb.Error, OverflowError) as error:
             raise _unreadable_error(raw, error, "Export it again.") from None
 
@@ -129,11 +132,11 @@ def read_sqlite(path: Path, raw: RawTable, table: str | None) -> None:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
             tables = database.execute(listing).fetchall()
             name = _sql_name(
-                *choose_table(tables, table, raw, _scores_table_test(database, SQLITE_DEFINITION))
+                *choose_table(tables, table, raw, _scores_table_predicate(database, SQLITE_DEFINITION))
             )
             add_rows(database.execute(f"SELECT * FROM {name}"), raw)
     except sqlite3.Error as error:
-        raise _unreadable_error(raw, error, FOR_A_FILE) from None
+        raise _unreadable_error(raw, error, FILE_REMEDY) from None
 
 
 def read_postgres(source: str, raw: RawTable, table: str | None, row_filter: RowFilter | None) -> None:
@@ -151,7 +154,7 @@ def read_postgres(source: str, raw: RawTable, table: str | None, row_filter: Row
             database.execute(SESSION)
             _add_postgres_rows(database, raw, table, row_filter)
     except psycopg.Error as error:
-        raise _unreadable_error(raw, redacted(str(error), address), FOR_A_SERVER) from None
+        raise _unreadable_error(raw, redacted(str(error), address), SERVER_REMEDY) from None
 
 
 def _for_the_driver(source: str) -> str:
@@ -164,7 +167,7 @@ def _for_the_driver(source: str) -> str:
 def _add_postgres_rows(database: Any, raw: RawTable, table: str | None, row_filter: RowFilter | None) -> None:
     """Add the rows of a PostgreSQL table to `raw`, in the order of its primary key if it has one."""
     tables = database.execute(LIST_TABLES).fetchall()
-    holds_scores = _scores_table_test(database, POSTGRES_COMMENT)
+    holds_scores = _scores_table_predicate(database, POSTGRES_COMMENT)
     if table is not None or len(_user_tables(tables, holds_scores)) != 1:
         tables += database.execute(LIST_MATERIALIZED_VIEWS).fetchall()
     name = _sql_name(*choose_table(tables, table, raw, holds_scores))
@@ -193,8 +196,11 @@ def _add_postgres_rows(database: Any, raw: RawTable, table: str | None, row_filt
 
 
 def _from_epoch(seconds: Sequence[Any]) -> pa.Array:
-    """Return seconds since 1970 as timestamps, with an infinite value clipped to FAR_OFF."""
-    ticks = [None if each is None else int(10**6 * max(-FAR_OFF, min(each, FAR_OFF))) for each in seconds]
+    """Return seconds since 1970 as timestamps, with an infinite value clipped to INFINITE_SECONDS."""
+    ticks = [
+        None if each is None else int(10**6 * max(-INFINITE_SECONDS, min(each, INFINITE_SECONDS)))
+        for each in seconds
+    ]
     return pa.array(ticks, DATE)
 
 
@@ -238,7 +244,7 @@ def _user_tables(
     return list(islice((table for table in tables if not holds_scores(*table)), MOST_CHOICES_LISTED + 1))
 
 
-def _scores_table_test(database: Any, sql: str) -> Callable[[str, str], bool]:
+def _scores_table_predicate(database: Any, sql: str) -> Callable[[str, str], bool]:
     """Return a test of whether a table holds scores. `sql` gives its description from its schema and name."""
     return lambda schema, name: is_marked(name, database.execute(sql, [schema, name]).fetchall()[0][0])
 

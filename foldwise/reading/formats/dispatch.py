@@ -1,4 +1,4 @@
-"""Reads whatever a source names as cells: one file of any format, several like files, or a server's table."""
+"""Reads a source as untyped cells: one file of any format, several of one layout, or a server's table."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace

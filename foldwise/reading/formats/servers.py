@@ -11,14 +11,14 @@ from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError
 from foldwise.reading.arrays import from_values
 from foldwise.reading.connections import MYSQL, connected_to, database_url, table_comment
-from foldwise.reading.formats.databases import FOR_A_SERVER, add_rows, choose_table
+from foldwise.reading.formats.databases import SERVER_REMEDY, add_rows, choose_table
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.score_tables import is_marked
 
 
 def read_server(source: str, raw: RawTable, table: str | None) -> None:
     url = database_url(source)
-    with connected_to(url, source, "the database cannot be read", FOR_A_SERVER) as connection:
+    with connected_to(url, source, "the database cannot be read", SERVER_REMEDY) as connection:
         inspector = sa.inspect(connection)
         schema, name = _find_table(inspector, table, raw)
         types = {column["name"]: column["type"] for column in inspector.get_columns(name, schema)}

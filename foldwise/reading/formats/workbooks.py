@@ -124,7 +124,7 @@ def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
             merged.setdefault(top, []).append((column - sheet.start[1], bottom))
     covering: list[tuple[int, int, Any]] = []
     for number, row in enumerate(sheet.iter_rows()):
-        covering = [cover for cover in covering if cover[1] >= number]
+        covering = [(column, bottom, value) for column, bottom, value in covering if bottom >= number]
         for column, _, value in covering:
             row[column] = value
         covering += [(column, bottom, row[column]) for column, bottom in merged.get(number, ())]

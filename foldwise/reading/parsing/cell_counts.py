@@ -24,7 +24,7 @@ from foldwise.reading.raw_table import MOST_LINES_KEPT, Piece, RawTable
 from foldwise.reading.spool import Chunk
 
 MOST_EXAMPLES = 25
-ZERO_LED = r"^0\d+(?:[.,]\d+)?$"
+LEADING_ZERO = r"^0\d+(?:[.,]\d+)?$"
 HUNDREDS = r"^[^\d.,]*(?:[1-8]\d\d|9[0-8]\d|99[0-8])\D*$"  # 999 is often a code for a missing value.
 LONG_DIGITS = r"^-?\d{16,}$"
 
@@ -120,20 +120,20 @@ class CellCounts:
         for number, (piece, chunk) in enumerate(zip(raw.pieces, chunks, strict=True)):
             array = chunk()
             if array.type in (NUMBER, DATE):
-                counts._see_typed(array, piece.first_row)
+                counts._count_typed(array, piece.first_row)
                 continue
             plain = plain_numbers(blanked(array, among(array, blanks)) if blanks else array)
             if plain:
                 text, values = plain
                 counts.parsed[number] = raw.spool.keep(values)
-                counts._see_plain(text, piece)
+                counts._count_plain(text, piece)
                 if text.null_count > array.null_count:
-                    counts._see_blanks(array, piece.first_row)
+                    counts._count_blanks(array, piece.first_row)
             else:
-                counts._see_text(*distinct_cells(array, blanks), piece)
+                counts._count_text(*distinct_cells(array, blanks), piece)
         return counts
 
-    def _see_typed(self, array: pa.Array, first_row: int) -> None:
+    def _count_typed(self, array: pa.Array, first_row: int) -> None:
         """Count a chunk that the source already stores as numbers or dates."""
         tally = self.numbers if array.type == NUMBER else self.dates
         filled = ~np.isnan(array.to_numpy(zero_copy_only=False))
@@ -147,14 +147,14 @@ class CellCounts:
         else:
             tally.add(filled, array, first_row)
 
-    def _see_plain(self, text: pa.Array, piece: Piece) -> None:
+    def _count_plain(self, text: pa.Array, piece: Piece) -> None:
         """Count a chunk of plain numbers, and record any codes and any evidence of the decimal mark."""
         first_row = piece.first_row
         marks = self.marks[piece.file]
         self._count(self.numbers, ~is_null(text), text, first_row)
         data = text_bytes(text)
         if b"." not in data:
-            self.codes.add(matches(text, f"{ZERO_LED}|{LONG_DIGITS}"), text, first_row)
+            self.codes.add(matches(text, f"{LEADING_ZERO}|{LONG_DIGITS}"), text, first_row)
             return
         self.fractions = True
         self.codes.add(_starts_with_zero_and_digit(text), text, first_row)
@@ -168,7 +168,7 @@ class CellCounts:
             # One ambiguous cell is enough to record, in case a later chunk has decimal commas.
             marks.either.add(matches(text[:1000], r"^-?[1-9]\d{0,2}\.\d{3}$"), text, first_row)
 
-    def _see_blanks(self, text: pa.Array, first_row: int, index: np.ndarray | None = None) -> np.ndarray:
+    def _count_blanks(self, text: pa.Array, first_row: int, index: np.ndarray | None = None) -> np.ndarray:
         """Count the cells that spell a blank, such as NA, and return a mask of them over `text`."""
         blank = among(text, [*BLANKS, *BLANK_WORDS])
         self.blanks.add(blank, text, first_row, index)
@@ -180,7 +180,7 @@ class CellCounts:
             )
         return blank
 
-    def _see_text(self, text: pa.Array, index: np.ndarray, piece: Piece) -> None:
+    def _count_text(self, text: pa.Array, index: np.ndarray, piece: Piece) -> None:
         """Count a chunk of arbitrary text, in which row i holds `text[index[i]]`."""
         first_row = piece.first_row
         marks = self.marks[piece.file]
@@ -190,7 +190,7 @@ class CellCounts:
             tally.add(which, text, first_row, index)
 
         dash = among(text, DASHES)
-        unclassified = ~(is_null(text) | self._see_blanks(text, first_row, index) | dash)
+        unclassified = ~(is_null(text) | self._count_blanks(text, first_row, index) | dash)
         if matches(text, r"[\pN\p{Sc}]").any():
             numerals = Numerals.of(text)
             valid = numerals.valid
@@ -205,8 +205,10 @@ class CellCounts:
                 see(marks.either, numerals.ambiguous)
                 if not marks.proven:
                     see(self.hundreds, valid & matches(text, HUNDREDS))
-                see(self.codes, matches(text, f"{ZERO_LED}|{LONG_DIGITS}"))
-                self._see_style(numerals.text.filter(valid), np.bincount(index, minlength=len(text))[valid])
+                see(self.codes, matches(text, f"{LEADING_ZERO}|{LONG_DIGITS}"))
+                self._record_style(
+                    numerals.text.filter(valid), np.bincount(index, minlength=len(text))[valid]
+                )
             dates = ParsedDates.of(blanked(text, ~unclassified))
             unclassified &= ~dates.valid
             see(self.dates, dates.valid)
@@ -220,7 +222,7 @@ class CellCounts:
         see(self.dashes, dash)
         see(self.words, unclassified)
 
-    def _see_style(self, numbers: pa.Array, sizes: np.ndarray) -> None:
+    def _record_style(self, numbers: pa.Array, sizes: np.ndarray) -> None:
         """Record fractions, percentages, zeros and currencies. `sizes` counts the rows of each number."""
         self.fractions |= bool(matches(numbers, r"[^-\d]").any())
         is_percentage = matches(numbers, "%")
@@ -251,4 +253,4 @@ def _starts_with_zero_and_digit(text: pa.Array) -> np.ndarray:
         & (second_byte <= ord("9"))
         & (np.diff(offsets) > 1)
     )
-    return found & matches(text, ZERO_LED) if found.any() else found
+    return found & matches(text, LEADING_ZERO) if found.any() else found

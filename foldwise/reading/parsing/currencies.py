@@ -4,7 +4,7 @@ from collections.abc import Collection
 from itertools import combinations
 
 # The currencies that each sign can stand for. A code such as EUR stands for itself.
-MEANINGS = {
+CURRENCIES_BY_SIGN = {
     "$": {"USD", "CAD", "AUD", "NZD", "MXN", "BRL"},
     "US$": {"USD"},
     "C$": {"CAD"},
@@ -28,5 +28,5 @@ MEANINGS = {
 
 def are_different(signs: Collection[str]) -> bool:
     """Return whether any two of these signs must mean different currencies. € and EUR do not."""
-    meanings = [MEANINGS.get(sign, {sign}) for sign in signs]
+    meanings = [CURRENCIES_BY_SIGN.get(sign, {sign}) for sign in signs]
     return any(first.isdisjoint(second) for first, second in combinations(meanings, 2))

@@ -16,14 +16,14 @@ MANY_VALUES = 20
 # These limits are gaps to the nearest other value, as multiples of the range of the other values.
 FAR = 1
 VERY_FAR = 3
-WILD = 50
+EXTREMELY_FAR = 50
 # Among few values, the gap must dwarf theirs too, or the doses 1, 10, 100 and 1000 would qualify.
 TIMES_THE_WIDEST_GAP = 15
 # A real value may repeat far out too, as a big city's does. One that looks typed needs a smaller gap.
-MADE_UP = re.compile(r"-\d0+\.0|-?(?:9[9.]*[5-9]|([1-8])\1{2,})(?:\.0)?")
+SENTINEL_PATTERN = re.compile(r"-\d0+\.0|-?(?:9[9.]*[5-9]|([1-8])\1{2,})(?:\.0)?")
 NINES = [10.0**digits - 1 for digits in range(2, 10)]
 # These need less evidence than other values: they are pointed out even in one row of a short column.
-CUSTOMARY = frozenset({-9.0, -99.9, -999.9, 999.9, -999.25, *NINES, *(-code for code in NINES)})
+COMMON_SENTINELS = frozenset({-9.0, -99.9, -999.9, 999.9, -999.25, *NINES, *(-code for code in NINES)})
 
 
 def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> list[str]:
@@ -92,17 +92,19 @@ def _stands_apart(value: float, size: int, rest: np.ndarray) -> bool:
     width = high - low
     if value == 0:  # Zero is usually real: nothing was spent, or nothing is owed.
         return False
-    if value in CUSTOMARY and (gap > VERY_FAR * width or value < 0 <= low):
+    if value in COMMON_SENTINELS and (gap > VERY_FAR * width or value < 0 <= low):
         return True
     has_many_values = len(rest) >= MANY_VALUES
     if size < 3:
-        return (has_many_values and gap > WILD * width) or (value == -1 and low > 0 and len(rest) > 10)
+        return (has_many_values and gap > EXTREMELY_FAR * width) or (
+            value == -1 and low > 0 and len(rest) > 10
+        )
     # A negative whole number is suspect among amounts that are otherwise never negative.
     is_negative = value < 0 <= low and value == round(value) and (value < -4 or low > 0)
     if is_negative and len(rest) > 10 and gap > 3 * np.diff(rest[:6]).mean():
         return True
     if has_many_values:
-        return gap > (FAR if size >= 5 and MADE_UP.fullmatch(repr(value)) else VERY_FAR) * width
+        return gap > (FAR if size >= 5 and SENTINEL_PATTERN.fullmatch(repr(value)) else VERY_FAR) * width
     return len(rest) > 2 and gap > max(VERY_FAR * width, TIMES_THE_WIDEST_GAP * np.diff(rest).max())
 
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from foldwise.core.experiment import Kind
 from foldwise.core.table import Column
-from foldwise.reading.parsing.cell_counts import MOST_EXAMPLES, ZERO_LED, CellCounts, CellTally
+from foldwise.reading.parsing.cell_counts import LEADING_ZERO, MOST_EXAMPLES, CellCounts, CellTally
 
 MOST_STRAYS = 0.05  # This is a share of the filled cells.
 MOST_STEPS_IN_A_SCALE = 12
 FEWEST_VALUES_IN_A_MEASUREMENT = 20
-MOST_SLIPS = 2
+MOST_STRAY_CODES = 2
 DIGITS = re.compile(r"(\d+)(?:[.,](\d+))?")
 
 
@@ -54,11 +54,11 @@ def holds_codes(counts: CellCounts) -> bool:
     if not (counts.codes and counts.fractions):
         return bool(counts.codes)
     cells = [*counts.codes.examples, *counts.numbers.examples]
-    if not re.match(ZERO_LED, counts.codes.example) or not all(map(DIGITS.fullmatch, cells)):
+    if not re.match(LEADING_ZERO, counts.codes.example) or not all(map(DIGITS.fullmatch, cells)):
         return False
     whole_widths, decimal_widths = zip(*(map(len, DIGITS.findall(cell)[0]) for cell in cells), strict=True)
     if len(set(whole_widths)) > 1:
-        return counts.codes.count > MOST_SLIPS
+        return counts.codes.count > MOST_STRAY_CODES
     # Amounts padded to a fixed width have the same decimals throughout, and hardly repeat.
     hardly_repeat = len(counts.codes.examples) >= min(MOST_EXAMPLES, 0.8 * counts.codes.count)
     return not (

@@ -11,7 +11,7 @@ from foldwise.core.data.clocks import UTC, offset_columns, offset_text, offsets_
 from foldwise.core.table import Column, Profile, Table
 from foldwise.reading.spool import Chunk, in_runs
 
-RUN = 2**16
+RUN_LENGTH = 2**16
 # There is one region for each widely used rule of summer time, so that offsets alone can show their zone.
 SUMMER_TIME_REGIONS = (
     *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles", "America/Anchorage"),
@@ -46,8 +46,8 @@ def with_offsets(
 
 
 def _runs(moments: Sequence[Chunk], offsets: Sequence[Chunk]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield the times and their offsets in minutes, as pairs of arrays of at most RUN rows."""
-    for times, minutes in zip(in_runs(moments, RUN), in_runs(offsets, RUN), strict=True):
+    """Yield the times and their offsets in minutes, as pairs of arrays of at most RUN_LENGTH rows."""
+    for times, minutes in zip(in_runs(moments, RUN_LENGTH), in_runs(offsets, RUN_LENGTH), strict=True):
         yield times.to_numpy(zero_copy_only=False), minutes.to_numpy()
 
 

@@ -24,7 +24,7 @@ from foldwise.reading.parsing.words import EMAIL
 from foldwise.reading.spool import Chunk, in_runs
 
 # Sums and digests are taken over runs of one length, so that they do not depend on the source's format.
-RUN = 2**16
+RUN_LENGTH = 2**16
 MOST_DISTINCT_COUNTED = 100
 YEARS = range(1002, 2200)
 SPREADSHEET_DAYS = (36_526, 49_310)  # These are the days from 2000 to 2035.
@@ -77,7 +77,7 @@ def measure_numbers(name: str, chunks: Sequence[Chunk]) -> MeasuredColumn:
     n_rows = 0
     filled = 0
     whole = True
-    for run in in_runs(chunks, RUN):
+    for run in in_runs(chunks, RUN_LENGTH):
         values = run.to_numpy()
         digest.update(values)
         n_rows += len(values)
@@ -193,7 +193,7 @@ def measure_dates(name: str, chunks: Sequence[Chunk]) -> MeasuredColumn:
     distinct_values = set[float]()
     missing = 0
     years: set[int] = set()
-    for run in in_runs(chunks, RUN):
+    for run in in_runs(chunks, RUN_LENGTH):
         ticks = run.to_numpy(zero_copy_only=False).view(np.int64)
         digest.update(ticks)
         missing += run.null_count
@@ -219,7 +219,7 @@ def measure_words(name: str, chunks: Sequence[Chunk]) -> MeasuredColumn:
     emails = 0
     sentences = 0
     totals: list[str] = []
-    for run in in_runs(chunks, RUN):
+    for run in in_runs(chunks, RUN_LENGTH):
         digest.update(pc.binary_length(run).fill_null(-1).to_numpy())
         digest.update(text_bytes(run.drop_null()))
         missing += run.null_count

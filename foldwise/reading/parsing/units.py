@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from foldwise.core.errors import InputError
 from foldwise.core.table import unit_key
 from foldwise.core.wording import counted
-from foldwise.reading.arrays import TEXT, among, as_mask, matches, narrowed
+from foldwise.reading.arrays import TEXT, among, as_mask, matches, simplified_pattern
 from foldwise.reading.parsing.cell_counts import CellCounts
 from foldwise.reading.parsing.dates import MONTH_NUMBERS, digits_as_integers
 from foldwise.reading.parsing.kinds import MOST_STEPS_IN_A_SCALE, MOST_STRAYS, Wanted, kind_of
@@ -205,7 +205,7 @@ def _split_suffixes(text: pa.Array) -> tuple[pa.Array, pa.Array]:
 
     A time such as 1:05:30 gives its seconds as the number, and one of CLOCK_UNITS as the suffix.
     """
-    numbers, suffixes = pc.extract_regex(text, narrowed(SUFFIXED, text)).flatten()
+    numbers, suffixes = pc.extract_regex(text, simplified_pattern(SUFFIXED, text)).flatten()
     is_other = matches(text, LABEL) | among(pc.utf8_rtrim(pc.utf8_lower(suffixes), "."), list(NOT_UNITS))
     # 12 EUR is a number already.
     fits = Numerals.of(numbers).valid & ~Numerals.of(text).valid & ~is_other

@@ -17,7 +17,7 @@ from foldwise.reading.sql.needs import ColumnUse
 from foldwise.reading.sql.passed_clocks import with_passed_clocks
 from foldwise.reading.sql.queries import Query, QueryError, nodes
 from foldwise.reading.sql.row_order import order_as_source
-from foldwise.reading.sql.scans import Joinable, further, further_columns, reads_source
+from foldwise.reading.sql.scans import Joinable, further_columns, reads_source, without_source
 from foldwise.reading.sql.scoring_query import (
     ScoringQuery,
     depends_on_other_rows,
@@ -34,7 +34,7 @@ class Derivation:
     """A training query, with the columns that a model takes from it."""
 
     query: Query
-    trained: Sequence[Column]
+    trained: Sequence[Column]  # The columns of the query's result that the model needs.
     optional: Sequence[Column]  # Such as ids. They are made where the table allows it.
     target: str | None
     # Whether the query's last filters apply too, as they do to the entities of a label.
@@ -64,11 +64,11 @@ class Derivation:
     @property
     def source_names(self) -> dict[str, str]:
         """Return the columns that the training source is known to have had, by their lower-case names."""
-        made = {name for name, _ in self.query.definitions}
+        derived_names = {name for name, _ in self.query.definitions}
         names = [*self.whole_row]
         for column in (*self.trained, *self.optional):
             names += [name for name, _ in column.made_from]
-            if not column.made_from and column.name.lower() not in made:
+            if not column.made_from and column.name.lower() not in derived_names:
                 names.append(column.name)
         return {name.lower(): name for name in names}
 
@@ -95,7 +95,7 @@ class Derivation:
         # An optional column is given up if it needs the table of outcomes, since that join could drop the
         # rows that have no outcome yet.
         outcome_tables = {
-            name for name, columns in further(self.joinable).items() if self.outcome & lowered(columns)
+            name for name, columns in without_source(self.joinable).items() if self.outcome & lowered(columns)
         }
         avoidable = outcome_tables and outcome_tables.difference(plan_for(wanted).tables)
         if avoidable:

@@ -13,7 +13,7 @@ from foldwise.core.table import SOURCE, Column, Note
 from foldwise.core.wording import listing
 from foldwise.reading.arrays import TEXT
 from foldwise.reading.engine import ARROW_TYPES, as_source, sql_names
-from foldwise.reading.formats.databases import add_result
+from foldwise.reading.formats.databases import add_query_result
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
@@ -23,7 +23,7 @@ from foldwise.reading.sql.join_counts import join_notes
 from foldwise.reading.sql.lineage import Lineage, TooIntricateError
 from foldwise.reading.sql.queries import Query, QueryError
 from foldwise.reading.sql.row_order import ROW_NUMBER, in_source_order
-from foldwise.reading.sql.scans import Joinable, further, further_columns
+from foldwise.reading.sql.scans import Joinable, further_columns, without_source
 from foldwise.reading.sql.syntax import lowered
 
 # Scoring needs these fields of a column, and only the source's cells show them.
@@ -140,7 +140,9 @@ def _origins(
 ) -> dict[str, tuple[str, str]]:
     """Return the (table, column) from which each result column comes, for those that are passed on."""
     made = dict(query.definitions)
-    by_name = {column: (table, column) for table, columns in further(joinable).items() for column in columns}
+    by_name = {
+        column: (table, column) for table, columns in without_source(joinable).items() for column in columns
+    }
     by_name |= {column: (SOURCE, column) for column in source.profile.by_name}
     origins = {name: by_name[name] for name in names if name in by_name and name.lower() not in made}
     if not joinable:
@@ -148,7 +150,7 @@ def _origins(
     # A name that two tables have is the source's only if the query takes it from there.
     keys = lowered(key for node in query.all_nodes for key in node.get("using_columns", ()))
     with suppress(TooIntricateError, RecursionError):
-        lineage = Lineage(query.tree, joinable[SOURCE], further(joinable))
+        lineage = Lineage(query.tree, joinable[SOURCE], without_source(joinable))
         outputs = [output for output in lineage.outputs if not output.name.startswith(ROW_NUMBER)]
         if len(outputs) == len(names):
             for name, output in zip(names, outputs, strict=True):
@@ -181,7 +183,7 @@ def _execute(
     with as_source(source, named) as database:
         try:
             database.execute("SELECT setseed(0)").fetchall()
-            add_result(database, in_source_order(query).sql if named else query.sql, raw)
+            add_query_result(database, in_source_order(query).sql if named else query.sql, raw)
             joins = join_notes(query, list(named), database) if named else []
         except duckdb.PermissionException:
             raise InputError(

@@ -13,7 +13,7 @@ from foldwise.reading.sql.queries import Query, mentions
 
 MOST_ROWS_NAMED = 20
 ROW = '"foldwise row"'
-HOW = (
+HOW_TO_WRITE = (
     'Write a condition such as age >= 18, with a column\'s name in "double quotes" and text in '
     "'single quotes'."
 )
@@ -91,7 +91,7 @@ def condition_query(condition: str, key: str) -> Query:
     try:
         return Query.parse(sql)
     except InputError:
-        raise InputError(f"{key}: {condition!r:.200} is not a SQL condition. {HOW}") from None
+        raise InputError(f"{key}: {condition!r:.200} is not a SQL condition. {HOW_TO_WRITE}") from None
 
 
 def _failing_rows(database: duckdb.DuckDBPyConnection, query: Query, where: str) -> tuple[int, list[int]]:
@@ -100,8 +100,8 @@ def _failing_rows(database: duckdb.DuckDBPyConnection, query: Query, where: str)
         tested = database.sql(query.sql)
         kind = str(tested.types[1])
         if kind != "BOOLEAN":
-            raise InputError(f"{where} gives {kind} values, not true or false. {HOW}")
+            raise InputError(f"{where} gives {kind} values, not true or false. {HOW_TO_WRITE}")
         return tested.filter("NOT met").aggregate(f"count(*), min(place, {MOST_ROWS_NAMED})").fetchall()[0]
     except duckdb.Error as error:
         cause = " ".join(str(error).partition("\n\nLINE")[0].split())
-        raise InputError(f"{where} cannot be tested. {cause:.400} {HOW}") from None
+        raise InputError(f"{where} cannot be tested. {cause:.400} {HOW_TO_WRITE}") from None

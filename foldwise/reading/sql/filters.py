@@ -15,7 +15,7 @@ from foldwise.reading.sql.syntax import (
     expression_text,
     groups_rows,
     is_query,
-    place_of,
+    item_position,
     windows_in,
 )
 
@@ -137,7 +137,7 @@ class Filters:
     def _shaping_modifiers(self, query: Node) -> list[Node]:
         """Return the modifiers that can be applied without the unknown columns, and not at random."""
         items = query.get("select_list", [])
-        keys = [items[place] for place in sorted_places(query) if place < len(items)]
+        keys = [items[place] for place in sort_key_positions(query) if place < len(items)]
         clauses = [query["modifiers"], keys, *map(query.get, ("where_clause", "having", "qualify"))]
         is_ordered = any(modifier["type"] == "ORDER_MODIFIER" for modifier in query["modifiers"])
         if mentions(clauses) & self.unknown:
@@ -158,7 +158,7 @@ class Filters:
         return not (columns and is_plain and not windows_in(term) and columns <= place.partition - self.made)
 
 
-def sorted_places(query: Node) -> set[int]:
+def sort_key_positions(query: Node) -> set[int]:
     """Return the places of the items that ORDER BY and DISTINCT ON give by number, or by ALL."""
     keys = []
     for modifier in query["modifiers"]:
@@ -166,5 +166,5 @@ def sorted_places(query: Node) -> set[int]:
         keys += modifier.get("distinct_on_targets", ())
     if any(key["class"] == "STAR" for key in keys):
         return set(range(len(query.get("select_list", ()))))
-    places = map(place_of, keys)
+    places = map(item_position, keys)
     return {place for place in places if place is not None}

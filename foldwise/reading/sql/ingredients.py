@@ -8,7 +8,7 @@ from foldwise.core.table import Profile
 from foldwise.reading.sql.lineage import Lineage, TooIntricateError, TracedValue
 from foldwise.reading.sql.queries import Query
 from foldwise.reading.sql.row_order import ROW_NUMBER
-from foldwise.reading.sql.scans import Joinable, further
+from foldwise.reading.sql.scans import Joinable, without_source
 from foldwise.reading.sql.scoring_query import made_of
 
 
@@ -20,7 +20,7 @@ def ingredients(
     Those are columns of the query's tables, or of its result.
     """
     with suppress(TooIntricateError, RecursionError):
-        lineage = Lineage(query.tree, list(source.by_name), further(joinable))
+        lineage = Lineage(query.tree, list(source.by_name), without_source(joinable))
         values = [output.value for output in lineage.outputs if not output.name.startswith(ROW_NUMBER)]
         if len(values) == len(names):
             return _ingredients_by_lineage(lineage, dict(zip(names, values, strict=True)))

@@ -28,7 +28,7 @@ class ObservedJoin:
     """One join of a query, seen from the side whose rows it extends."""
 
     node: Node
-    leader: str  # "left" or "right".
+    leader: str  # The side whose rows the join extends: "left" or "right".
     partner: str  # The further tables on the other side, in words.
     select: Node
     ctes: Sequence[Node]  # The CTEs that the join can name, the outermost first.

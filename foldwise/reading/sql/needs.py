@@ -56,7 +56,7 @@ class NeededColumns:
 EVERY_COLUMN = NeededColumns(column_use=ColumnUse.ALL)
 
 
-def needed_places(select: Node, needs: NeededColumns, clauses: Any) -> set[int]:
+def needed_positions(select: Node, needs: NeededColumns, clauses: Any) -> set[int]:
     """Return the places of the select list's items that the needs, or the select's own clauses, read."""
     items = select["select_list"]
     if needs.column_use == ColumnUse.ALL:

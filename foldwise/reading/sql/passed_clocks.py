@@ -19,7 +19,7 @@ from foldwise.reading.sql.queries import Query, nodes
 from foldwise.reading.sql.row_order import in_source_order
 from foldwise.reading.sql.syntax import as_text, expression, groups_rows
 
-RUN = 2**16
+RUN_LENGTH = 2**16
 
 
 def with_passed_clocks(
@@ -111,7 +111,7 @@ def _offsets_through_query(
     with as_source(OffsetsAsColumns(source, source.profile.columns), further) as database:
         try:
             database.execute("SELECT setseed(0)").fetchall()
-            for batch in database.sql(sql).to_arrow_reader(RUN):
+            for batch in database.sql(sql).to_arrow_reader(RUN_LENGTH):
                 times.append(spool.keep(from_arrow(batch.column(0))))
                 offsets.append(spool.keep(from_arrow(batch.column(1))))
         except duckdb.Error:
@@ -144,5 +144,6 @@ def _are_equal(first: Sequence[Chunk], second: Sequence[Chunk]) -> bool:
     if sum(len(chunk()) for chunk in first) != sum(len(chunk()) for chunk in second):
         return False
     return all(
-        one.equals(other) for one, other in zip(in_runs(first, RUN), in_runs(second, RUN), strict=True)
+        one.equals(other)
+        for one, other in zip(in_runs(first, RUN_LENGTH), in_runs(second, RUN_LENGTH), strict=True)
     )

@@ -13,11 +13,17 @@ from operator import or_
 from typing import Any
 
 from foldwise.core.wording import quoted
-from foldwise.reading.sql.filters import FilterContext, FilterRole, Filters, sorted_places
+from foldwise.reading.sql.filters import FilterContext, FilterRole, Filters, sort_key_positions
 from foldwise.reading.sql.joins import Definition, chooses_partners, leading_side, partner_columns
-from foldwise.reading.sql.needs import EVERY_COLUMN, ColumnUse, NeededColumns, needed_places, needs_of_tables
+from foldwise.reading.sql.needs import (
+    EVERY_COLUMN,
+    ColumnUse,
+    NeededColumns,
+    needed_positions,
+    needs_of_tables,
+)
 from foldwise.reading.sql.queries import Node, Query, mentions
-from foldwise.reading.sql.scans import Joinable, further
+from foldwise.reading.sql.scans import Joinable, without_source
 from foldwise.reading.sql.syntax import (
     aggregates_in,
     column_names,
@@ -28,10 +34,10 @@ from foldwise.reading.sql.syntax import (
     groups_rows,
     is_query,
     item_name,
+    item_position,
     lowered,
     names_read,
     own_nodes,
-    place_of,
     windows_in,
 )
 from foldwise.reading.sql.unused_joins import drop_unused_joins
@@ -54,7 +60,7 @@ LineageScope = ChainMap[str, Cte]
 def outermost_scope(joinable: Joinable) -> LineageScope:
     """Return each further table as a CTE of constants, since scoring takes it whole, as training did."""
     scope: LineageScope = ChainMap()
-    for name, columns in further(joinable).items():
+    for name, columns in without_source(joinable).items():
         select = Query.parse(f"SELECT {', '.join(f'NULL AS {quoted(column)}' for column in columns)}")
         scope[name.lower()] = Cte({"key": name, "value": {"query_node": select.root}})
     return scope
@@ -94,7 +100,7 @@ class Rewriter:
         for entry in query["cte_map"]["map"]:
             scopes.append(scopes[-1].new_child({entry["key"].lower(): Cte(entry)}))
         place = self.filters.modifiers(query, place)
-        needs |= NeededColumns(self._always, frozenset(sorted_places(query)))
+        needs |= NeededColumns(self._always, frozenset(sort_key_positions(query)))
         if query["type"] == "SELECT_NODE":
             self._select(query, needs, place, scopes[-1])
         elif query["type"] == "SET_OPERATION_NODE":
@@ -163,7 +169,7 @@ class Rewriter:
         select["qualify"] = self.filters.clause("QUALIFY", select["qualify"], place)
         late_clauses = [select["modifiers"], select["qualify"]]
         self._blank_replacements(select, needs, late_clauses)
-        needed = [items[each] for each in sorted(needed_places(select, needs, late_clauses))]
+        needed = [items[each] for each in sorted(needed_positions(select, needs, late_clauses))]
         place = place.before(windows_in([needed, late_clauses]))
 
         select["having"] = self.filters.clause("HAVING", select["having"], place)
@@ -187,7 +193,7 @@ class Rewriter:
         self.filters.sample(select, place)
 
         clauses = [late_clauses, select["having"], select["group_expressions"], select["where_clause"]]
-        self._blank_items(select, needed_places(select, needs, clauses))
+        self._blank_items(select, needed_positions(select, needs, clauses))
         self._subqueries([select["select_list"], clauses], scope)
         self._table(select["from_table"], needs_of_tables(select, needs, clauses), place, scope)
 
@@ -232,7 +238,7 @@ class Rewriter:
     def _group_keys(self, select: Node, needs: NeededColumns, clauses: Any) -> NeededColumns:
         """Take the target out of GROUP BY where it is only carried along, and return the keys that stay."""
         items = select["select_list"]
-        read = mentions([clauses, [items[place] for place in needed_places(select, needs, clauses)]])
+        read = mentions([clauses, [items[place] for place in needed_positions(select, needs, clauses)]])
         spare = self._ungrouped - read
         if groups_by_all(select):
             keys = [
@@ -243,7 +249,7 @@ class Rewriter:
             return NeededColumns(places=frozenset(staying))
         keys = select["group_expressions"]
         if len(select["group_sets"]) == 1 and column_names(select) is not None:
-            meanings = [key if place_of(key) is None else items[place_of(key) or 0] for key in keys]
+            meanings = [key if item_position(key) is None else items[item_position(key) or 0] for key in keys]
             remaining = [
                 key for key, meant in zip(keys, meanings, strict=True) if not _reads_only(meant, spare)
             ]
@@ -251,7 +257,9 @@ class Rewriter:
                 self.skipped_key = True
                 select["group_expressions"] = remaining
                 select["group_sets"] = [list(range(len(remaining)))]
-        places = frozenset(place for place in map(place_of, select["group_expressions"]) if place is not None)
+        places = frozenset(
+            place for place in map(item_position, select["group_expressions"]) if place is not None
+        )
         return EVERY_COLUMN if places and column_names(select) is None else NeededColumns(places=places)
 
     def _blank_items(self, select: Node, needed: set[int]) -> None:

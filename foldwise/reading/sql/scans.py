@@ -30,10 +30,10 @@ def reads_source(part: Any, query: Query) -> bool:
     return SOURCE in tables_read(part, query)
 
 
-def further(joinable: Joinable) -> dict[str, Sequence[str]]:
+def without_source(joinable: Joinable) -> dict[str, Sequence[str]]:
     """Return the columns of the further tables alone."""
     return {name: columns for name, columns in joinable.items() if name != SOURCE}
 
 
 def further_columns(joinable: Joinable) -> frozenset[str]:
-    return frozenset(column.lower() for columns in further(joinable).values() for column in columns)
+    return frozenset(column.lower() for columns in without_source(joinable).values() for column in columns)

@@ -13,7 +13,7 @@ from foldwise.reading.sql.filters import FilterContext, FilterRole, Filters, Kep
 from foldwise.reading.sql.needs import ColumnUse, NeededColumns
 from foldwise.reading.sql.queries import Node, Query, mentions, nodes
 from foldwise.reading.sql.rewriting import Rewriter, outermost_scope
-from foldwise.reading.sql.scans import further, further_columns, reads_source
+from foldwise.reading.sql.scans import further_columns, reads_source, without_source
 from foldwise.reading.sql.syntax import as_text, groups_rows, lowered, windows_in
 
 
@@ -69,7 +69,7 @@ def for_scoring(
         FilterContext(final_filters),
         outermost_scope(joinable),
     )
-    tables = rewritten.among(further(joinable))
+    tables = rewritten.among(without_source(joinable))
     _drop_absent_from_stars(rewritten.root, present_names | further_columns(tables) | given_names(query))
     return ScoringQuery(
         query=Query(as_text(rewritten.tree), rewritten.tree),

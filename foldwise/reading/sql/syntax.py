@@ -96,7 +96,7 @@ def column_names(query: Node) -> list[str] | None:
     return [item_name(item) for item in items]
 
 
-def place_of(key: Node) -> int | None:
+def item_position(key: Node) -> int | None:
     """Return the place, from 0, of the item that a key such as the 2 of `GROUP BY 2` stands for."""
     if key["class"] == "CONSTANT" and key["literal"]["kind"] == "INTEGER":
         return int(key["literal"]["text"]) - 1

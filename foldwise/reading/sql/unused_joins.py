@@ -7,7 +7,7 @@ no outcome yet.
 from collections.abc import Callable
 from typing import Any
 
-from foldwise.reading.sql.needs import ColumnUse, NeededColumns, needed_places
+from foldwise.reading.sql.needs import ColumnUse, NeededColumns, needed_positions
 from foldwise.reading.sql.queries import Node, nodes
 from foldwise.reading.sql.syntax import conjuncts, expression, item_name, joined_tables, lowered, table_alias
 
@@ -102,7 +102,7 @@ def _is_read(
 ) -> bool:
     """Return whether the needed items, the clauses or the other joins may read one of these columns."""
     alias = table_alias(table)
-    items = [select["select_list"][place] for place in needed_places(select, needs, clauses)]
+    items = [select["select_list"][place] for place in needed_positions(select, needs, clauses)]
     stars = [item for item in items if item["class"] == "STAR"]
     # DuckDB calls the second of two columns x by the name x_1.
     stems = {name.rpartition("_")[0] for name in needs.names if name.rpartition("_")[2].isdigit()}

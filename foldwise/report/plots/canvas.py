@@ -22,9 +22,14 @@ EDGE = 8
 INNER = WIDTH - 2 * EDGE
 FONT = 12.5
 LINE = 16
-INK, MUTED, GREY, GRID, WHITE = "#1c2430", "#515c6b", "#8b95a3", "#e4e8ed", "#fff"
+INK = "#1c2430"
+MUTED = "#515c6b"
+GREY = "#8b95a3"
+GRID = "#e4e8ed"
+WHITE = "#fff"
 # Okabe and Ito's colours, less their yellow, and then five of Tol's. Shapes and dashes repeat what they say.
-BLUE, ORANGE = "#0072b2", "#d55e00"
+BLUE = "#0072b2"
+ORANGE = "#d55e00"
 COLOURS = (
     *(BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", ORANGE, "#333333"),
     *("#882255", "#999933", "#332288", "#44aa99", "#aa4499"),

@@ -12,7 +12,7 @@ from foldwise.report.drivers import term_label
 from foldwise.report.formats import capitalized
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import GREY, INNER, MAIN, Canvas, Pen, shortened
-from foldwise.report.plots.charts import Plane, RowChart, that_fit
+from foldwise.report.plots.charts import Plane, RowChart, rows_that_fit
 from foldwise.report.version_diff import names_in_a_report
 from foldwise.report.version_names import VersionNames
 
@@ -42,7 +42,7 @@ def _importance_change(diff: VersionDiff, versions: VersionNames, result: Result
     changes = diff.importance
     if not (any(each.before for each in changes) and any(each.after for each in changes)):
         return None
-    shown = changes[: that_fit([each.column for each in changes], MOST_ROWS)]
+    shown = changes[: rows_that_fit([each.column for each in changes], MOST_ROWS)]
     shares = np.array([[100 * side.share if side else np.nan for side in (c.before, c.after)] for c in shown])
     caption = f"The first {len(shown)} of {len(changes):,} columns. " * (len(shown) < len(changes))
     canvas = Canvas(
@@ -102,7 +102,7 @@ def _levels_that_moved_most(change: EffectChange) -> np.ndarray:
     """Return the ascending indices of the levels whose effects changed most, as many as fit."""
     before, after = (np.array(curve.values if curve else 0.0) for curve in (change.before, change.after))
     order = np.argsort(-np.abs(after - before), kind="stable")
-    return np.sort(order[: that_fit([change.levels[k] for k in order], MOST_ROWS)])
+    return np.sort(order[: rows_that_fit([change.levels[k] for k in order], MOST_ROWS)])
 
 
 def _horizontal_scale(change: EffectChange) -> scales.Scale:

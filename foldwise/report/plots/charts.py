@@ -42,7 +42,7 @@ def thinned(count: int, seed: int, most: int = MOST_POINTS) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).permutation(count)[:most])
 
 
-def sampling(evidence: Evidence, most: int = MOST_POINTS, *, notable: bool = False) -> str:
+def sampling_note(evidence: Evidence, most: int = MOST_POINTS, *, notable: bool = False) -> str:
     """Return the sentence that a caption needs when only a sample of the rows is drawn, or else ""."""
     if evidence.data.rows_used <= most:
         return ""
@@ -210,7 +210,7 @@ class RowChart(AxisFrame):
             self.canvas.box(min(x, zero), self.ys[k] - 6, abs(x - zero), 12, colours[k] if colours else BLUE)
 
 
-def that_fit(labels: Sequence[str], most: int) -> int:
+def rows_that_fit(labels: Sequence[str], most: int) -> int:
     """Return how many of the labels' rows to draw, up to `most`.
 
     Long labels make rows tall, and a tall plot leaves a printed page half empty.

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
 from foldwise.core.result import Result
-from foldwise.core.tasks.classification import predict_classes, ranked
+from foldwise.core.tasks.classification import counts_by_cutoff, predict_classes
 from foldwise.report.formats import number
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import ACCENT, GUIDE, INNER, MAIN, Canvas, Key, Pen, text_width
@@ -32,8 +32,12 @@ def roc(result: Result) -> Canvas:
     canvas.legend([*_legend_keys(evidence, curves), ("Chance", GUIDE, "line")])
     plane = Plane(canvas, scales.shares("False positive rate"), scales.shares("Recall (true positive rate)"))
     plane.line([0, 1], [0, 1], GUIDE)
-    for label, hits, alarms in curves:
-        plane.line(np.r_[0, alarms / alarms[-1]], np.r_[0, hits / hits[-1]], _pen(evidence, label))
+    for label, true_positives, false_positives in curves:
+        plane.line(
+            np.r_[0, false_positives / false_positives[-1]],
+            np.r_[0, true_positives / true_positives[-1]],
+            _pen(evidence, label),
+        )
     counts = _weighted_confusion(evidence)
     if len(counts) == 2 and curves:
         false_rate, recall = counts[:, 1] / counts.sum(axis=1)
@@ -54,10 +58,11 @@ def precision_recall(result: Result) -> Canvas:
     chance: list[Key] = [("Chance", GUIDE, "line")] if len(counts) == 2 else []
     canvas.legend([*_legend_keys(evidence, curves), *chance])
     plane = Plane(canvas, scales.shares("Recall (share found)"), scales.shares("Precision (share right)"))
-    for label, hits, alarms in curves:
+    for label, true_positives, false_positives in curves:
         # Steps, since precision does not change in a straight line between two cutoffs.
-        recall = np.repeat(np.r_[0, hits / hits[-1]], 2)[1:-1]
-        plane.line(recall, np.repeat(hits / (hits + alarms), 2), _pen(evidence, label))
+        recall = np.repeat(np.r_[0, true_positives / true_positives[-1]], 2)[1:-1]
+        precision = np.repeat(true_positives / (true_positives + false_positives), 2)
+        plane.line(recall, precision, _pen(evidence, label))
     if chance:
         plane.level(counts[1].sum() / counts.sum())
         if curves and counts[:, 1].any():
@@ -164,11 +169,11 @@ def _curves(evidence: Evidence) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     classes = evidence.model.features.classes
     for k in [1] if len(classes) == 2 else _commonest(evidence, MOST_CLASSES):
         if 0 < np.count_nonzero(y == k) < len(y):
-            _, hits, alarms = ranked(y == k, probabilities[:, k], weight)
+            _, true_positives, false_positives = counts_by_cutoff(y == k, probabilities[:, k], weight)
             # The points are spaced evenly along the curve, which keeps the steep start of a rare class.
-            length = hits / hits[-1] + alarms / alarms[-1]
+            length = true_positives / true_positives[-1] + false_positives / false_positives[-1]
             corners = np.unique(np.searchsorted(length, np.linspace(0, 2, MOST_CORNERS)))
-            yield classes[k], hits[corners], alarms[corners]
+            yield classes[k], true_positives[corners], false_positives[corners]
 
 
 def _pen(evidence: Evidence, label: str) -> Pen:

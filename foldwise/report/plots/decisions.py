@@ -7,11 +7,11 @@ import numpy as np
 
 from foldwise.core.result import Result
 from foldwise.core.wording import metric_name
-from foldwise.report.answers import overlapping, quantity
+from foldwise.report.answers import measured_quantity, overlapping_sets
 from foldwise.report.drivers import UNSTABLE
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import ACCENT, BLUE, GREY, GUIDE, INK, INNER, MAIN, Canvas, Pen, shortened
-from foldwise.report.plots.charts import Plane, RowChart, that_fit
+from foldwise.report.plots.charts import Plane, RowChart, rows_that_fit
 
 MOST_COLUMNS = 12
 MOST_SLICED = 6
@@ -25,8 +25,8 @@ def importance(result: Result) -> Canvas | None:
     importances = result.interpretation.importance
     if len(importances) < 2 or not importances[0].share:
         return None
-    shown = importances[: that_fit([each.column for each in importances], MOST_COLUMNS)]
-    overlapped = {name for members in overlapping(result) for name in members}
+    shown = importances[: rows_that_fit([each.column for each in importances], MOST_COLUMNS)]
+    overlapped = {name for members in overlapping_sets(result) for name in members}
     if evidence.task.has_target:
         loss = metric_name(evidence.model.family.loss_name)
         whose = (
@@ -118,7 +118,7 @@ def drawings(result: Result) -> dict[str, Callable[[Result], Canvas]]:
 def _slices(name: str, result: Result) -> Canvas:
     """Draw the actual and the expected value in the largest slices of the column `name`."""
     every = result.interpretation.slices[name]
-    count = that_fit([each.level for each in every], MOST_SLICES)
+    count = rows_that_fit([each.level for each in every], MOST_SLICES)
     largest_first = np.argsort([-each.rows for each in every], kind="stable")
     shown = [every[k] for k in sorted(largest_first[:count])]
     caption = f"The {len(shown)} largest of {len(every)}. " * (len(shown) < len(every))
@@ -127,7 +127,7 @@ def _slices(name: str, result: Result) -> Canvas:
     canvas = Canvas(shortened(f"Actual and predicted by {name}", 0.85 * INNER), caption)
     canvas.legend([("Actual, with a 95% interval", MAIN, "dot"), ("Predicted", ACCENT, "dot")])
     marks = np.array([(each.actual, each.expected, each.actual_low, each.actual_high) for each in shown])
-    scale = scales.linear(quantity(result.evidence), marks)
+    scale = scales.linear(measured_quantity(result.evidence), marks)
     rows = RowChart(canvas, scale, [f"{each.level} ({each.rows:,})" for each in shown], scale.ends[0])
     xs = rows.x(marks)
     for ends, y in zip(xs[:, 2:], rows.ys, strict=True):

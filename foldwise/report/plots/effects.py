@@ -17,7 +17,7 @@ from foldwise.core.models.effects import Effect, TermAxis
 from foldwise.core.models.model import Model
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing
-from foldwise.report.answers import overlapping
+from foldwise.report.answers import overlapping_sets
 from foldwise.report.column_effects import trend_in_words
 from foldwise.report.drivers import UNSTABLE
 from foldwise.report.effect_labels import (
@@ -29,7 +29,7 @@ from foldwise.report.effect_labels import (
 from foldwise.report.formats import percent
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import BLUE, GREY, INNER, MOST_SERIES, ORANGE, Canvas, Pen, blend, shortened
-from foldwise.report.plots.charts import Plane, RowChart, grid, that_fit
+from foldwise.report.plots.charts import Plane, RowChart, grid, rows_that_fit
 from foldwise.report.plots.heat import heat_map, pair_caption, place_map
 from foldwise.report.plots.strongest import strongest_levels, strongest_words
 
@@ -41,10 +41,9 @@ MOST_EFFECTS = 20  # A date has several.
 EFFECT_NAMES = tuple(f"effect_{k + 1}" for k in range(MOST_EFFECTS))
 PAIR_NAMES = tuple(f"pair_{k + 1}" for k in range(MOST_PAIRS))
 NAMES = (*EFFECT_NAMES, *PAIR_NAMES)
-CARRIED = 0.2  # How far a trend is drawn beyond the training rows, as a share of their span.
-LONG_TAIL = (
-    0.5  # A tail longer than this share of the inner knots' range would squeeze the curve to one side.
-)
+EXTRAPOLATED_SHARE = 0.2  # How far a trend is drawn beyond the training rows, as a share of their span.
+# A tail longer than this share of the inner knots' range would squeeze the curve to one side.
+LONG_TAIL = 0.5
 SHORTENED_TAIL = 0.25  # Such a tail is drawn in this share of the same range.
 STRAIGHT = 0.05  # A tail that strays from a straight line by less than this share of the range adds nothing.
 
@@ -104,7 +103,9 @@ def _draw(effect: Effect, result: Result) -> Canvas:
     pairs = pairs_with(model, effect.axes[0]) if len(names) == 1 else []
     if pairs:
         canvas.caption += f" The plot leaves out the column's {counted(len(pairs), 'pair')} (interactions)."
-    others = [name for each in overlapping(result) if names[0] in each for name in each if name not in names]
+    others = [
+        name for each in overlapping_sets(result) if names[0] in each for name in each if name not in names
+    ]
     if others:
         canvas.caption += f" {UNSTABLE} Its effect cannot be separated from that of {listing(others, 3)}."
     return canvas
@@ -178,7 +179,7 @@ def _curve(effect: Effect, model: Model) -> Canvas:
         caption += " No trend is carried forward: after its end the curve stays level."
     canvas = Canvas(_title(effect, model), caption)
     scores = _scores_to_draw(effect, model, canvas)
-    ahead = np.array([0, CARRIED * np.ptp(knots)]) if trend else np.empty(0)
+    ahead = np.array([0, EXTRAPOLATED_SHARE * np.ptp(knots)]) if trend else np.empty(0)
     slopes = np.zeros(len(effect.values)) if effect.trend is None else effect.trend
     carried = scales.as_shown(effect.values[:, [-2]] + np.outer(slopes, ahead), model)
     up = scales.of_effects(model, marks[: 3 if single else 1, scores][:, :, at], carried[scores])
@@ -254,7 +255,7 @@ def _levels(effect: Effect, model: Model) -> Canvas:
     # The highest and the lowest level are always shown, however few rows they have.
     values = effect.values[leading_score(effect), :-1]
     ranked = dict.fromkeys([int(values.argmax()), int(values.argmin()), *by_size])
-    count = that_fit([names[k] for k in ranked], MOST_LEVELS)
+    count = rows_that_fit([names[k] for k in ranked], MOST_LEVELS)
     common = np.array(sorted([*ranked][:count], key=by_size.index))
     single = len(effect.values) == 1
     order = common[np.argsort(-effect.values[leading_score(effect), common], kind="stable")]

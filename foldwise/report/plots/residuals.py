@@ -11,7 +11,7 @@ from foldwise.core.tasks import CLUSTERING
 from foldwise.report.formats import percent
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import ACCENT, GUIDE, INK, Canvas, Key, Pen
-from foldwise.report.plots.charts import Plane, in_bins, sampling, thinned
+from foldwise.report.plots.charts import Plane, in_bins, sampling_note, thinned
 
 TREND = Pen(INK)
 TREND_KEY: Key = ("Local mean", TREND, "line")
@@ -33,7 +33,7 @@ def predicted_against_actual(result: Result) -> Canvas:
     canvas = Canvas(
         "Predicted against actual",
         "Each row is predicted by a model that was not trained on it. The nearer the dashed line, the better."
-        + sampling(evidence),
+        + sampling_note(evidence),
     )
     # A logarithmic axis has no place for a count of zero.
     scale = scales.logarithmic if features.family.log_link and actual.min() > 0 else scales.linear
@@ -63,7 +63,7 @@ def actual_against_expected(result: Result) -> Canvas | None:
         "Actual against expected",
         f"The held-out rows are split into {len(expected)} groups by their prediction. A dot on the dashed "
         "line means that the group's actual total equals its predicted total."
-        + sampling(evidence, len(sample.fold)),
+        + sampling_note(evidence, len(sample.fold)),
     )
     across, up = (scales.linear(f"{word} {what}", expected, actual) for word in ("Expected", "Actual"))
     plane = Plane(canvas, across, up)
@@ -101,7 +101,7 @@ def residuals_against_fit(result: Result) -> Canvas:
     if of_deviance:
         caption = "The residuals of a good model form a flat band. "
         caption += "For small counts, it is normal that they form stripes and mostly lie below zero."
-    canvas = Canvas("Residuals against fitted values", caption + sampling(evidence, notable=True))
+    canvas = Canvas("Residuals against fitted values", caption + sampling_note(evidence, notable=True))
     rows, faulty = _rows_to_draw(result, "outliers")
     has_trend = _has_trend(sample) and not quantile and not of_deviance
     residuals = _weighted_residuals(rows, sample)
@@ -154,7 +154,7 @@ def scale_location(result: Result) -> Canvas:
     shown = thinned(len(sizes), evidence.experiment.seed)
     canvas = Canvas(
         "Scale-location plot",
-        "If the errors have a constant variance, the points form a flat band." + sampling(evidence),
+        "If the errors have a constant variance, the points form a flat band." + sampling_note(evidence),
     )
     canvas.legend([TREND_KEY] * _has_trend(sample))
     plane = Plane(
@@ -175,7 +175,7 @@ def influence(result: Result) -> Canvas | None:
     canvas = Canvas(
         "Leverage and Cook's distance",
         "Rows to the right have unusual features. Rows at the top influence the fit most, and are numbered."
-        + sampling(result.evidence, notable=True),
+        + sampling_note(result.evidence, notable=True),
     )
     canvas.legend(_legend_keys(faulty, "Influential row"))
     plane = Plane(
@@ -195,7 +195,7 @@ def row_weights(result: Result) -> Canvas | None:
     canvas = Canvas(
         "Weight given to each row",
         "A robust model gives less weight to rows that it fits badly."
-        + sampling(result.evidence, notable=True),
+        + sampling_note(result.evidence, notable=True),
     )
     canvas.legend(_legend_keys(faulty, "Outlying row"))
     plane = Plane(canvas, scales.linear("Residual", rows.residuals), scales.shares("Weight"))
@@ -216,7 +216,7 @@ def residuals_in_time(result: Result) -> Canvas | None:
     shown = thinned(len(column), evidence.experiment.seed)
     canvas = Canvas(
         "Residuals over time",
-        "Waves or a drift mean that the model misses a pattern over time." + sampling(evidence),
+        "Waves or a drift mean that the model misses a pattern over time." + sampling_note(evidence),
     )
     canvas.legend([TREND_KEY] * _has_trend(evidence.sample.outcomes))
     across = scales.days(time, moments) if column.dtype.kind == "M" else scales.linear(time, moments)
@@ -233,7 +233,7 @@ def misfit_by_row(result: Result) -> Canvas:
     misfit = "Distance to its centre" if result.evidence.task is CLUSTERING else "Reconstruction error"
     canvas = Canvas(
         f"{misfit}, by row",
-        "Rows far above the rest are possible outliers." + sampling(result.evidence, notable=True),
+        "Rows far above the rest are possible outliers." + sampling_note(result.evidence, notable=True),
     )
     canvas.legend(_legend_keys(faulty, "Outlying row"))
     plane = Plane(

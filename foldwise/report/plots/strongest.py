@@ -13,7 +13,7 @@ from foldwise.core.wording import counted
 from foldwise.report.effect_labels import multiplies
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import BLUE, INNER, MOST_SERIES, ORANGE, Canvas, Pen, shortened, text_width
-from foldwise.report.plots.charts import WIDEST_MARGIN, RowChart, that_fit
+from foldwise.report.plots.charts import WIDEST_MARGIN, RowChart, rows_that_fit
 
 MOST_SHOWN = 16
 
@@ -27,7 +27,7 @@ def strongest_levels(effect: Effect, result: Result) -> Canvas:
     chosen = strongest(values, MOST_SHOWN)
     # Long names stand above their rows, so fewer of them fit.
     longest_first = sorted((f"{names[k]} ({rows[k]:,})" for k in chosen), key=text_width, reverse=True)
-    chosen = strongest(values, that_fit(longest_first, MOST_SHOWN))
+    chosen = strongest(values, rows_that_fit(longest_first, MOST_SHOWN))
 
     against = (
         "on top of what their words add"

@@ -5,12 +5,12 @@ import numpy as np
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation.segments import segment_traits
 from foldwise.core.result import Result
-from foldwise.core.wording import apart
+from foldwise.core.wording import told_apart
 from foldwise.report.drivers import segment_sizes
 from foldwise.report.formats import percent, score
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import BLUE, GREY, GUIDE, INK, MAIN, Canvas, Pen, blend
-from foldwise.report.plots.charts import Plane, grid, sampling, that_fit, thinned
+from foldwise.report.plots.charts import Plane, grid, rows_that_fit, sampling_note, thinned
 
 MOST_ROWS = 1_500
 MOST_TERMS = 12
@@ -38,7 +38,7 @@ def silhouettes(result: Result) -> Canvas | None:
     canvas = Canvas(
         "Silhouettes",
         "Each line is a row. Near 1, it clearly belongs to its segment. Below 0, it is closer to another."
-        + sampling(result.evidence, MOST_ROWS),
+        + sampling_note(result.evidence, MOST_ROWS),
     )
     mean = result.evidence.metrics.train["silhouette"]
     canvas.legend([(f"Mean {score(mean)}", GUIDE, "line")])
@@ -62,7 +62,7 @@ def profiles(result: Result) -> Canvas | None:
     sizes = segment_sizes(evidence)
     segments = np.sort(np.argsort(-sizes, kind="stable")[:MOST_SEGMENTS])
     labels = [trait.column if trait.level is None else f"{trait.column}[{trait.level}]" for trait in found]
-    shown = found[: that_fit(labels, min(MOST_TERMS, MOST_CELLS // len(segments)))]
+    shown = found[: rows_that_fit(labels, min(MOST_TERMS, MOST_CELLS // len(segments)))]
     canvas = Canvas(
         "Segment profiles",
         "Cells give each segment's mean. Blue is above the mean of all rows, and orange is below it."
@@ -70,7 +70,7 @@ def profiles(result: Result) -> Canvas | None:
         + f" These are the {len(segments)} largest segments." * (len(segments) < len(sizes)),
     )
     cells = [
-        apart(trait.means[segments]) if trait.level is None else [*map(percent, trait.means[segments])]
+        told_apart(trait.means[segments]) if trait.level is None else [*map(percent, trait.means[segments])]
         for trait in shown
     ]
     tones = np.array([trait.distances[segments] for trait in shown]) / 1.6
@@ -100,7 +100,7 @@ def segment_map(result: Result) -> Canvas:
     if points.shape[1] == 1:
         points = np.column_stack([points, segments])
         labels = [*labels, "Segment"]
-    canvas = Canvas("Map of the segments", caption + sampling(evidence, MOST_ROWS))
+    canvas = Canvas("Map of the segments", caption + sampling_note(evidence, MOST_ROWS))
     present = np.unique(segments)
     canvas.legend([(str(k), Pen.nth(k), "dot") for k in present[:MOST_SEGMENTS]])
     across = scales.linear(labels[0], points[:, 0])
@@ -172,7 +172,7 @@ def projection(result: Result) -> Canvas:
     canvas = Canvas(
         "Projection",
         "The rows are plotted on the leading components. Rows that lie close together are similar."
-        + sampling(evidence),
+        + sampling_note(evidence),
     )
     plane = Plane(canvas, scales.linear(labels[0], fitted[:, 1]), scales.linear(label, ys), 240)
     plane.cloud(fitted[:, 1], ys, MAIN)

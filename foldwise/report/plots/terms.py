@@ -29,7 +29,7 @@ from foldwise.report.plots.canvas import (
     text_width,
     wrapped,
 )
-from foldwise.report.plots.charts import AXIS, RIGHT, RowChart, bar_chart, that_fit
+from foldwise.report.plots.charts import AXIS, RIGHT, RowChart, bar_chart, rows_that_fit
 
 MOST_TERMS = 15
 MOST_NODES = 31
@@ -44,14 +44,15 @@ def coefficients(result: Result) -> Canvas | None:
     every = strongest(evidence)
     if not every:
         return None
-    terms = every[: that_fit([*map(term_label, every)], MOST_TERMS)]
+    terms = every[: rows_that_fit([*map(term_label, every)], MOST_TERMS)]
     features = evidence.model.features
     # With powers, a standardized coefficient mixes several raw ones, and their intervals do not carry over.
     tested = evidence.model.encoding.basis.degree == 1 and any(row.ci_low is not None for row in terms)
     marks = np.array([(row.standardized, *_interval(row, tested)) for row in terms])
     caption = (
-        f"{_some(len(terms), len(every), 'strongest')}A number's effect is per standard deviation or, if it "
-        "has only two values, for the step between them. A level is compared with the reference level. "
+        f"{_shown_count_sentence(len(terms), len(every), 'strongest')}A number's effect is per standard "
+        "deviation or, if it has only two values, for the step between them. "
+        "A level is compared with the reference level. "
         + (
             "Lines are 95% confidence intervals."
             if tested
@@ -100,12 +101,12 @@ def variance_inflation(result: Result) -> Canvas | None:
     if len(inflation) < 2:
         return None
     terms = sorted(inflation, key=lambda term: -inflation[term])
-    terms = terms[: that_fit(terms, 10)]
+    terms = terms[: rows_that_fit(terms, 10)]
     values = np.array([inflation[term] for term in terms])
     canvas = Canvas(
         "Variance inflation",
-        f"{_some(len(terms), len(inflation), 'most inflated')}A high variance inflation factor (VIF) means "
-        "that a term is collinear with others, so its coefficient is unreliable."
+        f"{_shown_count_sentence(len(terms), len(inflation), 'most inflated')}A high variance inflation "
+        "factor (VIF) means that a term is collinear with others, so its coefficient is unreliable."
         + f" Bars stop at {LARGEST_VIF:,.0f}." * bool(values.max() > LARGEST_VIF)
         + " ∞ marks a term that others determine exactly, as when several columns share a level."
         * bool(np.isinf(values).any()),
@@ -126,9 +127,8 @@ def blanks(result: Result) -> Canvas | None:
     if len(counts) < 2:
         return None
     columns = sorted(counts, key=lambda name: -counts[name])[:10]
-    caption = (
-        f"{_some(len(columns), len(counts), 'emptiest')}Blanks are filled in from each fold's training rows."
-    )
+    shown_count = _shown_count_sentence(len(columns), len(counts), "emptiest")
+    caption = f"{shown_count}Blanks are filled in from each fold's training rows."
     label = f"Blank cells in {counted(result.evidence.data.rows_used, 'row')}"
     return bar_chart(Canvas("Blanks by column", caption), label, {c: counts[c] for c in columns}, whole=True)
 
@@ -140,7 +140,7 @@ def importances(result: Result) -> Canvas | None:
         return None
     used = int(np.count_nonzero(tree.importances))
     order = np.argsort(-tree.importances, kind="stable")[: min(used, MOST_TERMS)]
-    caption = _some(len(order), used, "most important")
+    caption = _shown_count_sentence(len(order), used, "most important")
     caption += "Each bar is a term's share of the improvement from all of the tree's splits."
     values = {model.encoding.terms[j].name: tree.importances[j] for j in order}
     return bar_chart(Canvas("Importance in the tree", caption), "Share of the fall in impurity", values)
@@ -149,10 +149,10 @@ def importances(result: Result) -> Canvas | None:
 def tree(result: Result) -> Canvas | None:
     """Draw the tree as an indented outline, which stays legible on a phone where a fan of boxes would not."""
     model = result.evidence.model
-    grown = model.predictor
-    if not isinstance(grown, Tree):
+    fitted_tree = model.predictor
+    if not isinstance(fitted_tree, Tree):
         return None
-    paths = list(grown.forest.paths())
+    paths = list(fitted_tree.forest.paths())
     depths = np.sort([len(steps) for _, steps in paths])
     deepest = min(depths[MOST_NODES] - 1 if len(paths) > MOST_NODES else depths[-1], DEEPEST)
     canvas = Canvas(
@@ -168,35 +168,35 @@ def tree(result: Result) -> Canvas | None:
         places[node] = y
         if steps:
             canvas.line([x - 14, x - 14, x], [places[steps[-1][0]], y, y], AXIS)
-        size = f"{grown.rows[node]:,}" if steps else counted(grown.rows[node], "row")
-        text = grown.condition(*steps[-1]) if steps else "All"
+        size = f"{fitted_tree.rows[node]:,}" if steps else counted(fitted_tree.rows[node], "row")
+        text = fitted_tree.condition(*steps[-1]) if steps else "All"
         canvas.text(RIGHT, y, size, "end", MUTED)
         room = RIGHT - x - 19 - text_width(size)
         for line in wrapped(text, room):
             canvas.text(x + 9, canvas.bottom + 10, line, room=room)
             canvas.bottom += LINE
         canvas.bottom += 3
-        if grown.forest.is_leaf(node) or len(steps) == deepest:
-            pen = _draw_leaf(canvas, result.evidence, x, grown, node)
-            canvas.dots(x, y, pen if grown.forest.is_leaf(node) else Pen(GREY))
+        if fitted_tree.forest.is_leaf(node) or len(steps) == deepest:
+            pen = _draw_leaf(canvas, result.evidence, x, fitted_tree, node)
+            canvas.dots(x, y, pen if fitted_tree.forest.is_leaf(node) else Pen(GREY))
     return canvas
 
 
-def _draw_leaf(canvas: Canvas, evidence: Evidence, x: float, grown: Tree, node: int) -> Pen:
+def _draw_leaf(canvas: Canvas, evidence: Evidence, x: float, fitted_tree: Tree, node: int) -> Pen:
     """Draw the bar and the label of a node's prediction, and return the pen for its dot."""
     y = canvas.bottom + 7
     start = x + 9
-    if grown.has_classes:
-        predicted = int(predict_classes(grown.values[[node]], evidence.model.cutoff)[0])
+    if fitted_tree.has_classes:
+        predicted = int(predict_classes(fitted_tree.values[[node]], evidence.model.cutoff)[0])
         classes = evidence.model.features.classes
         pen = Pen.of_class(classes[predicted], classes)
-        length = grown.values[node, predicted]
+        length = fitted_tree.values[node, predicted]
         label = f"{shortened(classes[predicted], RIGHT - start - 120)}, {percent(length)}"
     else:
-        lowest = min(grown.values.min(), 0)
+        lowest = min(fitted_tree.values.min(), 0)
         pen = MAIN
-        label = number(grown.values[node])
-        length = (grown.values[node] - lowest) / (grown.values.max() - lowest or 1)
+        label = number(fitted_tree.values[node])
+        length = (fitted_tree.values[node] - lowest) / (fitted_tree.values.max() - lowest or 1)
     canvas.box(start, y - 5, 60, 10, GRID)
     canvas.box(start, y - 5, 60 * length, 10, pen.colour)
     canvas.text(start + 66, y, label, colour=MUTED)
@@ -214,6 +214,6 @@ def _interval(row: Coefficient, tested: bool) -> tuple[float, float]:
     return row.ci_low * unit, row.ci_high * unit
 
 
-def _some(shown: int, total: int, which: str) -> str:
+def _shown_count_sentence(shown: int, total: int, which: str) -> str:
     """Return a sentence such as "The 10 strongest of 40. ", or "" if all are shown."""
     return f"The {shown} {which} of {total:,}. " if shown < total else ""

@@ -12,7 +12,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, metric_name
 from foldwise.report import decision_tables
-from foldwise.report.console import WIDEST, Paragraph, as_table
+from foldwise.report.console import MOST_LINE_WIDTH, Paragraph, as_table
 from foldwise.report.costs import constant_costs
 from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, drivers, is_unstable, strongest
 from foldwise.report.formats import number, percent, printable, score
@@ -22,7 +22,7 @@ from foldwise.report.text_table import TextTable
 from foldwise.report.weakness import weakness_in_words
 
 MOST_DRIVERS = 5
-MOST_CHARACTERS = 7 * WIDEST  # In the terminal's table of drivers.
+MOST_CHARACTERS = 7 * MOST_LINE_WIDTH  # In the terminal's table of drivers.
 
 
 def subject(evidence: Evidence) -> str:

@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from foldwise.core.checks import outliers
-from foldwise.core.checks.equal_variance import spreads_along
+from foldwise.core.checks.equal_variance import spreads_by_band
 from foldwise.core.checks.stability import adjusted_rand
 from tests.core.checks.tables import advised, amounts, answers, blobs, checked, judged, measured, remedied
 from tests.sweeps import quick_at
@@ -118,7 +118,7 @@ def test_without_tests_to_keep_the_remedy_for_a_bend_is_the_additive_model(table
 def test_the_test_of_spreads_is_that_of_brown_and_forsythe():
     residuals = NOISE[0] * np.linspace(1, 1.5, 500)
 
-    _, p = spreads_along(np.arange(500.0), residuals)
+    _, p = spreads_by_band(np.arange(500.0), residuals)
 
     assert p == pytest.approx(stats.levene(*residuals.reshape(5, -1), center="median").pvalue)
 

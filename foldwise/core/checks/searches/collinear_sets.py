@@ -11,11 +11,11 @@ from scipy.sparse.csgraph import connected_components
 from foldwise.core.evidence.collinearity import Geometry
 
 # Added to the correlations' diagonal, so that an exact dependence has a huge VIF instead of none.
-NUDGE = 1e-11
+JITTER = 1e-11
 EXACT = 1e9
 # Two columns belong to one set when, given the others or on their own, they are correlated this much.
-PARTIAL = 0.3
-PLAIN = 0.8
+LEAST_PARTIAL_CORRELATION = 0.3
+LEAST_CORRELATION = 0.8
 MOST_DROPPED = 20
 
 
@@ -50,7 +50,7 @@ def dependence(geometry: Geometry, rows: int, limit: float, without: Collection[
         basis = linalg.orth(root[:, block], rcond=1e-7)
         root[:, block] = np.pad(basis, ((0, 0), (0, len(block) - basis.shape[1])))
     correlation = root.T @ root
-    np.fill_diagonal(correlation, 1 + NUDGE)
+    np.fill_diagonal(correlation, 1 + JITTER)
     precision = np.linalg.inv(correlation)
     inflation = _column_vifs(precision, blocks)
     if max(inflation.values(), default=1) <= limit:
@@ -65,12 +65,12 @@ def dependence(geometry: Geometry, rows: int, limit: float, without: Collection[
         return np.maximum.reduceat(by_row_block, starts, axis=1)
 
     units = np.sqrt(precision.diagonal())
-    least_partial = max(PARTIAL, 4 / np.sqrt(max(rows - len(kept), 20)))
+    least_partial = max(LEAST_PARTIAL_CORRELATION, 4 / np.sqrt(max(rows - len(kept), 20)))
     partial = strongest(precision / np.outer(units, units))
     is_exact = np.array([*inflation.values()]) > EXACT
     # Exact dependences get a lower limit: seven identical columns have partial correlations of only 1/6.
     partial_limits = np.where(np.outer(is_exact, is_exact), 0.01, least_partial)
-    links = (partial > partial_limits) | (strongest(correlation) > PLAIN)
+    links = (partial > partial_limits) | (strongest(correlation) > LEAST_CORRELATION)
     flagged = np.array(list(inflation.values())) > limit
     links &= flagged | flagged[:, None]
     # Many columns that all measure one thing may have no partner in particular.

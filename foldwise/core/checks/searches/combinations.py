@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import betainc
 
 from foldwise.core.checks.searches.sampling import at_most
-from foldwise.core.checks.searches.target_leakage import FALSE_ALARMS
+from foldwise.core.checks.searches.target_leakage import FALSE_ALARM_RATE
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.preprocessing.sufficient_statistics import triangle
+from foldwise.core.preprocessing.sufficient_statistics import r_factor
 
 # An exact relation shows in few rows, and is then confirmed on all of the sample.
 ROWS_SEARCHED = 1_000
@@ -113,7 +113,7 @@ def _stepwise_terms(X: np.ndarray, y: np.ndarray, most_unexplained: float) -> np
     if not chosen or residuals @ residuals > 2 * most_unexplained:
         return np.array([], dtype=np.intp)
     terms = np.array(chosen)
-    factor = triangle(np.column_stack([X[:, terms], y]))
+    factor = r_factor(np.column_stack([X[:, terms], y]))
     while len(terms) > 1:
         inverse = np.linalg.inv(factor[:-1, :-1])
         left = factor[-1, -1] ** 2
@@ -121,7 +121,7 @@ def _stepwise_terms(X: np.ndarray, y: np.ndarray, most_unexplained: float) -> np
         if costs_of_dropping.min() > max(left * max(NEEDED_SHARE, NEEDED_T**2 / (n - 1 - len(terms))), EXACT):
             break
         terms = np.delete(terms, costs_of_dropping.argmin())
-        factor = triangle(np.delete(factor, costs_of_dropping.argmin(), axis=1))
+        factor = r_factor(np.delete(factor, costs_of_dropping.argmin(), axis=1))
     return np.sort(terms)
 
 
@@ -152,7 +152,7 @@ def _confirmed(
     p_value = uncorrected_p * n_subsets
     # A row of totals holds nearly all the variance, and any column then seems to explain it.
     central_rows = np.argsort(np.abs(y - np.median(y)))[: n - min(n // 10, 2)]
-    if left * (n - 1) / (n - k - 1) >= most_unexplained or p_value > FALSE_ALARMS:
+    if left * (n - 1) / (n - k - 1) >= most_unexplained or p_value > FALSE_ALARM_RATE:
         return None
     if errors[central_rows].var() > 0.05 * y[central_rows].var() > 0:
         return None

@@ -16,7 +16,7 @@ MOST_COLUMNS_PAIRED = 60
 SUSPECTS_OF_A_KIND = 4
 MOST_CLASSES = 10
 MOST_TRENDS = 4
-FALSE_ALARMS = 0.01
+FALSE_ALARM_RATE = 0.01
 ROUNDING = 1e-9  # A share of the target's variance that is no trend at all.
 
 
@@ -74,7 +74,7 @@ def trends(evidence: Evidence, least: float) -> list[Trend]:
     fits = list(_fits(evidence, places))
     count = len(names)
     # The false-alarm rate is split in three: for the columns, their pairs and the prediction.
-    chance = FALSE_ALARMS / 3 / len(fits)
+    chance = FALSE_ALARM_RATE / 3 / len(fits)
     found: list[Trend] = []
     for fit in fits:
         suspects = [
@@ -88,11 +88,11 @@ def trends(evidence: Evidence, least: float) -> list[Trend]:
         spread = fit.fitted.std()
         if spread:
             suspects.append(_Suspect("fit", (), ((fit.fitted - fit.fitted.mean()) / spread,), chance))
-        found += _strongest_in_turn(suspects, fit, least)
+        found += _stepwise_trends(suspects, fit, least)
     return sorted(found, key=lambda trend: -trend.share)
 
 
-def _strongest_in_turn(suspects: list[_Suspect], fit: _WeightedFit, least: float) -> Iterator[Trend]:
+def _stepwise_trends(suspects: list[_Suspect], fit: _WeightedFit, least: float) -> Iterator[Trend]:
     """Yield the strongest trend, and then the strongest that is left once it is allowed for, and so on.
 
     A column that is correlated with a curved one seems curved too, until the first is allowed for.

@@ -38,9 +38,9 @@ LARGEST_SHARE = 0.1  # A number with one value in more of the rows than this is 
 MOST_NUMBERS_TRIED = 20
 MOST_FEATURES_COMPARED = 30
 # Intraclass correlations: of the target or residual, and of the features that give an entity away.
-ALIKE = 0.15
-FINGERPRINT = 0.5
-FALSE_ALARMS = 1e-4
+LEAST_TARGET_ICC = 0.15
+LEAST_FEATURE_ICC = 0.5
+FALSE_ALARM_RATE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ class Entity:
 
 def entities(evidence: Evidence) -> list[Entity]:
     """Return the columns that seem to identify an entity, the likeliest first."""
-    found = [entity for column in _candidates(evidence) if (entity := _entity(column, evidence))]
+    tested = (_entity(column, evidence) for column in _candidates(evidence))
+    found = [entity for entity in tested if entity]
     return sorted(found, key=lambda entity: (not entity.is_certain, -entity.likeness))
 
 
@@ -106,8 +107,8 @@ def _entity(column: Column, evidence: Evidence) -> Entity | None:
     y = sample.outcomes.y
     residuals = sample.outcomes.residuals
     flags = [y == k for k in np.unique(y)[1:10]] if evidence.task.has_classes else [y]
-    likeness = max(intraclass(each, groups, sizes) for each in (*flags, residuals))
-    if likeness < ALIKE:
+    likeness = max(intraclass_correlation(each, groups, sizes) for each in (*flags, residuals))
+    if likeness < LEAST_TARGET_ICC:
         return None
     # A shop or a product is learned so that its next row can be scored. A person is still an entity.
     is_a_thing = column.name in shrunken_columns(evidence) and not _names_an_individual(column)
@@ -131,7 +132,7 @@ def _entity(column: Column, evidence: Evidence) -> Entity | None:
     return Entity(column.name, groups, likeness, rows_each, is_certain, role != "feature" or is_small)
 
 
-def intraclass(values: np.ndarray, groups: np.ndarray, sizes: np.ndarray) -> float:
+def intraclass_correlation(values: np.ndarray, groups: np.ndarray, sizes: np.ndarray) -> float:
     """Return the intraclass correlation ICC(1), or 0 where chance could give as much.
 
     It comes from a one-way analysis of variance. `values` and `groups` have shape (n_rows,), with the groups
@@ -145,7 +146,7 @@ def intraclass(values: np.ndarray, groups: np.ndarray, sizes: np.ndarray) -> flo
     within = max(values @ values - between, 0) / (n - n_groups)
     between = between / (n_groups - 1)
     if not between > within or (
-        within and fdtrc(n_groups - 1, n - n_groups, between / within) > FALSE_ALARMS
+        within and fdtrc(n_groups - 1, n - n_groups, between / within) > FALSE_ALARM_RATE
     ):
         return 0.0
     typical_size = (n - sizes @ sizes / n) / (n_groups - 1)
@@ -169,7 +170,7 @@ def _is_unlike_its_neighbours(values: np.ndarray, groups: np.ndarray, blank: np.
     if same.all():
         return False
     noise = steps.std() * np.sqrt(1 / same.sum() + 1 / (~same).sum())
-    return bool(steps[~same].mean() - steps[same].mean() > -ndtri(FALSE_ALARMS) * noise)
+    return bool(steps[~same].mean() - steps[same].mean() > -ndtri(FALSE_ALARM_RATE) * noise)
 
 
 def _has_fingerprint(column: Column, evidence: Evidence, groups: np.ndarray, sizes: np.ndarray) -> bool:
@@ -179,6 +180,8 @@ def _has_fingerprint(column: Column, evidence: Evidence, groups: np.ndarray, siz
     names = encoding.features.numbers[:MOST_FEATURES_COMPARED]
     others = [np.nan_to_num(rows.numbers[:, j], nan=encoding.mean[j]) for j in range(len(names))]
     alike = [
-        intraclass(x, groups, sizes) for name, x in zip(names, others, strict=True) if name != column.name
+        intraclass_correlation(x, groups, sizes)
+        for name, x in zip(names, others, strict=True)
+        if name != column.name
     ]
-    return len(alike) >= 2 and float(np.mean(alike)) >= FINGERPRINT
+    return len(alike) >= 2 and float(np.mean(alike)) >= LEAST_FEATURE_ICC

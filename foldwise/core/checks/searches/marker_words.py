@@ -11,8 +11,8 @@ from foldwise.core.checks.searches.outcome_markers import (
     FEWEST_IN_A_CLASS,
     LEAST_SHARE_MARKED,
     MOST_STRAYS,
-    events_among,
     outcomes_of,
+    suspect_outcomes,
 )
 from foldwise.core.data.column_uses import is_code
 from foldwise.core.evidence.evidence import Evidence
@@ -22,8 +22,8 @@ from foldwise.core.wording import counted, listing
 LEAST_SHARE_EACH = 0.1
 LEAST_SHARE_TOGETHER = 0.6
 MOST_MARKS = 5
-BY_CHANCE = 1e-9
-CLOSE = 0.8
+SIGNIFICANCE = 1e-9
+LEAST_CLOSENESS = 0.8
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def marker_words(evidence: Evidence) -> Iterator[tuple[str, str]]:
     if len(labels) != 2 or np.bincount(outcome, minlength=2).min() < FEWEST_IN_A_CLASS:
         return
     for marks in (*words_of(evidence), *_levels_of_codes(evidence)):
-        for k in events_among(outcome, len(labels)):
+        for k in suspect_outcomes(outcome, len(labels)):
             is_event = outcome == k
             chosen, is_marked = _marks_of(is_event, marks)
             if not chosen:
@@ -109,7 +109,7 @@ def _marks_of(is_event: np.ndarray, marks: WordOccurrences) -> tuple[list[int], 
     )
     # This is the chance that as many rows, drawn at random, hold at least as many events.
     chance = bdtrc(is_marked[is_event].sum() - 1, is_marked.sum(), events / len(is_event))
-    return (chosen if is_much and chance < BY_CHANCE else []), is_marked
+    return (chosen if is_much and chance < SIGNIFICANCE else []), is_marked
 
 
 def mapping_words(marks: WordOccurrences, classes: np.ndarray) -> list[int]:
@@ -125,4 +125,4 @@ def mapping_words(marks: WordOccurrences, classes: np.ndarray) -> list[int]:
     rows_of_word = marks.held.sum(axis=0)
     # Dice's coefficient is 1 for a word that is in every row of a class and in no other.
     closeness = 2 * together / np.maximum(rows_of_class + rows_of_word, 1)
-    return list(dict.fromkeys(closeness.argmax(axis=1)[closeness.max(axis=1) > CLOSE].tolist()))
+    return list(dict.fromkeys(closeness.argmax(axis=1)[closeness.max(axis=1) > LEAST_CLOSENESS].tolist()))

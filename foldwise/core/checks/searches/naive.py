@@ -27,10 +27,12 @@ class NaiveForecast:
 
 def best_naive(evidence: Evidence) -> NaiveForecast | None:
     """Return the naive forecast that does best against the model, or None if there is none."""
-    return min(naive_rivals(evidence), key=lambda rival: rival.rmse / (rival.model_rmse or 1.0), default=None)
+    return min(
+        naive_forecasts(evidence), key=lambda rival: rival.rmse / (rival.model_rmse or 1.0), default=None
+    )
 
 
-def naive_rivals(evidence: Evidence) -> list[NaiveForecast]:
+def naive_forecasts(evidence: Evidence) -> list[NaiveForecast]:
     """Return the naive forecasts by the last period and, for dates, by the last season.
 
     There are none unless the model is a regression of the mean, along evenly spaced times, and the sample
@@ -50,7 +52,8 @@ def naive_rivals(evidence: Evidence) -> list[NaiveForecast]:
         return []
     is_date = sample.frame[time].dtype.kind == "M"
     seasons = [count for days, count in SEASONS.items() if is_date and abs(step / days - 1) < UNEVEN]
-    return [rival for lag in (1, *seasons) if (rival := _lagged(evidence, order, lag))]
+    forecasts = (_lagged(evidence, order, lag) for lag in (1, *seasons))
+    return [forecast for forecast in forecasts if forecast]
 
 
 def _lagged(evidence: Evidence, order: np.ndarray, lag: int) -> NaiveForecast | None:

@@ -26,7 +26,7 @@ def outcomes_of(evidence: Evidence) -> tuple[np.ndarray, list[str]]:
     return (y > y.min()).astype(np.intp), [f"{y.min():g}", f"above {y.min():g}"]
 
 
-def events_among(outcome: np.ndarray, count: int) -> list[int]:
+def suspect_outcomes(outcome: np.ndarray, count: int) -> list[int]:
     """Return the outcomes whose marks are suspect: the positive one of two, and any but the commonest.
 
     A value that guarantees the usual outcome is common in honest data: nobody leaves a fixed contract.
@@ -41,7 +41,7 @@ def set_after_the_outcome(evidence: Evidence, names: Collection[str]) -> Iterato
     A closing bill is 0, "no" or blank for all who stayed, and something else for many who left.
     """
     outcome, labels = outcomes_of(evidence)
-    events = events_among(outcome, len(labels))
+    events = suspect_outcomes(outcome, len(labels))
     for name in evidence.model.features.columns:
         if name not in names:
             continue

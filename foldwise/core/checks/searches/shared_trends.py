@@ -9,8 +9,8 @@ import pandas as pd
 from foldwise.core.evidence.evidence import Evidence
 
 FEWEST_ROWS = 12
-SMOOTH = 0.2  # The variance of a series' steps, over its own, below which it is mostly trend.
-LEFT_OF_THE_CHANGES = 0.25  # A column that leaves less than this of the target's ups and downs is a leak.
+SMOOTH_VARIANCE_RATIO = 0.2  # The variance of a series' steps, over its own, below which it is mostly trend.
+LEAST_UNEXPLAINED_SHARE = 0.25  # A column that leaves less than this of the target's ups and downs is a leak.
 
 SORTED = "the table is sorted by the target, so the two may only share a trend"
 
@@ -33,11 +33,14 @@ def shared_trend(evidence: Evidence, columns: Sequence[str]) -> SharedTrend | No
     y = rows.y
     for order, is_time in _orders(evidence):
         order = order[~np.isnan(X[order]).any(axis=1)]
-        if len(order) < FEWEST_ROWS or np.diff(y[order]).var() > SMOOTH * y[order].var():
+        if len(order) < FEWEST_ROWS or np.diff(y[order]).var() > SMOOTH_VARIANCE_RATIO * y[order].var():
             continue
         forms = [np.column_stack([X, y])[order]]
         forms += [np.log(forms[0])] if forms[0].min() > 0 else []
-        if min(_left_of_the_changes(np.diff(form, 2, axis=0)) for form in forms) < LEFT_OF_THE_CHANGES:
+        if (
+            min(_unexplained_rank_variance(np.diff(form, 2, axis=0)) for form in forms)
+            < LEAST_UNEXPLAINED_SHARE
+        ):
             return None
         # In a table sorted by its target, the noise on a copy also swamps the steps between neighbours.
         steps = np.diff(y[order])
@@ -46,7 +49,7 @@ def shared_trend(evidence: Evidence, columns: Sequence[str]) -> SharedTrend | No
     return None
 
 
-def _left_of_the_changes(changes: np.ndarray) -> float:
+def _unexplained_rank_variance(changes: np.ndarray) -> float:
     """Return the share of the last column's variance that the others leave unexplained, by rank.
 
     `changes` has shape (n_rows, n_columns + 1), with the target's changes last.

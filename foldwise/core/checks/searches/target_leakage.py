@@ -16,16 +16,17 @@ from foldwise.core.preprocessing.expressions import Cells
 from foldwise.core.preprocessing.steps.dates import MOST_DATES_WITH_SPANS
 
 # The chance that any column of a table of noise is named.
-FALSE_ALARMS = 1e-4
+FALSE_ALARM_RATE = 1e-4
 ROWS_SCREENED = 400
-ROUGHEST = 0.4
+MOST_ROUGHNESS = 0.4
 MOST_SUSPECTS = 200
 MOST_CODES = 30  # A number with no more values than this may be a code for a category.
 # In a short table two columns that both grow with time are in the same order.
 FEWEST_ROWS_FOR_RANKS = 100
 FEWEST_FILLED_ROWS = 30
-COPY = 0.02  # A number with less of its variance than this within the classes is a noisy copy of them.
-EASY = 0.3  # Classes are easy to tell apart when the other columns leave less than this.
+# A number with less of its variance than this within the classes is a noisy copy of them.
+WITHIN_CLASS_SHARE_OF_A_COPY = 0.02
+UNEXPLAINED_IF_SEPARABLE = 0.3  # Classes are easy to tell apart when the other columns leave less than this.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def single_column_suspects(evidence: Evidence, most_unexplained: float) -> list[
     """
     rows = evidence.sampled_rows
     features = evidence.model.features
-    target = _Target(evidence, FALSE_ALARMS / len(features.columns))
+    target = _Target(evidence, FALSE_ALARM_RATE / len(features.columns))
     found: list[LeakSuspect] = []
     for name, codes in zip(features.levels, rows.codes.T, strict=True):
         found += target.by_level(name, codes, codes == _blank_code(features.levels[name]))
@@ -64,7 +65,9 @@ def single_column_suspects(evidence: Evidence, most_unexplained: float) -> list[
     for suspect in sorted(found, key=lambda each: (each.caveat is not None, each.unexplained)):
         if suspect.unexplained < most_unexplained:
             best.setdefault(suspect.columns, suspect)
-    return _unless_easy(evidence, sorted(best.values(), key=lambda each: each.unexplained), target.separating)
+    return _with_separability_caveats(
+        evidence, sorted(best.values(), key=lambda each: each.unexplained), target.separating
+    )
 
 
 def _blank_code(levels: tuple[str, ...]) -> int:
@@ -111,7 +114,7 @@ def _smooth_numbers(evidence: Evidence, most_unexplained: float) -> np.ndarray:
         values = (y - y.mean()) / (y.std() or 1.0)
         roughness = np.minimum(roughness, np.square(np.diff(values[along])).mean(axis=1) / 2)
     smoothest = np.argsort(roughness, kind="stable")[:MOST_SUSPECTS]
-    return smoothest[roughness[smoothest] < max(ROUGHEST, 2 * most_unexplained) + 6 / len(y)]
+    return smoothest[roughness[smoothest] < max(MOST_ROUGHNESS, 2 * most_unexplained) + 6 / len(y)]
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
@@ -168,7 +171,11 @@ class _Target:
             ranges[~blank] = 1 + self._ranges(x[~blank], self.y[~blank])
             left = self._within(ranges)
             spreads = pd.Series(x).groupby(self.y).std()
-            if not blank.any() and spreads.min() > 0 and self._share_within_classes(x) > COPY:
+            if (
+                not blank.any()
+                and spreads.min() > 0
+                and self._share_within_classes(x) > WITHIN_CLASS_SHARE_OF_A_COPY
+            ):
                 self.separating.add(name)
             yield LeakSuspect((name,), left, f"separates the classes of {self.name} by simple cut-offs")
             return
@@ -298,7 +305,9 @@ def _without_extremes(y: np.ndarray) -> np.ndarray:
     return np.argpartition(np.abs(y - np.median(y)), kept - 1)[:kept]
 
 
-def _unless_easy(evidence: Evidence, found: list[LeakSuspect], separating: set[str]) -> list[LeakSuspect]:
+def _with_separability_caveats(
+    evidence: Evidence, found: list[LeakSuspect], separating: set[str]
+) -> list[LeakSuspect]:
     """Return `found`, with a `caveat` on each separating number if other columns separate the classes too."""
     if not any(each.columns[0] in separating for each in found):
         return found
@@ -316,7 +325,7 @@ def _unless_easy(evidence: Evidence, found: list[LeakSuspect], separating: set[s
     residuals = Y - X @ np.linalg.lstsq(X, Y)[0]
     left = np.square(residuals).sum() / np.square(Y).sum() * (n - 1) / (n - 1 - p)
     # A straight line can tell only two classes apart, so more of them leave more whatever the columns.
-    if p and left > 1 - (1 - EASY) / (Y.shape[1] - 1):
+    if p and left > 1 - (1 - UNEXPLAINED_IF_SEPARABLE) / (Y.shape[1] - 1):
         return found
     caveat = "the other columns also separate the classes well"
     return [replace(each, caveat=caveat) if each.columns[0] in separating else each for each in found]

@@ -15,7 +15,7 @@ from foldwise.core.models.solvers.additive.column_scores import column_scores
 from foldwise.core.models.spec import Count, Fit, ModelSpec, Positive, one_by_one
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.expressions import Cells
-from foldwise.core.preprocessing.terms import Term, matrix_of, named_apart
+from foldwise.core.preprocessing.terms import Term, matrix_of, with_distinct_names
 from foldwise.core.tasks import REGRESSION
 
 # Boosting stops after PATIENCE rounds without a gain on the validation rows, which are one row in ONE_IN.
@@ -39,7 +39,7 @@ def _fit(design: Design, settings: BoostingSettings) -> Fit[Boosted]:
     settings.require_monotone_terms(design.encoding)
     features = design.encoding.features
     scores = list(column_scores(design))
-    terms = tuple(named_apart([*design.encoding.coded_terms, *(term for term, _ in scores)]))
+    terms = tuple(with_distinct_names([*design.encoding.coded_terms, *(term for term, _ in scores)]))
     is_category = np.array([term.kind == "category" for term in terms], dtype=bool)
     family = design.family
     classes = len(features.classes)

@@ -13,7 +13,7 @@ from foldwise.core.models.catalogue.ridge import leverage_root
 from foldwise.core.models.predictors import Linear
 from foldwise.core.models.spec import Count, Fit, ModelSpec, PenalisedSettings, Penalty, Positive, one_by_one
 from foldwise.core.preprocessing.design import Design
-from foldwise.core.preprocessing.moments import WIDEST
+from foldwise.core.preprocessing.moments import MOST_TERMS_DIAGNOSED
 from foldwise.core.tasks import REGRESSION
 
 # Relative gradients: descent stops at the first, and counts as converged below the second.
@@ -21,7 +21,7 @@ WHOLE_BATCH_GOALS = 1e-10, 1e-4
 SMALL_BATCH_GOALS = 1e-4, 2e-2
 DIVERGENCE_RATIO = 1e12  # Descent gives up when the loss is this many times the first.
 # Without `max_iter`, whole batches get as many passes as read this many cells, within these bounds.
-CELLS_AFFORDED = 10**10
+CELL_BUDGET = 10**10
 FEWEST_PASSES = 1_000
 MOST_PASSES = 100_000
 MOST_CURVE_POINTS = 1_000
@@ -42,7 +42,7 @@ class DescentObjective:
         self.n = design.n
         self.level = design.encoding.response_mean * design.intercept
         mean_weight = design.total / design.n  # Weights are scaled to a mean of 1.
-        if whole and design.p <= min(design.n, WIDEST):
+        if whole and design.p <= min(design.n, MOST_TERMS_DIAGNOSED):
             # These few rows have the table's cross-products, and so its gradients.
             moments = design.moments
             root = np.sqrt(design.n)
@@ -96,7 +96,7 @@ def _fit(design: Design, settings: DescentSettings) -> Fit:
     given_rate = settings.learning_rate if isinstance(settings.learning_rate, float) else settings.eta0
     rate = first_rate = given_rate or ceiling / 2
     goal, enough = WHOLE_BATCH_GOALS if whole else SMALL_BATCH_GOALS
-    affordable = int(np.clip(CELLS_AFFORDED // problem.X.size, FEWEST_PASSES, MOST_PASSES))
+    affordable = int(np.clip(CELL_BUDGET // problem.X.size, FEWEST_PASSES, MOST_PASSES))
     epoch = _epoch_function(problem, size, design)
 
     weights = np.zeros(design.p + 1)
@@ -196,7 +196,7 @@ def _loss_curve(losses: list[float]) -> np.ndarray:
 
 
 def _with_leverage(design: Design, settings: DescentSettings, fit: Fit) -> Fit:
-    if design.p > WIDEST:
+    if design.p > MOST_TERMS_DIAGNOSED:
         return fit
     return replace(fit, leverage_root=leverage_root(design.moments, settings.alpha * design.penalty_scale))
 

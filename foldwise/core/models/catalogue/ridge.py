@@ -72,7 +72,7 @@ def _with_prior(design: Design, settings: RidgeSettings, fit: Fit[Linear]) -> Fi
     return replace(fit, statistics=statistics, leverage_root=root)
 
 
-def _to_forecast(horizon: int) -> dict[str, Any]:
+def _forecast_params(horizon: int) -> dict[str, Any]:
     """Return the params that shrink a forecast towards the first forecast, which its terms correct."""
     return {"alpha": PENALTY_PER_STEP * horizon, "standardize": False, "fit_intercept": False}
 
@@ -85,7 +85,7 @@ RIDGE = ModelSpec(
     fit=_fit,
     finish=_with_prior,
     to_compare={"alpha": "auto"},
-    to_forecast=_to_forecast,
+    to_forecast=_forecast_params,
     path="alpha",
     streams=True,
     least_squares=True,

@@ -11,7 +11,7 @@ from foldwise.core.models.estimators.fitting import fit_estimator
 from foldwise.core.models.predictors.estimator import EstimatorError, Fitted, OwnEstimator
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.encoding import Encoding
-from foldwise.core.user_code.storage import EstimatorFile, unstorable
+from foldwise.core.user_code.storage import EstimatorFile, unstorable_error
 
 ROWS = 200
 
@@ -36,9 +36,9 @@ def require_same_scores(predictor: OwnEstimator, encoding: Encoding, rows: Rows)
         try:
             after = replace(predictor, fitted=Fitted(loaded, predictor.file)).output(X)
         except EstimatorError as error:
-            raise unstorable(predictor.name, f"loaded again, {error}") from error
+            raise unstorable_error(predictor.name, f"loaded again, {error}") from error
     if not np.allclose(after, before, rtol=1e-6, atol=1e-9 * np.abs(before).max()):
-        raise unstorable(
+        raise unstorable_error(
             predictor.name,
             "loaded again, it gives other predictions. Store all that `fit` learns in its attributes. "
             "Make sure that `predict` draws no random numbers. If you edited its module, reimport it.",

@@ -47,7 +47,7 @@ class EstimatorSettings(Settings):
         if not classes:
             return Gaussian()
         # Many estimators can give a probability of 0, whose log-loss is infinite.
-        return Brier(classes, balanced=bool(balancing(self.arguments)))
+        return Brier(classes, balanced=bool(balancing_arguments(self.arguments)))
 
 
 class PipelineSettings(EstimatorSettings):
@@ -57,7 +57,7 @@ class PipelineSettings(EstimatorSettings):
     standardize: bool = Field(True, exclude=True)
 
 
-def balancing(arguments: Mapping[str, Any]) -> dict[str, str]:
+def balancing_arguments(arguments: Mapping[str, Any]) -> dict[str, str]:
     """Return those of an estimator's arguments that make every class count the same."""
     return {
         key: value

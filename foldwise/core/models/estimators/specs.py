@@ -10,7 +10,7 @@ from foldwise.core.models.estimators import anatomy
 from foldwise.core.models.estimators.fitting import fit_estimator, require_weights
 from foldwise.core.models.estimators.making import make_estimator
 from foldwise.core.models.estimators.rehearsal import rehearse
-from foldwise.core.models.estimators.settings import EstimatorSettings, PipelineSettings, balancing
+from foldwise.core.models.estimators.settings import EstimatorSettings, PipelineSettings, balancing_arguments
 from foldwise.core.models.spec import Fit, ModelSpec, one_by_one
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.tasks import CLASSIFICATION, REGRESSION
@@ -57,7 +57,7 @@ def estimator_spec(experiment: Experiment) -> ModelSpec:
 
     spec = stored_spec(name, has_classes=has_classes, is_pipeline=anatomy.holds_a_pipeline(example))
     # Among the settings, an object's own balancing tells the checks that its probabilities are shifted.
-    defaults = balancing(example.get_params(deep=True))
+    defaults = balancing_arguments(example.get_params(deep=True))
     return replace(spec, fit=one_by_one(fit), rehearse=try_storing, defaults=defaults)
 
 

@@ -17,7 +17,7 @@ from foldwise.core.models.predictors.predictor import Contributions, Predictor
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.typed_frame import typed_frame
-from foldwise.core.user_code.errors import described
+from foldwise.core.user_code.errors import describe_error
 from foldwise.core.user_code.storage import EstimatorFile
 
 CELLS_PER_CALL = 2_000_000
@@ -38,7 +38,7 @@ def running(name: str, doing: str, advice: str = "") -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        raise EstimatorError(f"{name} failed {doing}: {described(error)}. {advice}".strip()) from error
+        raise EstimatorError(f"{name} failed {doing}: {describe_error(error)}. {advice}".strip()) from error
 
 
 class Fitted:

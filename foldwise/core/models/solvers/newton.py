@@ -10,7 +10,7 @@ from foldwise.core.models.solvers.likelihood import GlmPoint, Likelihood
 
 MOST_WEIGHTS_FOR_NEWTON = 1_500
 # A Hessian is kept while each step cuts the Newton decrement to this share of the last.
-FAST_ENOUGH = 0.03
+HESSIAN_REUSE_RATIO = 0.03
 
 
 class Optimum(NamedTuple):
@@ -84,7 +84,7 @@ class Newton:
             value, gradient = self.objective(point, penalty)
             step = -solve(gradient)
             decrement = -gradient @ step
-            if not hessian_is_fresh and decrement > FAST_ENOUGH * previous:
+            if not hessian_is_fresh and decrement > HESSIAN_REUSE_RATIO * previous:
                 self.hessian = None
                 continue
             remaining = decrement * min(decrement / previous, 1) if ahead and previous < np.inf else decrement

@@ -60,7 +60,8 @@ class AdditiveFit:
             cases, residuals, problem.levels, problem.blanks, problem.shape, problem.periods
         )
         variance = (0.5 if self.loss.has_dispersion else 2.0) / max(len(margins), 1)
-        mains = [block for margin in margins if (block := main_block(margin, variance))]
+        blocks_or_none = (main_block(margin, variance) for margin in margins)
+        mains = [block for block in blocks_or_none if block]
         self.margins = {margin.axis: margin for margin in margins}
         # The terms keep this function. A method would make a cycle that holds their memory after the fit.
         self.locate = partial(_locate, cases, {margin.axis: margin.position for margin in margins})

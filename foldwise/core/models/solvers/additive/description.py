@@ -26,8 +26,10 @@ def describe(solution: AdditiveSolution, columns: SolverColumns) -> Additive:
     intercept = solution.intercept.copy()
     blanks = _blank_flags(solution, columns)
     effects = []
-    draws = {table.columns: table.values for table in _with_whole_codes(solution.error_draws, columns)}
-    for table in _with_whole_codes(solution.tables, columns):
+    draws = {
+        table.columns: table.values for table in _with_coarse_tables_merged(solution.error_draws, columns)
+    }
+    for table in _with_coarse_tables_merged(solution.tables, columns):
         mean, spread = _mean_and_spread(interpolate(table.values, *map(locate, table.axes)), sample.weight)
         intercept += mean
         values = (table.values.T - mean).T
@@ -103,8 +105,11 @@ def _term_axis(axis: Axis, columns: SolverColumns, blanks: Sequence[Term | None]
     return TermAxis(columns.numbers[axis.column], axis.shape, axis.knots, blanks[axis.column])
 
 
-def _with_whole_codes(separate: Sequence[EffectTable], columns: SolverColumns) -> list[EffectTable]:
-    """Return the tables, with that of each code's commonest levels added into that of all its levels."""
+def _with_coarse_tables_merged(separate: Sequence[EffectTable], columns: SolverColumns) -> list[EffectTable]:
+    """Return the tables, with the two of each many-level category added into one.
+
+    Such a category has a coarse table for its commonest levels, and a table for all its levels.
+    """
     tables = {table.columns: table for table in separate}
     for code in columns.codes:
         key = frozenset([(True, code.column)])

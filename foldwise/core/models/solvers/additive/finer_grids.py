@@ -78,7 +78,7 @@ def period_grid(axis: Axis, cases: Cases) -> Grid | None:
     return Grid((replace(axis, knots=np.union1d(knots, [first, last])),), has_level_ends=True)
 
 
-def supported(
+def supported_grids(
     grids: Sequence[Grid], cases: Cases, gradient: np.ndarray, curvature: np.ndarray
 ) -> list[tuple[Grid, float]]:
     """Return the grids that the residuals support, the likeliest first, each with its prior variance.

@@ -10,7 +10,7 @@ from foldwise.core.models.solvers.additive.all_rows import extend_to_all_rows
 from foldwise.core.models.solvers.additive.dense_fit import AdditiveFit
 from foldwise.core.models.solvers.additive.likelihood import Likelihood
 from foldwise.core.models.solvers.additive.losses import Huber
-from foldwise.core.models.solvers.additive.monotone import constrain, straighten
+from foldwise.core.models.solvers.additive.monotone import constrain, remove_small_violations
 from foldwise.core.models.solvers.additive.problem import AdditiveProblem, AdditiveSolution
 from foldwise.core.models.solvers.additive.sparse_stages import (
     add_finer_grids,
@@ -62,7 +62,7 @@ def _finish(fit: AdditiveFit, trends: Mapping[int, np.ndarray]) -> AdditiveSolut
     limited = limit_thin_tails(fit.posterior, fit.point.coefficients, fit.margins, fit.cases, fit.loss)
     fit.point = replace(fit.point, coefficients=limited)
     tables = fit.tables()
-    straighten(fit.prior.blocks, tables, fit.margins, fit.problem.monotone)
+    remove_small_violations(fit.prior.blocks, tables, fit.margins, fit.problem.monotone)
     intercept = fit.point.coefficients[:, fit.constant].copy()
     if isinstance(fit.loss, Huber) and not streams:  # Capped errors must not leave the total short.
         intercept += np.average(fit.errors(), weights=fit.cases.weight)

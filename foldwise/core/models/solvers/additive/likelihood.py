@@ -17,7 +17,8 @@ from foldwise.core.models.solvers.additive.terms import TermBlock
 ROWS_PER_BATCH = 2_000  # About what keeps a batch's terms in the processor's cache.
 # Rows that weigh less than this share of the mean are left out of cross-products, which only steer steps.
 NEGLIGIBLE = 0.02
-STALE = 0.4  # How far the rows' curvatures may move, relatively, before the Hessian is made anew.
+# How far the rows' curvatures may move, relatively, before the Hessian is made anew.
+MOST_CURVATURE_CHANGE = 0.4
 
 
 @dataclass(frozen=True)
@@ -130,14 +131,14 @@ class InMemory:
     def products(self, point: Point) -> np.ndarray:
         """Return each score's Hessian as a lower triangle, with shape (n_scores, n_terms, n_terms).
 
-        Unless the curvatures have moved by more than STALE, only the rows of new terms are computed.
+        Only the rows of new terms are computed, unless the curvatures changed by over MOST_CURVATURE_CHANGE.
         """
         weights = [curvature for _, curvature in point.by_row]
         known = self._products.shape[1]
         curvature_change = sum(
             np.abs(new - old).sum() for new, old in zip(weights, self._weights, strict=False)
         )
-        if not known or curvature_change > STALE * point.curvature:
+        if not known or curvature_change > MOST_CURVATURE_CHANGE * point.curvature:
             self._weights = weights
             known = 0
         size = point.coefficients.shape[1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from foldwise.core.models.effects import Axis, Columns, Position, Shape, interpolate
 from foldwise.core.models.solvers.additive.special_values import (
-    SAME_VALUE,
+    SAME_VALUE_TOLERANCE,
     SpecialValues,
     find_special_values,
     first_of_each_value,
@@ -179,14 +179,14 @@ def _body_limits(ordered: np.ndarray) -> tuple[float, float]:
     return max(low, far_low), min(high, far_high)
 
 
-def _without_tails(ordered: np.ndarray, rows: int, shortest: float) -> tuple[float, float]:
+def _without_tails(ordered: np.ndarray, rows: int, shortest_tail: float) -> tuple[float, float]:
     """Return the least and the greatest value, each moved in by `rows` rows if that cuts off a long tail.
 
-    A tail is long if it reaches further than `shortest` times the range of the other values.
+    A tail is long if it reaches further than `shortest_tail` times the range of the other values.
     """
     low = ordered[rows]
     high = ordered[-1 - rows]
-    reach = shortest * (high - low) if high - low > SAME_VALUE * abs(high) else np.inf
+    reach = shortest_tail * (high - low) if high - low > SAME_VALUE_TOLERANCE * abs(high) else np.inf
     least = ordered[0]
     most = ordered[-1]
     return low if low - least > reach else least, high if most - high > reach else most

@@ -17,7 +17,7 @@ from foldwise.core.models.solvers.additive.terms import TermBlock
 Directions = Mapping[int, int]  # By position among the numbers: 1 to rise, -1 to fall.
 Margins = Mapping[Axis, Margin]
 MOST_ROUNDS_OF_CUTS = 40
-SLACK = 1e-9  # On the scale of the link. `straighten` takes up what is left.
+SLACK = 1e-9  # On the scale of the link. `remove_small_violations` takes up what is left.
 
 
 def is_monotone(axis: Axis, directions: Directions) -> bool:
@@ -115,11 +115,11 @@ def constrain(
         step = _nearest_feasible(posterior, free[0], margins, directions)[None] - point.coefficients
         if -np.vdot(step, gradient) / 2 < gain * posterior.dispersion:
             break
-        point = posterior.downhill(likelihood, point, step)
+        point = posterior.line_search(likelihood, point, step)
     return point
 
 
-def straighten(
+def remove_small_violations(
     blocks: Sequence[TermBlock], tables: Sequence[np.ndarray], margins: Margins, directions: Directions
 ) -> None:
     """Steepen each monotone curve, in place, to remove violations within the solver's tolerance."""

@@ -1,4 +1,4 @@
-"""The likeliest coefficients under a prior, and the prior that makes the rows likeliest.
+"""The posterior mode of the coefficients, and the prior that maximises the marginal likelihood.
 
 Prior variances follow the marginal likelihood by Fellner-Schall updates (Wood and Fasiolo, 2017), each of
 which costs one Cholesky factor and holds out no rows.
@@ -121,10 +121,10 @@ class Posterior:
         history: list[tuple[np.ndarray, np.ndarray]] = []
         for _ in range(steps):
             gradient = self.gradient(point)
-            step = -self._curved(gradient, history)
+            step = -self._inverse_hessian_times(gradient, history)
             if -np.vdot(step, gradient) / 2 < gain * self.dispersion:
                 return point, True
-            reached = self.downhill(likelihood, point, step)
+            reached = self.line_search(likelihood, point, step)
             if reached is point:
                 return point, True
             moved = reached.coefficients - point.coefficients
@@ -134,7 +134,7 @@ class Posterior:
             point = reached
         return point, False
 
-    def downhill(self, likelihood: Likelihood, point: Point, step: np.ndarray) -> Point:
+    def line_search(self, likelihood: Likelihood, point: Point, step: np.ndarray) -> Point:
         """Return the point after `step`, halved until it lowers the objective, or else `point` itself."""
         for halvings in range(MOST_HALVINGS):
             trial = likelihood.at(point.coefficients + step / 2**halvings)
@@ -142,7 +142,9 @@ class Posterior:
                 return trial
         return point
 
-    def _curved(self, gradient: np.ndarray, history: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    def _inverse_hessian_times(
+        self, gradient: np.ndarray, history: Sequence[tuple[np.ndarray, np.ndarray]]
+    ) -> np.ndarray:
         """Return the L-BFGS estimate of the inverse Hessian times `gradient`, by the two-loop recursion."""
         amounts = []
         for moved, change in reversed(history):

@@ -81,7 +81,7 @@ def _finer_grids(fit: AdditiveFit) -> list[tuple[Grid, float]]:
 
     chosen = []
     pairs = {frozenset(keys) for keys in fitted}
-    for grid, variance in finer_grids.supported(grids, fit.cases, *fit.by_row()):
+    for grid, variance in finer_grids.supported_grids(grids, fit.cases, *fit.by_row()):
         pairs_with_grid = (
             pairs | {frozenset(axis.key for axis in grid.axes)} if len(grid.axes) == 2 else pairs
         )

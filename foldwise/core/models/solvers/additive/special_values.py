@@ -1,7 +1,7 @@
 """Finds the repeated values of a number that stand apart from the rest, and so get an effect of their own.
 
-A code, such as -9 or 999, is no amount at all: it leaves the curve, as a blank does. Any other special
-value, such as a spike at 0, stays on the curve and may depart from it.
+A sentinel (`codes` here), such as -9 or 999, is no amount at all: it leaves the curve, as a blank does. Any
+other special value, such as a spike at 0, stays on the curve and may depart from it.
 """
 
 import re
@@ -12,9 +12,9 @@ import numpy as np
 
 from foldwise.core.models.effects import Shape
 
-SAME_VALUE = 1e-14  # Relative. A knot on each side of a rounding error would make a cliff.
+SAME_VALUE_TOLERANCE = 1e-14  # Relative. A knot on each side of a rounding error would make a cliff.
 FEWEST_ROWS = 10
-FEWEST_ROWS_OF_A_CODE = 5
+FEWEST_ROWS_OF_A_SENTINEL = 5
 FEWEST_ORDINARY_VALUES = 3
 MOST_SPECIAL_VALUES = 6  # This limits the codes at each end, and separately the other special values.
 MOST_SMALL_NEGATIVES = 3  # Such as -1, -2 and -3, which no gap parts from 0.
@@ -25,7 +25,7 @@ LEAST_SPIKE_SHARE = 0.05
 FEWEST_ROWS_TO_COMPARE = 30
 LEAST_DEPARTURE = 3.5  # In standard errors.
 # Nines, or one digit repeated: 97, 99, 998, 999.9, 77, 8888.
-LOOKS_TYPED = re.compile(r"9[9.]*[5-9]|([78])\1+|([1-6])\2{2,}")
+SENTINEL_PATTERN = re.compile(r"9[9.]*[5-9]|([78])\1+|([1-6])\2{2,}")
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class SpecialValues:
 
 def first_of_each_value(ordered: np.ndarray) -> np.ndarray:
     """Return the index at which each distinct value starts among these ascending numbers."""
-    return np.flatnonzero(np.diff(ordered, prepend=-np.inf) > SAME_VALUE * np.abs(ordered))
+    return np.flatnonzero(np.diff(ordered, prepend=-np.inf) > SAME_VALUE_TOLERANCE * np.abs(ordered))
 
 
 def find_special_values(
@@ -52,7 +52,7 @@ def find_special_values(
     starts = first_of_each_value(ordered)
     distinct = ordered[starts]
     counts = np.diff(starts, append=len(ordered))
-    if len(distinct) <= FEWEST_ORDINARY_VALUES or counts.max() < FEWEST_ROWS_OF_A_CODE:
+    if len(distinct) <= FEWEST_ORDINARY_VALUES or counts.max() < FEWEST_ROWS_OF_A_SENTINEL:
         return SpecialValues(np.empty(0), np.empty(0), np.empty(0))
 
     is_spike = _are_spikes(counts)
@@ -66,9 +66,9 @@ def find_special_values(
         )
     departs = departures > LEAST_DEPARTURE
 
-    is_code = _typed_codes(distinct, counts, is_spike)
-    is_code |= _typed_codes(-distinct[::-1], counts[::-1], is_spike[::-1])[::-1]
-    is_code |= _negative_codes(distinct, counts, is_spike | departs)
+    is_code = _high_sentinels(distinct, counts, is_spike)
+    is_code |= _high_sentinels(-distinct[::-1], counts[::-1], is_spike[::-1])[::-1]
+    is_code |= _negative_sentinels(distinct, counts, is_spike | departs)
     if np.count_nonzero(~is_code) < FEWEST_ORDINARY_VALUES:
         is_code[:] = False
 
@@ -151,29 +151,29 @@ def _are_small_negatives(distinct: np.ndarray) -> np.ndarray:
     return is_negative & np.isin(distinct[is_negative], -1.0 - np.arange(MOST_SMALL_NEGATIVES)).all()
 
 
-def _typed_codes(distinct: np.ndarray, counts: np.ndarray, is_spike: np.ndarray) -> np.ndarray:
-    """Return a mask of the highest values if they look like codes, such as 999, and lie beyond a gap."""
+def _high_sentinels(distinct: np.ndarray, counts: np.ndarray, is_spike: np.ndarray) -> np.ndarray:
+    """Return a mask of the highest values if they look like sentinels, such as 999, and lie beyond a gap."""
     flags = np.zeros(len(distinct), dtype=bool)
     for count in range(1, min(MOST_SPECIAL_VALUES, len(distinct) - FEWEST_ORDINARY_VALUES) + 1):
         value = distinct[-count]
-        if value <= 0 or not LOOKS_TYPED.fullmatch(f"{value:.15g}"):
+        if value <= 0 or not SENTINEL_PATTERN.fullmatch(f"{value:.15g}"):
             break
         rest = distinct[:-count]
         skips_values = value - rest[-1] > np.median(np.diff(rest[-NEIGHBOURS - 1 :]))
         stands_apart = _is_wide_gap(rest, value) or (skips_values and is_spike[-count:].any())
         are_prices = np.mean(rest % 10 >= 9) > 0.5  # Beside 199 and 499, 999 is an amount.
-        if stands_apart and not are_prices and counts[-count:].max() >= FEWEST_ROWS_OF_A_CODE:
+        if stands_apart and not are_prices and counts[-count:].max() >= FEWEST_ROWS_OF_A_SENTINEL:
             flags[-count:] = True
     return flags
 
 
-def _negative_codes(distinct: np.ndarray, counts: np.ndarray, is_unusual: np.ndarray) -> np.ndarray:
-    """Return a mask of the negative values, if they are a few whole numbers that stand apart as codes."""
+def _negative_sentinels(distinct: np.ndarray, counts: np.ndarray, is_unusual: np.ndarray) -> np.ndarray:
+    """Return a mask of the negative values, if they are a few whole numbers that stand apart as sentinels."""
     is_negative = distinct < 0
     negatives = distinct[is_negative]
     rest = distinct[~is_negative]
     are_few = 0 < len(negatives) <= min(MOST_SPECIAL_VALUES, len(rest) // 2)
-    if not are_few or (negatives % 1).any() or counts[is_negative].max() < FEWEST_ROWS_OF_A_CODE:
+    if not are_few or (negatives % 1).any() or counts[is_negative].max() < FEWEST_ROWS_OF_A_SENTINEL:
         return np.zeros(len(distinct), dtype=bool)
     is_detached = _is_wide_gap(-rest[::-1], -negatives[-1])
     is_small_and_unusual = (_are_small_negatives(distinct) & is_unusual).any()

@@ -123,6 +123,7 @@ class Streamed:
         self._loss = loss
         self._blocks = blocks
         axes = dict.fromkeys(axis for block in blocks for axis in block.axes)
+        # Only piecewise linear axes have fractions, so `Positions` needs them first.
         lines_first = sorted(axes, key=lambda axis: axis.shape != "lines")
         self._axes = {axis: column for column, axis in enumerate(lines_first)}
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)

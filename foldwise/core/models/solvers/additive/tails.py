@@ -22,7 +22,7 @@ from foldwise.core.models.solvers.additive.terms import PriorKind, TermBlock
 
 # A tail stays free if this many rows rest on its tip. A row counts by how far along the tail it lies.
 ROWS_OF_A_FREE_TAIL = 10
-STEEPEST = 1.5  # Times the slope of the nearer half of the curve.
+MOST_SLOPE_RATIO = 1.5  # Times the slope of the nearer half of the curve.
 MOST_STEPS = 50
 
 
@@ -41,8 +41,9 @@ def limit_thin_tails(
     cases: Cases,
     loss: AdditiveLoss,
 ) -> np.ndarray:
-    """Return the coefficients with each thin tail fitted again, between level and `STEEPEST` times its trend.
+    """Return the coefficients with each thin tail fitted again, under a limit on its slope.
 
+    The slope lies between 0 and `MOST_SLOPE_RATIO` times that of the nearer half of the curve.
     `coefficients` has shape (n_scores, n_terms). Only the rows in such a tail change their scores.
     """
     prior = posterior.prior
@@ -67,14 +68,14 @@ def limit_thin_tails(
 
     free_multiples = (coefficients[:, terms] * trends).sum(axis=0) / np.where(sizes > 0, sizes, 1)
     # A start outside the bounds could lie where a log link overflows, and a level tail cannot.
-    start = np.where((free_multiples > 0) & (free_multiples < STEEPEST), free_multiples, 0)
+    start = np.where((free_multiples > 0) & (free_multiples < MOST_SLOPE_RATIO), free_multiples, 0)
     with np.errstate(over="ignore", invalid="ignore"):
         multiples = minimize(
             objective,
             start,
             jac=True,
             method="L-BFGS-B",
-            bounds=[(0, STEEPEST)] * len(tails),
+            bounds=[(0, MOST_SLOPE_RATIO)] * len(tails),
             options={"maxiter": MOST_STEPS},
         ).x
 
@@ -96,7 +97,7 @@ def _thin_tails(prior: Prior, coefficients: np.ndarray, margins: Mapping[Axis, M
             if _rows_on_the_tip(margin, root, tip) >= ROWS_OF_A_FREE_TAIL:
                 continue
             own_slope = values[tip] / (margin.along[tip] - margin.along[root])
-            trend = _slope_of_the_half(block, coefficients[:, own], margin, root) / own_slope
+            trend = _outer_half_slope(block, coefficients[:, own], margin, root) / own_slope
             yield ThinTail(own.start + term, trend, interpolate(values[None], margin.position)[0])
 
 
@@ -107,7 +108,7 @@ def _rows_on_the_tip(margin: Margin, root: int, tip: int) -> float:
     return float(np.maximum(fractions, 0) @ margin.shares[nodes] * len(margin.position.node))
 
 
-def _slope_of_the_half(block: TermBlock, coefficients: np.ndarray, margin: Margin, end: int) -> np.ndarray:
+def _outer_half_slope(block: TermBlock, coefficients: np.ndarray, margin: Margin, end: int) -> np.ndarray:
     """Return each score's slope from the middle of the body to this end of it, without special values."""
     curves = block.table(coefficients * ~block.terms_of(PriorKind.SPECIAL))
     middles = [np.interp(0.5, margin.along[margin.body], curve[margin.body]) for curve in curves]

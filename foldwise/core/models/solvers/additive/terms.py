@@ -46,8 +46,8 @@ class TermBlock:
 
     axes: tuple[Axis, ...]
     bases: tuple[np.ndarray, ...]
-    picks: tuple[np.ndarray, ...]
-    parts: tuple[PriorKind, ...]
+    picks: tuple[np.ndarray, ...]  # For each basis, the index of the row that each term takes from it.
+    parts: tuple[PriorKind, ...]  # The kind of each variance component of the prior.
     spectra: np.ndarray  # A row for each part. Each gives an effect of about unit variance.
     variances: np.ndarray
 
@@ -85,14 +85,14 @@ class TermBlock:
     def keeping(self, terms: np.ndarray) -> "TermBlock":
         """Return the block with only the terms that the boolean mask `terms` selects."""
         used = [np.unique(pick[terms], return_inverse=True) for pick in self.picks]
-        alive = np.flatnonzero(self.spectra[:, terms].any(axis=1))
+        kept_parts = np.flatnonzero(self.spectra[:, terms].any(axis=1))
         return TermBlock(
             self.axes,
             tuple(basis[rows] for basis, (rows, _) in zip(self.bases, used, strict=True)),
             tuple(pick for _, pick in used),
-            tuple(self.parts[k] for k in alive),
-            self.spectra[alive][:, terms],
-            self.variances[alive],
+            tuple(self.parts[k] for k in kept_parts),
+            self.spectra[kept_parts][:, terms],
+            self.variances[kept_parts],
         )
 
 
