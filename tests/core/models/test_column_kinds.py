@@ -20,7 +20,7 @@ from foldwise.core.models.solvers.additive.stacked import StackedMatrix
 from foldwise.core.models.solvers.additive.trends import validated_slope
 from foldwise.core.preprocessing.expressions import Cells, DatePart
 from foldwise.core.training.fitting import fit_fold, train
-from tests.tables import slow_except, study_of
+from tests.tables import study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 FILLER = ["the", "parcel", "came", "on", "a", "van", "today", "with", "its", "box", "and", "label"]
@@ -53,7 +53,8 @@ def shop(n, seed):
     return pd.DataFrame(columns).assign(y=signal + random.normal(0, 0.5, n)), signal
 
 
-@pytest.mark.parametrize(("model", "least"), slow_except([("additive", 0.93), ("boosting", 0.88)], 0))
+@pytest.mark.parametrize(("model", "least"), [("additive", 0.93), ("boosting", 0.88)])
+@pytest.mark.slow
 def test_every_kind_of_column_is_learned_together(model, least):
     new, signal = shop(1_000, seed=2)
 

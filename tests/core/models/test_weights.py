@@ -48,7 +48,7 @@ def weighted(n=240, blanks=True):
 
 
 @pytest.mark.parametrize("cheap_qr", slow_except([plan.CHEAP_QR, 0], 0), ids=["qr", "products"])
-@pytest.mark.parametrize(("model", "params"), CASES, ids=str)
+@pytest.mark.parametrize(("model", "params"), slow_except(CASES, 1, 4, 7, 13, 15), ids=str)
 def test_whole_number_weights_give_the_model_of_repeated_rows(model, params, cheap_qr, monkeypatch):
     monkeypatch.setattr(plan, "CHEAP_QR", cheap_qr)
     frame, keys = weighted(400), keys_for(model, params=params)

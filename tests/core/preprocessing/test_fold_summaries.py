@@ -116,6 +116,7 @@ def test_logistic_probabilities_are_those_of_the_plain_pipeline(edges, weight):
     np.testing.assert_allclose(result.model[-1].coef_, pipeline[-1].coef_, atol=1e-6)
 
 
+@pytest.mark.parametrize("route", slow_except(["qr", "products", "streamed"], 1), indirect=True)
 def test_tuning_is_a_grid_search_nested_in_each_fold(route):
     frame, alphas = untidy(5), [0.1, 10.0, 30.0, 100.0, 1000.0]
 

@@ -172,6 +172,7 @@ def test_a_candidate_without_the_telling_features_loses_to_the_champion(champion
     assert CHECKS["challenger"].rule(evidence).status == "FAIL"
 
 
+@pytest.mark.slow
 def test_scoring_a_later_cutoff_warns_only_of_a_real_shift(champion):
     frame = until("2023-10-15").frame
     latest = frame[frame.cutoff_time == frame.cutoff_time.max()].reset_index(drop=True)

@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import foldwise
-from tests.tables import cross_validated, houses, keys_for, numbers, slow_except
+from tests.tables import cross_validated, houses, keys_for, numbers
 
 
 def tuned(frame, model, **params):
@@ -48,7 +48,8 @@ def test_on_a_noisy_sine_the_curve_over_degree_is_a_u_and_its_minimum_is_chosen(
     assert train == sorted(train, reverse=True)
 
 
-@pytest.mark.parametrize("unit", slow_except([1e-5, 1e5], 0))
+@pytest.mark.parametrize("unit", [1e-5, 1e5])
+@pytest.mark.slow
 def test_auto_widens_its_range_to_follow_the_targets_units(unit):
     alphas = [tuned(sparse_signal(each), "lasso")["params"]["alpha"] / each for each in (1, unit)]
 
