@@ -92,11 +92,13 @@ def find_usable_rows(
     used = np.ones(table.profile.n_rows, dtype=bool)
     start = 0
     dropped = Counter[str]()
+    dropped_days = {}
     if experiment.time and columns[experiment.time].kind == "date" and len(used):
         # A row dated 1900-01-01 would be trained on in every fold, however late it really is.
         times = pd.concat(table.batches([experiment.time]))[experiment.time]
         used = ~is_placeholder_time(times)
-        written = listing(as_dates(np.unique(np.floor(as_numbers(times[~used])))))
+        dropped_days[experiment.time] = np.unique(np.floor(as_numbers(times[~used])))
+        written = listing(as_dates(dropped_days[experiment.time]))
         dropped[f"a placeholder for the time {experiment.time!r} ({written})"] = int((~used).sum())
     blanks = Counter[str]()
     for frame in table.batches(wanted) if wanted else ():
@@ -148,7 +150,10 @@ def find_usable_rows(
         )
     words = {name: common_words(pd.concat(series)) for name, series in sampled_texts.items()}
     gap = gap_of(experiment)
-    date_ranges = {name: real_date_range(found) for name, found in days.items()}
+    # A dropped placeholder may come again in a row that is scored.
+    date_ranges = {
+        name: real_date_range(np.union1d(found, dropped_days.get(name, []))) for name, found in days.items()
+    }
     placeholders = {
         name: days[name][(days[name] < first) | (days[name] > last)]
         for name, (first, last) in date_ranges.items()

@@ -33,7 +33,7 @@ def inverted_in_new_rows(champion: ChampionScorer, groups: Sequence[pd.DataFrame
         moved = np.flatnonzero(true_class != np.arange(len(true_class))).tolist()
         # Rows that carry another class's label look more like that class than the rows with its own label.
         aucs = [
-            _auc_below_chance(output[:, true_class[label]], targets.y, true_class[label], label)
+            _auc_below_chance(output[:, true_class[label]], targets.y, true_class[label], int(label))
             for label in moved
         ]
         below_chance = [auc for auc in aucs if auc is not None]

@@ -366,9 +366,10 @@ def test_a_row_whose_time_is_a_placeholder_is_in_no_fold(date, n_used):
     days[::10] = date
     frame = pd.DataFrame({"day": days, "x": np.sin(np.arange(100)), "y": np.cos(np.arange(100))})
 
-    plan = study_of(frame, target="y", time="day").plan
+    plan = study_of(frame, target="y", time="day", model="additive").plan
 
     assert plan.rows_used == n_used
+    assert np.isnan(plan.features.numbers_of(frame, "day")[0])
     assert any(note.warning and date in note.message for note in plan.notes) == (n_used < 100)
 
 
