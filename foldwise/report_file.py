@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from foldwise.report.advice import Invocation
 
 
-def refuse_to_overwrite(path: Path) -> None:
+def require_html_name(path: Path) -> None:
     """Raise InputError unless the path names an HTML file.
 
     A slip such as `--report churn.csv` must not cost anyone their table.

@@ -138,14 +138,14 @@ class _Draft:
 
     def _drop_feature(self, column: str) -> bool:
         """Remove the column from the listed features, and return whether it was among them."""
-        from foldwise.core.data.roles import fitting_names
+        from foldwise.core.data.roles import matching_names
 
-        fitting = fitting_names(column, self._listed("features"))
-        for name in fitting:
+        matching = matching_names(column, self._listed("features"))
+        for name in matching:
             self._remove("features", name)
-        if fitting and not self._listed("features"):
+        if matching and not self._listed("features"):
             raise InputError(f"--exclude {column!r} leaves no feature. List another with --feature.")
-        return bool(fitting)
+        return bool(matching)
 
     def _unset(self, text: str) -> None:
         """Apply --unset, which removes a KEY or a KEY.ENTRY from both the file's keys and the typed ones."""

@@ -21,7 +21,7 @@ def require_portable(experiment: Experiment) -> None:
 
 
 def ready_to_store(evidence: Evidence) -> Evidence:
-    """Return the Evidence with all that a report would have to run the user's estimator for.
+    """Return the Evidence with its explanations computed, so that a report need not run the estimator.
 
     Refuse an estimator whose stored copy scores differently. Our own models need neither step.
     """

@@ -8,7 +8,7 @@ from functools import partial
 
 import pandas as pd
 
-from foldwise.core.data.roles import find_column, fitting_names
+from foldwise.core.data.roles import find_column, matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, FurtherTable
 from foldwise.core.table import NO_FRAMES, Column, Frames, Profile, TableSummary
@@ -183,8 +183,8 @@ def _keep_trained_columns(raw: RawTable, trained: Sequence[Column]) -> list[Colu
 
     A column that the table has gained since could take the place of another table's in a query.
     """
-    found = {column.name: fitting_names(column.name, raw.columns) for column in trained}
-    present = {name: fitting[0] for name, fitting in found.items() if len(fitting) == 1}
+    found = {column.name: matching_names(column.name, raw.columns) for column in trained}
+    present = {name: matching[0] for name, matching in found.items() if len(matching) == 1}
     if not present:
         raise InputError(f"{raw.origin}: it has none of the columns that it had in training. Check the file.")
     trained_names = {now: name for name, now in present.items()}
@@ -202,8 +202,8 @@ def _as_trained(columns: Sequence[Column], declared: Mapping[str, Wanted]) -> di
     given_a_kind = [name for name, how in declared.items() if how.kind]
     wanted = {}
     for column in columns:
-        if fitting_names(column.name, exact):
-            may_be_text = column.kind == "numeric" and not fitting_names(column.name, given_a_kind)
+        if matching_names(column.name, exact):
+            may_be_text = column.kind == "numeric" and not matching_names(column.name, given_a_kind)
             wanted[column.name] = Wanted(None if may_be_text else column.kind, trained=column, exact=True)
         elif column.distinct:  # One that was all blank has shown no kind.
             wanted[column.name] = Wanted(column.kind, trained=column, levels=column.levels or None)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.data.spellings import BLANK_TO_PANDAS, level_behind_blanks, levels_lost_to_pandas
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME
@@ -86,7 +86,7 @@ def _source_columns(frame: pd.DataFrame, trained: Sequence[Column]) -> Iterator[
     names = [name for name in frame.columns if isinstance(name, str)] if frame.columns.is_unique else []
     columns = {column.name: column for each in trained for column in each.parts or [each]}
     for column in columns.values():
-        for name in fitting_names(column.name, names):
+        for name in matching_names(column.name, names):
             yield name, column
 
 

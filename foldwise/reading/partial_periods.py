@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.placeholder_dates import real_times
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.forecasting.opening_times import DAY
@@ -31,8 +31,8 @@ from foldwise.reading.sql.syntax import conjuncts, expression_text, joined_table
 def with_partial_periods(experiment: Experiment, queried: Queried, spool: Spool) -> TypedTable:
     """Return the query's result, with `partial_periods` in its profile if the source's dates show any."""
     result = queried.result
-    times = fitting_names(experiment.time or "", result.profile.by_name)
-    targets = fitting_names(experiment.target or "", result.profile.by_name)
+    times = matching_names(experiment.time or "", result.profile.by_name)
+    targets = matching_names(experiment.target or "", result.profile.by_name)
     if experiment.period or not (times and targets):
         return result
     source_columns = queried.source.profile.by_name

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
 from foldwise.reading.parsing.kinds import Wanted
@@ -61,7 +61,7 @@ def query_cells(
 
 def made_by(query: Query, name: str, raw: RawTable, tables: Mapping[str, TypedTable]) -> bool:
     """Return whether the query computes the column `name`, or takes it from a further table."""
-    if fitting_names(name, dict(query.definitions)):
+    if matching_names(name, dict(query.definitions)):
         return True
     joinable = [column.name for table in query.among(tables).values() for column in table.profile.columns]
-    return bool(fitting_names(name, joinable)) and not fitting_names(name, raw.columns)
+    return bool(matching_names(name, joinable)) and not matching_names(name, raw.columns)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import SOURCE, Table
 from foldwise.reading.events.as_of import known_rows
@@ -48,6 +48,6 @@ def _queried(
     wanted = {
         name: Wanted(kind)
         for name, kind in experiment.kinds.items()
-        if fitting_names(name, made) or not fitting_names(name, source.profile.by_name)
+        if matching_names(name, made) or not matching_names(name, source.profile.by_name)
     }
     return run_query(query, source, spool, wanted, tables=matched_to_source(tables, query, source, spool))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.roles import fitting_names, name_key
+from foldwise.core.data.roles import matching_names, name_key
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.models.model import Model
@@ -76,7 +76,7 @@ class RequestReader:
             underivable = [
                 name
                 for name, sources in self._sources.items()
-                if any(fitting_names(source, taken) for source in sources or ())
+                if any(matching_names(source, taken) for source in sources or ())
             ]
             if not underivable:
                 return
@@ -96,7 +96,7 @@ class RequestReader:
 
     def takes_for_its_source(self, column: Column) -> bool:
         """Return whether a request's column with this derived column's name is read as a source column."""
-        return bool(self._sources.get(column.name) and fitting_names(column.name, self._source_names))
+        return bool(self._sources.get(column.name) and matching_names(column.name, self._source_names))
 
     @contextmanager
     def open(self, frame: pd.DataFrame) -> Iterator[Table]:
@@ -137,13 +137,13 @@ class RequestReader:
         for column in (*self._model.inputs, *self._optional):
             sources = self._sources.get(column.name)
             is_needed = column in self._model.inputs
-            is_sent = bool(fitting_names(column.name, present))
+            is_sent = bool(matching_names(column.name, present))
             if column.name not in self._sources:
                 passed += [column] if is_needed or is_sent else []
-            elif sources is not None and all(fitting_names(name, present) for name in sources):
+            elif sources is not None and all(matching_names(name, present) for name in sources):
                 derived.append(column)
             # A sent column that has the name of a source column is taken to be that source column.
-            elif (is_sent and not fitting_names(column.name, self._source_names)) or (
+            elif (is_sent and not matching_names(column.name, self._source_names)) or (
                 sources is None and is_sent
             ):
                 ready_made.append(column)
@@ -160,7 +160,7 @@ class RequestReader:
         unread = [
             column.name
             for column in passed
-            if column.kind in ("category", "text") and not fitting_names(column.name, sources)
+            if column.kind in ("category", "text") and not matching_names(column.name, sources)
         ]
         return frame.drop(columns=unread, errors="ignore") if sources else frame
 
@@ -186,7 +186,7 @@ class RequestReader:
     def _require_ready_made(self, present: Sequence[str]) -> None:
         """Raise if the request lacks a column that cannot be computed from a single row."""
         summaries = [column for column in self._model.inputs if column.summarises]
-        lacking = [repr(column.name) for column in summaries if not fitting_names(column.name, present)]
+        lacking = [repr(column.name) for column in summaries if not matching_names(column.name, present)]
         if lacking:
             tables = list(dict.fromkeys(str(column.summarises) for column in summaries))
             raise InputError(
@@ -197,7 +197,7 @@ class RequestReader:
         missing = [
             repr(name)
             for name, origin in self.inputs.items()
-            if origin == READY_MADE and not fitting_names(name, present)
+            if origin == READY_MADE and not matching_names(name, present)
         ]
         if not missing:
             return
@@ -218,9 +218,9 @@ class RequestReader:
             sent: name
             for name, sources in self._sources.items()
             if sources is None
-            for sent in fitting_names(marked_name(name), names)
+            for sent in matching_names(marked_name(name), names)
         }
-        replaced = [sent for name in marked.values() for sent in fitting_names(name, names)]
+        replaced = [sent for name in marked.values() for sent in matching_names(name, names)]
         return frame.drop(columns=replaced).rename(columns=marked), list(marked.values())
 
     def _unclear_columns(self, marked: Sequence[str]) -> list[Column]:
@@ -232,7 +232,7 @@ class RequestReader:
             for column in self._model.inputs
             if self._sources.get(column.name, ()) is None
             and column.name not in marked
-            and fitting_names(column.name, dict(column.made_from))
+            and matching_names(column.name, dict(column.made_from))
         ]
 
     def _refuse_source_rows(self, frame: pd.DataFrame, unclear: Sequence[Column]) -> None:
@@ -240,12 +240,12 @@ class RequestReader:
         if not unclear:
             return
         names = [name for name in frame.columns if isinstance(name, str)]
-        keys = [name for key in self._group_keys for name in fitting_names(key, names)[:1]]
+        keys = [name for key in self._group_keys for name in matching_names(key, names)[:1]]
         if keys and len(keys) == len(self._group_keys) and frame[keys].duplicated().any():
             raise _not_ready_made(f"repeats values of {listing(list(map(repr, keys)))}", unclear)
         # A client that sends a total under a name that the source lacks has evidently run the query.
         n_ready_made = sum(self._sources.get(column.name, ()) is None for column in self._model.inputs)
-        details = [repr(name) for name in unclear[0].detail_columns if fitting_names(name, names)]
+        details = [repr(name) for name in unclear[0].detail_columns if matching_names(name, names)]
         if details and n_ready_made == len(unclear):
             raise _not_ready_made(f"has {listing(details)}, of which a group has no single value", unclear)
 
@@ -266,7 +266,7 @@ def _refuse_source_values(table: Table, unclear: Sequence[Column]) -> None:
     """Raise for a number that fits the source's column, but is far from all that the query made of it."""
     for column in unclear:
         parts = {part.name: part for part in column.parts}
-        source = next((parts[name] for name in fitting_names(column.name, parts)), column)
+        source = next((parts[name] for name in matching_names(column.name, parts)), column)
         if column.low is None or column.high is None or source.low is None or source.high is None:
             continue
         width = column.high - column.low

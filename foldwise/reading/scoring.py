@@ -8,7 +8,7 @@ from dataclasses import replace
 import pandas as pd
 
 from foldwise.core.data.clocks import offset_columns
-from foldwise.core.data.roles import find_column, fitting_names
+from foldwise.core.data.roles import find_column, matching_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import DATAFRAME, Kind, ReadOptions
 from foldwise.core.models.model import Model
@@ -70,7 +70,7 @@ def open_scoring_table(
     rows that the query would leave out of training are left out here too.
     """
     # An id that finds rows in further tables must be read as in training, where `kinds` made 00017 a 17.
-    declared = {name for given in kinds for name in fitting_names(given, [each.name for each in optional])}
+    declared = {name for given in kinds for name in matching_names(given, [each.name for each in optional])}
     wanted = {column.name: _as_an_id(column, bool(tables) and column.name in declared) for column in optional}
     wanted |= {
         column.name: Wanted(column.kind, trained=column, levels=levels.get(column.name)) for column in trained
@@ -143,7 +143,7 @@ def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Colle
     """
 
     def has_all(raw: RawTable) -> bool:
-        return all(fitting_names(name, raw.columns) for name in needed)
+        return all(matching_names(name, raw.columns) for name in needed)
 
     # Any bytes decode as a legacy encoding, so a wrong one would show only as new levels.
     with suppress(OSError, EOFError, zlib.error):
@@ -190,7 +190,7 @@ def _spell_as_trained(raw: RawTable, names: Collection[str]) -> None:
     spelt = {
         find_column(name, others, key="the model", origin=raw.origin): name
         for name in names
-        if name not in raw.columns and fitting_names(name, others)
+        if name not in raw.columns and matching_names(name, others)
     }
     raw.columns = {spelt.get(name, name): chunks for name, chunks in raw.columns.items()}
     raw.zones = {(file, spelt.get(name, name)): zone for (file, name), zone in raw.zones.items()}

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.roles import find_column, fitting_names
+from foldwise.core.data.roles import find_column, matching_names
 from foldwise.core.experiment import CUTOFF_TIME, Experiment, Kind
 from foldwise.core.table import NO_FRAMES, SOURCE, Frames, Table, test_rows_of
 from foldwise.reading.addresses import RowFilter
@@ -193,14 +193,14 @@ def _raw_table(
 
 def _wanted(kinds: Mapping[str, Kind], experiment: Experiment, raw: RawTable) -> dict[str, Wanted]:
     """Return what the experiment says about how to read each of the source's columns."""
-    wanted = {name: Wanted(target=True) for name in fitting_names(experiment.target or "", raw.columns)}
+    wanted = {name: Wanted(target=True) for name in matching_names(experiment.target or "", raw.columns)}
     for name, kind in kinds.items():
-        if experiment.label and fitting_names(name, [experiment.target or "", CUTOFF_TIME]):
+        if experiment.label and matching_names(name, [experiment.target or "", CUTOFF_TIME]):
             continue  # Only the rows that the label builds have these columns.
         wanted[find_column(name, raw.columns, key="kinds", origin=raw.origin)] = Wanted(kind)
     if any(table.key for table in experiment.tables.values()):
         # As in the tables that refer to them, ids that differ in case alone are different ids.
-        for name in (found for each in experiment.id for found in fitting_names(each, raw.columns)):
+        for name in (found for each in experiment.id for found in matching_names(each, raw.columns)):
             wanted[name] = replace(wanted.get(name, Wanted()), exact=True)
     if experiment.study_kind.keeps_local_clock:
         wanted = {name: replace(wanted.get(name, Wanted()), local_clock=True) for name in raw.columns}

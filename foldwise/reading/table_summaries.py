@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.events import EventFeatures
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note, Profile, TableSummary
@@ -40,7 +40,7 @@ def _summary(name: str, table: TypedTable, time: str | None) -> TableSummary:
     summary = TableSummary(
         name, profile.origin, profile.fingerprint, profile.n_rows, profile.columns, profile.before_query
     )
-    times = fitting_names(time, profile.by_name) if time else []
+    times = matching_names(time, profile.by_name) if time else []
     if not times or profile.by_name[times[0]].missing == profile.n_rows:
         return summary
     rows = rows_by_day(table, times[0])

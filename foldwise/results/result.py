@@ -23,7 +23,7 @@ from foldwise.forecasts import forecast
 from foldwise.reading.requests import RequestReader
 from foldwise.reading.sources import open_table
 from foldwise.reading.table_sources import TableSources
-from foldwise.report_file import refuse_to_overwrite, write_report
+from foldwise.report_file import require_html_name, write_report
 from foldwise.results.given_tables import Source, path_or_frame
 from foldwise.results.out_of_fold import sampled
 from foldwise.row_scoring import whole_numbers
@@ -250,7 +250,7 @@ class Result(result.Result):
         """
         from foldwise.report.advice import Invocation
 
-        refuse_to_overwrite(Path(path))
+        require_html_name(Path(path))
         write_report(self, Path(path), self.registry, Invocation(python=True))
 
     def export(

@@ -6,7 +6,7 @@ import typer
 from foldwise.cli.loading import load
 from foldwise.cli.request import CommandRequest, with_experiment_flags
 from foldwise.cli.terminal import FAILED, AsJson, command_line, emit, emit_json, progress_bar
-from foldwise.report_file import refuse_to_overwrite, write_report
+from foldwise.report_file import require_html_name, write_report
 
 
 @with_experiment_flags
@@ -18,7 +18,7 @@ def check(
     """Cross-validate and check a model, and store nothing."""
     experiment = request.experiment()
     if report:
-        refuse_to_overwrite(report)
+        require_html_name(report)
     with progress_bar("Reading") as progress:
         load("foldwise.api")
         from foldwise import api

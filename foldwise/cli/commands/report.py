@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from foldwise.cli.terminal import AsJson, Name, VersionNumber, emit, emit_json, progress_bar
-from foldwise.report_file import refuse_to_overwrite, write_report
+from foldwise.report_file import require_html_name, write_report
 
 if TYPE_CHECKING:
     from foldwise.resources.tracking.versions import Version
@@ -20,7 +20,7 @@ def report(
 
     It shows the champion. If there is none, it shows the waiting version, or else the newest.
     """
-    refuse_to_overwrite(out)
+    require_html_name(out)
     with progress_bar("Drawing the report"):
         from foldwise.resources.forecaster import with_latest_outlook
         from foldwise.resources.live.monitor import last_monitored

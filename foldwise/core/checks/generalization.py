@@ -10,7 +10,7 @@ from foldwise.core.checks import performance
 from foldwise.core.checks.check import Check, Thresholds, has_limits
 from foldwise.core.checks.remedy import Remedy, regularization_remedies, setting
 from foldwise.core.checks.searches.column_kinds import shrunken_columns
-from foldwise.core.checks.searches.sampling import at_most, mean_baseline_loss, shuffling
+from foldwise.core.checks.searches.sampling import at_most, mean_baseline_loss, with_shuffled
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
@@ -132,7 +132,7 @@ def _gap_without(evidence: Evidence, columns: list[str]) -> float:
     for fold in evidence.folds:
         places = at_most(ROWS_OF_EACH_FOLD, fold.places, evidence)
         if len(places):
-            frame = shuffling(columns, sample.frame.iloc[places], evidence)
+            frame = with_shuffled(columns, sample.frame.iloc[places], evidence)
             outcomes = sample.outcomes[places]
             held_out = outcomes.losses(evidence.model, fold.model.output(frame))
             trained = outcomes.losses(evidence.model, evidence.model.output(frame))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.remedy import Remedy
-from foldwise.core.checks.searches.later_rows import ordering_dates, reliance, skill_drop_in_time_order
+from foldwise.core.checks.searches.later_rows import date_importance, ordering_dates, skill_drop_in_time_order
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.data.panels import gap_of
 from foldwise.core.errors import InputError
@@ -36,7 +36,7 @@ def time_order(evidence: Evidence) -> Finding:
     if not dates:
         return Finding(Status.SKIP, "The model uses no date by which the rows could be put in time order.")
     scale = SKILL_DROP.set_by(evidence, "time_order")
-    reliances = {name: reliance(evidence, name) for name in dates}
+    reliances = {name: date_importance(evidence, name) for name in dates}
     date = max(dates, key=reliances.__getitem__)
     if reliances[date] <= scale.warn:
         message = (

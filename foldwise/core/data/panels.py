@@ -38,7 +38,7 @@ def number_entities(keys: pd.DataFrame) -> np.ndarray | None:
     return numbers if 1 < numbers.max() + 1 < len(numbers) else None
 
 
-def closed_by(times: pd.Series, gap: Span) -> np.ndarray:
+def count_times_before_gap(times: pd.Series, gap: Span) -> np.ndarray:
     """Return, for each distinct time in ascending order, how many of them lie at least `gap` before it."""
     if times.dtype.kind != "M":
         raise InputError(

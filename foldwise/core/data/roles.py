@@ -61,7 +61,7 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def fitting_names(name: str, names: Collection[str]) -> list[str]:
+def matching_names(name: str, names: Collection[str]) -> list[str]:
     """Return the names that `name` could mean: itself if it is among them, else its other spellings."""
     for exact in (name, name.strip()):
         if exact in names:
@@ -76,15 +76,15 @@ def find_column(name: str, names: Collection[str], *, key: str, origin: str) -> 
     `key` is the experiment's setting that gave the name, and `origin` names the table, both for the
     message.
     """
-    fitting = fitting_names(name, names)
-    if not fitting:
-        is_list = "," in name and all(fitting_names(part, names) for part in name.split(","))
+    matching = matching_names(name, names)
+    if not matching:
+        is_list = "," in name and all(matching_names(part, names) for part in name.split(","))
         hint = "Repeat the flag for each column, or use a YAML list." if is_list else suggestion(name, names)
         raise InputError(f"{origin}: there is no column {name!r}, named in {key}. {hint}")
-    if len(fitting) > 1:
-        listed = " or ".join(map(repr, fitting))
+    if len(matching) > 1:
+        listed = " or ".join(map(repr, matching))
         raise InputError(f"{origin}: {name!r}, named in {key}, could be {listed}. Spell it exactly.")
-    return fitting[0]
+    return matching[0]
 
 
 def named_like_an_id(name: str) -> bool:

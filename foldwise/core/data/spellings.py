@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.table import Column
 
 SPREADSHEET_ERRORS = (
@@ -42,7 +42,7 @@ def blanks_for(name: str, blanks: Sequence[str], names: Collection[str]) -> list
     own = []
     for blank in blanks:
         column, _, value = blank.rpartition("=")
-        named = fitting_names(column, names) if column else []
+        named = matching_names(column, names) if column else []
         if not named or name in named:
             own.append(value if named else blank)
     return own

@@ -9,7 +9,7 @@ import pandas as pd
 
 from foldwise.core.data.classes import find_classes, positive_notes
 from foldwise.core.data.features import BLANK, as_dates, as_numbers, factorize, refuse_rows
-from foldwise.core.data.panels import closed_by, entity_columns, gap_of, number_entities
+from foldwise.core.data.panels import count_times_before_gap, entity_columns, gap_of, number_entities
 from foldwise.core.data.placeholder_dates import is_placeholder_time, real_date_range
 from foldwise.core.data.words import common_words
 from foldwise.core.errors import InputError
@@ -168,7 +168,7 @@ def find_usable_rows(
         groups=groups,
         times=_time_ranks(key_columns[experiment.time]) if experiment.time else None,
         entities=number_entities(pd.DataFrame({name: key_columns[name] for name in entity_keys})),
-        closed=closed_by(key_columns[str(experiment.time)], gap) if gap else None,
+        closed=count_times_before_gap(key_columns[str(experiment.time)], gap) if gap else None,
         notes=(*notes, *(() if labels is None else positive_notes(classes, labels, experiment))),
         date_ranges=date_ranges,
         placeholders={name: as_dates(found) for name, found in placeholders.items() if len(found)},

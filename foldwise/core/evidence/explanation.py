@@ -1,4 +1,4 @@
-"""What drives a model, as it is stored where working it out again would run the user's code."""
+"""A model's importances and effects, stored because computing them again would run the user's code."""
 
 from dataclasses import dataclass, field
 

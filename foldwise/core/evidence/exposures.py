@@ -1,4 +1,4 @@
-"""How much experience stands behind each level."""
+"""The total exposure of each level of each category."""
 
 from collections.abc import Iterable
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from foldwise.core.data.clocks import offset_column, offset_text
 from foldwise.core.data.features import Rows, factorize, spelling
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.families.categorical import Brier
 from foldwise.core.interpretation.swapping import as_scores, has_closed_form, outputs, swapped
@@ -167,13 +167,13 @@ class AdverseReasons:
 def _direction(classes: tuple[str, ...], outcome: str) -> np.ndarray:
     """Return the weights, with shape (n_scores,), that make a score which rises towards the bad outcome."""
     options = classes or ("low", "high")
-    fitting = fitting_names(outcome, options)
-    if len(fitting) != 1:
+    matching = matching_names(outcome, options)
+    if len(matching) != 1:
         what = "a class of the target" if classes else "`high` or `low`"
         raise InputError(
             f"The adverse outcome must be {what}, but is {outcome!r}. {suggestion(outcome, options)}"
         )
-    chosen = options.index(fitting[0])
+    chosen = options.index(matching[0])
     if len(options) == 2:
         return np.array([1.0 if chosen else -1.0])
     return np.where(np.arange(len(options)) == chosen, 1, -1 / (len(options) - 1))

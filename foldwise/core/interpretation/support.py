@@ -1,4 +1,4 @@
-"""Where the rows lie, so that nothing is said of a row that cannot exist."""
+"""The common support of the columns, so that no effect is described at values that never occur together."""
 
 from collections.abc import Collection
 from functools import cache

@@ -11,7 +11,7 @@ from foldwise.core.models.model import Model
 from foldwise.core.monitoring import drift, forecasts, table_changes
 from foldwise.core.monitoring.challenger import IncomparableError, head_to_head, migration
 from foldwise.core.monitoring.champion import Champion
-from foldwise.core.monitoring.event_features import chosen_anew
+from foldwise.core.monitoring.event_features import reselected_features
 from foldwise.core.monitoring.overwritten_events import overwritten_features
 from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.table import Table
@@ -45,7 +45,7 @@ def against(champion: Champion, new: Evidence, table: Table) -> ChampionComparis
     """
     old = champion.evidence
     leakage = champion.findings.get("leakage")
-    kept = {*new.model.features.columns, *new.selectable, *chosen_anew(old, new)}
+    kept = {*new.model.features.columns, *new.selectable, *reselected_features(old, new)}
     comparison = ChampionComparison(
         version=champion.version,
         model=old.model.spec.name,
@@ -111,5 +111,5 @@ def _added_features(old: Evidence, new: Evidence, found: Drift) -> tuple[str, ..
     if old.experiment.target != new.experiment.target:
         return ()
     known = {*old.model.features.columns, *(change.column for change in found.reread)}
-    known |= {*old.selectable, *chosen_anew(old, new)}
+    known |= {*old.selectable, *reselected_features(old, new)}
     return tuple(name for name in new.model.features.columns if name not in known)

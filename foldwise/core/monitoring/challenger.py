@@ -19,8 +19,8 @@ from foldwise.core.models.model import Model
 from foldwise.core.models.predictors.estimator import EstimatorError
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.monitoring.distribution_drift import compare
-from foldwise.core.monitoring.drift import read_better
-from foldwise.core.monitoring.event_features import chosen_anew
+from foldwise.core.monitoring.drift import columns_parsed_differently
+from foldwise.core.monitoring.event_features import reselected_features
 from foldwise.core.monitoring.matching import row_hashes
 from foldwise.core.monitoring.version_pair import VersionPair
 from foldwise.core.table import Table
@@ -74,12 +74,12 @@ def head_to_head(champion: Champion, new: Evidence, table: Table) -> HeadToHead:
     old = champion.evidence
     _require_the_same_target(old.model, new.model)
     counters = {column.name for column in new.data.profile.columns if column.counter}
-    dropped = sorted(counters & read_better(old, new).keys() - {*new.model.features.columns})
+    dropped = sorted(counters & columns_parsed_differently(old, new).keys() - {*new.model.features.columns})
     if dropped:
         raise IncomparableError(f"It learned from {listing(dropped)}, which only numbers the rows.")
     try:
         # A refit of the champion chooses among the features that there are now.
-        replaceable = chosen_anew(old, new).intersection(old.selectable)
+        replaceable = reselected_features(old, new).intersection(old.selectable)
         withheld = _withheld_features(old, new)
         lacking = [name for name in _missing_inputs(old.model, new) if name not in {*replaceable, *withheld}]
         pair = VersionPair(old, new)
@@ -175,7 +175,7 @@ def _on_the_new_table(
     scored = sample.scored
     is_new_row = np.zeros_like(scored) if must_refit else scored & _unseen_rows(champion, new)
     # With the same settings and features, a refit of the champion would only repeat the candidate.
-    anew = chosen_anew(champion.evidence, new)
+    anew = reselected_features(champion.evidence, new)
     metric = new.experiment.metric
     is_same_recipe = _recipe_keys(champion.evidence, metric, anew) == _recipe_keys(new, metric, anew)
     enough = (

@@ -13,7 +13,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Limits
 from foldwise.core.monitoring.centuries import NOW_CORRECTED, corrected_centuries, slipped_centuries
 from foldwise.core.monitoring.distribution_drift import NOTABLE, compare
-from foldwise.core.monitoring.event_features import chosen_anew, grow_with_time
+from foldwise.core.monitoring.event_features import grow_with_time, reselected_features
 from foldwise.core.monitoring.inversion import inversions
 from foldwise.core.monitoring.matching import match_rows
 from foldwise.core.monitoring.new_row_labels import inverted_in_new_rows
@@ -43,7 +43,9 @@ def measure(
 
     `old_table` is the champion's table, if it is still stored, and `new_table` is the candidate's.
     """
-    reread = {name: Change(name, f"{name} {how}") for name, how in read_better(old, new).items()}
+    reread = {
+        name: Change(name, f"{name} {how}") for name, how in columns_parsed_differently(old, new).items()
+    }
     changes = list(_row_count_changes(old, new, same_target=new.experiment.target not in reread))
     # A column that has come into use is news, whatever the reason.
     excused = (reread.keys() & _features_and_target(old).keys()) | _kept_by_only_one(old, new)
@@ -81,7 +83,7 @@ def _kept_by_only_one(old: Evidence, new: Evidence) -> set[str]:
         for name in {*old.selectable} & {*new.selectable}
         if not _is_emptied(before[name], now[name], old, new)
     }
-    return kept_by_one & (offered_to_both | chosen_anew(old, new))
+    return kept_by_one & (offered_to_both | reselected_features(old, new))
 
 
 def _in_the_same_role(old: Evidence, new: Evidence) -> list[str]:
@@ -136,7 +138,7 @@ def _other_positive_class(old: Evidence, new: Evidence) -> Change | None:
     return Change(now.target, f"{text}, so `probability` is reversed unless `positive` names it", broken=True)
 
 
-def read_better(old: Evidence, new: Evidence) -> dict[str, str]:
+def columns_parsed_differently(old: Evidence, new: Evidence) -> dict[str, str]:
     """Return the columns in use that newer parsing rules read differently, with a clause that says how."""
     found = dict.fromkeys(corrected_centuries(old, new), NOW_CORRECTED)
     if old.data.profile.reader >= new.data.profile.reader:

@@ -13,7 +13,7 @@ def grow_with_time(profile: Profile) -> set[str]:
     return {name for name in over_all_time if recipes[name].statistic in GROWING}
 
 
-def chosen_anew(old: Evidence, new: Evidence) -> set[str]:
+def reselected_features(old: Evidence, new: Evidence) -> set[str]:
     """Return the features that only one of two tables has, though both summarise the column behind them.
 
     Such features change by themselves: their time windows depend on the length of the history, and their

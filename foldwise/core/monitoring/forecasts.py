@@ -34,7 +34,7 @@ STANDARD_ERRORS = 3  # About what `challenger` allows for noise.
 
 @dataclass(frozen=True)
 class HistorySize:
-    """How much history a table holds, and of what size."""
+    """The extent of a table's history, and the magnitude of its values."""
 
     calendar: Calendar
     n_values: int

@@ -48,7 +48,7 @@ class Batch:
 
     @property
     def dated(self) -> datetime:
-        """The time that the batch speaks of. A replay of a past date is scored long after it."""
+        """The date that the batch refers to. A replay of a past date is scored long after it."""
         return self.as_of or self.scored_at
 
     def overlaps(self, later: "Batch") -> bool:

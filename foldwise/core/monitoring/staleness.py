@@ -13,7 +13,7 @@ from foldwise.core.table import Table, test_rows_of
 WELL_BEFORE = 0.05
 # So many of the latest rows are passed over, or one mistyped year would hide where the table ends.
 MOST_STRAY_ROWS = 5
-BY_CHANCE = 1e-4
+SIGNIFICANCE = 1e-4
 
 
 def staleness(old: Evidence, new: Evidence, new_table: Table | None = None) -> Change | None:
@@ -39,7 +39,7 @@ def staleness(old: Evidence, new: Evidence, new_table: Table | None = None) -> C
     is_broken = True
     if not declared:
         # Any date, such as a birthday, is a sample from a range, and may end earlier by chance.
-        if (len(before) / (len(before) + len(now))) ** later > BY_CHANCE:
+        if (len(before) / (len(before) + len(now))) ** later > SIGNIFICANCE:
             return None
         # A filter on another column, such as long-standing customers only, also moves such a date.
         query = new.experiment.query

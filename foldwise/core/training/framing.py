@@ -1,4 +1,4 @@
-"""How each kind of study poses its question as a table with folds, which any model can then be fitted to."""
+"""How each kind of study is turned into a table with folds, which any model can then be fitted to."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -11,7 +11,7 @@ from foldwise.core.data.classes import FOR_A_NUMBER
 from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import Features, Transform
 from foldwise.core.data.folds import Folds
-from foldwise.core.data.roles import NOT_KEPT, Role, assign_roles, fitting_names, name_key, resolve_columns
+from foldwise.core.data.roles import NOT_KEPT, Role, assign_roles, matching_names, name_key, resolve_columns
 from foldwise.core.data.usable_rows import UsableRows, find_usable_rows
 from foldwise.core.data.words import FEWEST_ROWS
 from foldwise.core.errors import InputError, suggestion
@@ -153,7 +153,7 @@ def selectable_features(
     events = profile.event_features
     by_column = [value for value in experiment.params.values() if isinstance(value, dict)]
     given = [*experiment.features, *experiment.reference, *(name for each in by_column for name in each)]
-    asked_for = {found for name in given for found in fitting_names(str(name), events)}
+    asked_for = {found for name in given for found in matching_names(str(name), events)}
     return tuple(name for name in names if name in events and name not in asked_for)
 
 
@@ -200,7 +200,7 @@ def _categories_and_texts(
     # A number stays one if the user has said so in any way.
     kept_as_numbers = [experiment.time, *experiment.kinds, *experiment.params.get("monotone", ())]
     codes = {column.name for column in columns if spec.any_column and column_uses.is_numeric_code(column)}
-    codes -= {name for given in filter(None, kept_as_numbers) for name in fitting_names(given, codes)}
+    codes -= {name for given in filter(None, kept_as_numbers) for name in matching_names(given, codes)}
     categories = [
         column.name
         for column in columns
@@ -271,7 +271,7 @@ def _transforms(asked: dict[str, Transform], numbers: tuple[str, ...]) -> dict[s
 def _validate_monotone(monotone: Iterable[str], numbers: tuple[str, ...], unused: set[str]) -> None:
     """Raise InputError unless each name in `monotone` matches one numeric feature or one unused column."""
     for given in monotone:
-        if len(fitting_names(given, numbers) or fitting_names(given, unused)) != 1:
+        if len(matching_names(given, numbers) or matching_names(given, unused)) != 1:
             raise InputError(
                 f"`monotone` names {given!r}, which is not a numeric feature. "
                 f"{suggestion(given, numbers) if numbers else 'There are none.'}"
@@ -283,8 +283,8 @@ def _reference_levels(
 ) -> Iterator[tuple[str, int | None]]:
     """Yield each category in `reference` with the index of its reference level, or None for the commonest."""
     for given, level in asked.items():
-        names = fitting_names(given, categories)
-        if not names and fitting_names(given, unused):  # The column is excluded, which is no error.
+        names = matching_names(given, categories)
+        if not names and matching_names(given, unused):  # The column is excluded, which is no error.
             continue
         if len(names) != 1:
             raise InputError(
@@ -293,9 +293,9 @@ def _reference_levels(
                 "A column of numbers becomes one with --kind COLUMN=category."
             )
         labels = [each or "blank" for each in categories[names[0]]]
-        fitting = fitting_names(level, labels)
-        if len(fitting) == 1:
-            yield names[0], labels.index(fitting[0])
+        matching = matching_names(level, labels)
+        if len(matching) == 1:
+            yield names[0], labels.index(matching[0])
         elif name_key(level) == "commonest":
             yield names[0], None
         else:

@@ -8,7 +8,7 @@ from uuid import uuid4
 import numpy as np
 
 from foldwise.core.data.panels import entity_columns, gap_of
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.model import Model
 from foldwise.core.table import Table
@@ -42,7 +42,9 @@ def recipe(model: Model, folds: Experiment, without: Sequence[str] = ()) -> Expe
         slices=(),
         protected=(),
         reference={
-            name: level for name, level in model.experiment.reference.items() if fitting_names(name, features)
+            name: level
+            for name, level in model.experiment.reference.items()
+            if matching_names(name, features)
         },
         **tuned,
         cutoff=model.cutoff,
@@ -54,7 +56,7 @@ def recipe(model: Model, folds: Experiment, without: Sequence[str] = ()) -> Expe
 def params_without(params: Mapping[str, Any], columns: Sequence[str]) -> dict[str, Any]:
     """Return the params without these columns' entries, in any setting that is a mapping by column."""
     return {
-        key: {name: each for name, each in value.items() if not fitting_names(name, columns)}
+        key: {name: each for name, each in value.items() if not matching_names(name, columns)}
         if isinstance(value, dict)
         else value
         for key, value in params.items()

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import SOURCE, Column
@@ -108,5 +108,5 @@ class FurtherTables:
 
     def _typed(self, table: str, cell: str, column: Column) -> str:
         keys = self._experiment.tables[table]
-        is_key = bool(keys.key and fitting_names(keys.key, [column.name]))
+        is_key = bool(keys.key and matching_names(keys.key, [column.name]))
         return (cells.as_key if is_key else cells.as_typed)(self._sql, cell, column, keys.read.blanks)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.redaction import public_address
 from foldwise.reading.destinations.database import Database, TargetTable
@@ -80,7 +80,7 @@ def _reason_to_keep(database: Database, target: TargetTable, read: Input) -> str
 def _may_refer_to(wanted: str, schema: str, name: str, usual_schemas: Collection[str]) -> bool:
     """Return whether a source whose `read.table` is `wanted` could be reading this table."""
     spellings = [f"{schema}.{name}", *([name] if schema in usual_schemas else [])]
-    return bool(fitting_names(wanted, spellings))
+    return bool(matching_names(wanted, spellings))
 
 
 def _may_be_the_only_table(database: Database, target: TargetTable, usual_schemas: Collection[str]) -> bool:
@@ -100,7 +100,7 @@ def _is_behind_view(
     database: Database, target: TargetTable, wanted: str, usual_schemas: Collection[str]
 ) -> bool:
     """Return whether `wanted` is a view whose definition names the table, or names a view that does."""
-    named_schemas = fitting_names(wanted.partition(".")[0], database.schemas())
+    named_schemas = matching_names(wanted.partition(".")[0], database.schemas())
     views = {
         (schema, name): definition
         for schema in {target.schema, *usual_schemas, *named_schemas}

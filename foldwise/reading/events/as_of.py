@@ -5,7 +5,7 @@ from datetime import datetime
 
 import numpy as np
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.span import moment_text
@@ -31,7 +31,7 @@ def before(table: TypedTable, time: str, moment: datetime, spool: Spool) -> Type
 def table_before(table: TypedTable, experiment: Experiment, name: str, spool: Spool) -> TypedTable:
     """Return a further table without its rows from `as_of` on, if it has its time column."""
     columns = table.profile.by_name
-    times = fitting_names(experiment.tables[name].time or "", columns)
+    times = matching_names(experiment.tables[name].time or "", columns)
     if not (experiment.as_of and times and columns[times[0]].kind == "date"):
         return table
     return before(table, times[0], experiment.as_of, spool)
@@ -49,7 +49,7 @@ def source_before_as_of(experiment: Experiment, source: TypedTable, spool: Spool
     ]
     named = filter(None, [experiment.time, *(further.time for further in same_source_tables)])
     times = [
-        name for given in named for name in fitting_names(given, columns) if columns[name].kind == "date"
+        name for given in named for name in matching_names(given, columns) if columns[name].kind == "date"
     ]
     return before(source, times[0], experiment.as_of, spool) if experiment.as_of and times else source
 

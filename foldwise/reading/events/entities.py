@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.data.column_uses import is_text
-from foldwise.core.data.roles import find_column, fitting_names, why_an_identifier
+from foldwise.core.data.roles import find_column, matching_names, why_an_identifier
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import CUTOFF_TIME, DATAFRAME, Experiment
 from foldwise.core.table import Column, Note, Profile, Table
@@ -84,7 +84,7 @@ def _event_table_among(
             continue
         profile = tables[name].profile
         if has_source_of(experiment, further) and further.source != DATAFRAME:
-            is_same = repeats or bool(fitting_names(further.time, source.by_name))
+            is_same = repeats or bool(matching_names(further.time, source.by_name))
         elif repeats:
             is_same = source.by_name.keys() <= {
                 each.name for each in (*profile.before_query, *profile.columns)
@@ -104,7 +104,7 @@ def carried_columns(experiment: Experiment, entities: Profile) -> tuple[list[str
     feature.
     """
     for new_name in (str(experiment.target), CUTOFF_TIME):
-        if fitting_names(new_name, entities.by_name):
+        if matching_names(new_name, entities.by_name):
             other_remedy = "" if new_name == CUTOFF_TIME else ", or give the target another name"
             raise InputError(
                 f"{entities.origin}: it has a column {new_name!r}, and `label` makes a column of that name. "
@@ -113,7 +113,7 @@ def carried_columns(experiment: Experiment, entities: Profile) -> tuple[list[str
     keys = (*experiment.features, *experiment.exclude, *experiment.slices, *experiment.kinds)
     keys += experiment.protected
     keys += tuple(filter(None, (experiment.group, experiment.weight, experiment.exposure)))
-    named = {found for key in keys for found in fitting_names(key, entities.by_name)}
+    named = {found for key in keys for found in matching_names(key, entities.by_name)}
     others = [column for column in entities.columns if column != id_column(experiment, entities)]
     further_ids = [
         column.name

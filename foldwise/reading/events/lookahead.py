@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.events import EventFeatures
 from foldwise.core.experiment import Experiment, FurtherTable, Label
@@ -60,7 +60,7 @@ def with_source_lookahead(
     query saw it.
     """
     columns = rows.profile.by_name
-    times = [name for name in fitting_names(experiment.time or "", columns) if columns[name].kind == "date"]
+    times = [name for name in matching_names(experiment.time or "", columns) if columns[name].kind == "date"]
     if not (experiment.query and times):
         return rows
     query = without_randomness(Query.parse(experiment.query))
@@ -87,7 +87,7 @@ def with_source_lookahead(
         return rows
 
     result_columns = queried.result.profile.by_name
-    keys = [name for given in (*experiment.id, times[0]) for name in fitting_names(given, result_columns)]
+    keys = [name for given in (*experiment.id, times[0]) for name in matching_names(given, result_columns)]
     sampled = some_values(rows, keys[0])
     earlier = rows_of(rows, keys[0], sampled, dict.fromkeys([*keys, times[0]]))
     earlier = earlier[earlier[times[0]] <= moment][keys].drop_duplicates()
@@ -97,7 +97,7 @@ def with_source_lookahead(
         for each in (queried.result, replayed)
     )
     changed = set(_changed_columns(now, then, keys)).difference(
-        fitting_names(experiment.target or "", result_columns)
+        matching_names(experiment.target or "", result_columns)
     )
     rows = _with_leak(rows, changed, _leak_clause("`query`", end))
     if experiment.label and _keeps_other_entities(earlier[keys[0]], queried.result, replayed):
@@ -130,7 +130,7 @@ def with_table_lookahead(
         return table
     if not (_reads_other_rows(query) or _names_dated_table(query, experiment)):
         return table
-    key, time = (fitting_names(name, table.profile.by_name)[0] for name in (keys.key, keys.time))
+    key, time = (matching_names(name, table.profile.by_name)[0] for name in (keys.key, keys.time))
     is_derived = time.lower() in dict(query.definitions)
     compared = table
     repeatable = without_randomness(query)

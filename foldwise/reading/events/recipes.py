@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.column_uses import MOST_LEVELS, NEARLY_ALL, is_numeric_code, is_text
-from foldwise.core.data.roles import MOST_ROWS_IN_A_TINY_TABLE, fitting_names, named_like_an_id
+from foldwise.core.data.roles import MOST_ROWS_IN_A_TINY_TABLE, matching_names, named_like_an_id
 from foldwise.core.events import KeyedTable, Recipe, Statistic
 from foldwise.core.experiment import Kind
 from foldwise.core.span import Span
@@ -120,7 +120,9 @@ def choose_recipes(
     profile = table.profile
     is_lookup = not keyed.time and not _has_repeated_keys(keyed, table)
     others = [column for column in profile.columns if column.name not in (keyed.key, keyed.time)]
-    declared = {found: kind for name, kind in kinds.items() for found in fitting_names(name, profile.by_name)}
+    declared = {
+        found: kind for name, kind in kinds.items() for found in matching_names(name, profile.by_name)
+    }
     unused = {
         column.name: _why_unused(column, profile.n_rows, declared.get(column.name)) for column in others
     }

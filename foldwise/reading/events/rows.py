@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.events import EventFeatures, KeyedTable, Recipe
 from foldwise.core.experiment import CUTOFF_TIME, Experiment, Label
@@ -201,7 +201,9 @@ def _target(experiment: Experiment, label: Label, values: pa.Array) -> pa.Array:
             f"label.value: {label.value!r:.200} is {value} for every entity and cutoff, so there is nothing "
             f"to predict. Check it, and the window of {label.within}."
         )
-    kinds = [kind for name, kind in experiment.kinds.items() if fitting_names(name, [str(experiment.target)])]
+    kinds = [
+        kind for name, kind in experiment.kinds.items() if matching_names(name, [str(experiment.target)])
+    ]
     if kinds == ["numeric"] and values.type != NUMBER:
         raise InputError(
             f"kinds: the label gives values such as {found[0]!r:.40}, which are not numbers. "

@@ -9,7 +9,7 @@ import duckdb
 import numpy as np
 
 from foldwise.core.data.panels import gap_of
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment, ReadOptions
 from foldwise.core.span import moment_text
@@ -195,7 +195,7 @@ def _with_test_rows(
 def _time_column(experiment: Experiment, table: Table) -> str:
     """Return the name of the table's `time` column if it holds dates, and otherwise an empty text."""
     columns = table.profile.by_name
-    names = fitting_names(experiment.time or "", columns)
+    names = matching_names(experiment.time or "", columns)
     return names[0] if names and columns[names[0]].kind == "date" else ""
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.later_events import Summaries, equal_to_a_summary, function_of_a_summary, later_dates
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.events import EventFeatures, KeyedTable, UndatedColumn
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Table
@@ -32,7 +32,7 @@ def examine_undated(
     not_examined = {
         events.entity,
         events.time,
-        *fitting_names(experiment.target or "", rows.profile.by_name),
+        *matching_names(experiment.target or "", rows.profile.by_name),
         *dated,
     }
     names = [column.name for column in rows.profile.columns if column.name not in not_examined]

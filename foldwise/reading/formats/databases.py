@@ -14,7 +14,7 @@ import duckdb
 import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import MOST_CHOICES_LISTED, InputError, suggestion
 from foldwise.core.redaction import redacted, with_options
 from foldwise.core.wording import counted, quoted
@@ -228,13 +228,13 @@ def choose_table(
             f"{raw.origin}: the database has several tables, so name the table with --read table=NAME. "
             f"{suggestion('', by_short_name)}"
         )
-    fitting = list(by_short_name) if wanted is None else fitting_names(wanted, qualified | by_short_name)
-    if len(fitting) != 1:
+    matching = list(by_short_name) if wanted is None else matching_names(wanted, qualified | by_short_name)
+    if len(matching) != 1:
         raise InputError(
             f"{raw.origin}: there is no table {wanted!r}. {suggestion(str(wanted), by_short_name)}"
         )
-    raw.note(f"Read the table {fitting[0]!r}.")
-    return (qualified | by_short_name)[fitting[0]]
+    raw.note(f"Read the table {matching[0]!r}.")
+    return (qualified | by_short_name)[matching[0]]
 
 
 def _user_tables(

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePath, PurePosixPath
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.redaction import public_address, redacted
@@ -136,8 +136,8 @@ def _concatenated(parts: dict[PurePath, RawTable], raw: RawTable) -> RawTable:
     raw.note(f"Read {len(parts):,} files, from {first.origin} to {list(parts)[-1]}.")
     alike_names = len({path.name for path in parts}) < len(parts)
     for path, part in parts.items():
-        candidates = {name: fitting_names(name, part.columns) for name in raw.columns}
-        name_in_part = {name: fitting[0] for name, fitting in candidates.items() if len(fitting) == 1}
+        candidates = {name: matching_names(name, part.columns) for name in raw.columns}
+        name_in_part = {name: matching[0] for name, matching in candidates.items() if len(matching) == 1}
         lacking = [f"lacks {name!r}" for name in raw.columns if name not in name_in_part]
         extra = [f"adds {name!r}" for name in sorted(part.columns.keys() - name_in_part.values())]
         if lacking or extra:

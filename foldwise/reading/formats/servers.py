@@ -7,7 +7,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
 from foldwise.reading.arrays import from_values
 from foldwise.reading.connections import MYSQL, connected_to, database_url, table_comment
@@ -42,7 +42,7 @@ def _find_table(inspector: sa.Inspector, wanted: str | None, raw: RawTable) -> t
             raise InputError(f"{raw.origin}: the address names no database. Add /DATABASE after the host.")
         schemas = []
     if wanted and "." in wanted:
-        schemas += fitting_names(wanted.partition(".")[0], inspector.get_schema_names())
+        schemas += matching_names(wanted.partition(".")[0], inspector.get_schema_names())
     tables = [
         (schema, name)
         for schema in dict.fromkeys(schemas)

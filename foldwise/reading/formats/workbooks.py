@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from foldwise.core.data.roles import fitting_names, name_key
+from foldwise.core.data.roles import matching_names, name_key
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import ReadOptions
 from foldwise.reading.arrays import from_values, value_as_text
@@ -90,9 +90,9 @@ def _choose_sheet(book: CalamineWorkbook, origin: str, read: ReadOptions, needed
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
     if read.sheet is not None:
-        fitting = fitting_names(read.sheet, names)
-        if fitting:
-            return fitting[0]
+        matching = matching_names(read.sheet, names)
+        if matching:
+            return matching[0]
         if read.sheet.isdecimal() and 1 <= int(read.sheet) <= len(names):
             return names[int(read.sheet) - 1]
         raise InputError(f"{origin}: there is no sheet {read.sheet!r}. {suggestion(read.sheet, names)}")
@@ -104,8 +104,8 @@ def _choose_sheet(book: CalamineWorkbook, origin: str, read: ReadOptions, needed
     }
     keys = set(map(name_key, needed))
     tables = [name for name in names if sum(len(row.filled) > 1 for row in heads[name]) > 1]
-    fitting = [name for name in tables if any(keys <= set(map(name_key, row.cells)) for row in heads[name])]
-    choices = fitting or tables or [name for name in names if heads[name]] or names[:1]
+    matching = [name for name in tables if any(keys <= set(map(name_key, row.cells)) for row in heads[name])]
+    choices = matching or tables or [name for name in names if heads[name]] or names[:1]
     if len(choices) != 1:
         raise InputError(
             f"{origin}: several sheets could hold the table: {', '.join(map(repr, choices))}. "

@@ -35,11 +35,11 @@ def with_offsets(
         digest.update(np.where(is_zoned, minutes, np.inf).tobytes())
     if not found:
         return column
-    fitting = (zone for zone in _candidate_zones(found, named_zones) if _zone_fits(zone, moments, offsets))
+    matching = (zone for zone in _candidate_zones(found, named_zones) if _zone_fits(zone, moments, offsets))
     return replace(
         column,
         offsets=tuple(sorted(found)),
-        zone=next(fitting, None),
+        zone=next(matching, None),
         unzoned=unzoned,
         offsets_digest=digest.hexdigest(),
     )

@@ -15,7 +15,7 @@ ROUNDING = 1e-4
 
 
 def subtotal_rows(profile: Profile, chunks: Mapping[str, Sequence[Chunk]], names: Sequence[str]) -> list[int]:
-    """Return the rows that the first fitting one of these columns labels as subtotals, counted from 0.
+    """Return the rows that the first suitable one of these columns labels as subtotals, counted from 0.
 
     In some column of numbers, every such row must hold the sum of the rows since the one before it.
     """

@@ -59,9 +59,9 @@ def trained_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str
         for level in trained:
             known.setdefault(key(level), []).append(level)
         for level in unseen.difference(spellings):
-            fitting = known.get(key(level), [])
-            if len(fitting) == 1:
-                spellings[level] = fitting[0]
+            matching = known.get(key(level), [])
+            if len(matching) == 1:
+                spellings[level] = matching[0]
     return spellings
 
 
@@ -76,9 +76,9 @@ def garbled_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str
         if level.isascii():
             continue
         # One byte alone says too little: £ in Windows-1252 is Ł in Windows-1250.
-        fitting = [match for match in misreadings(level) & known if len(match + level) > 2]
-        if len(fitting) == 1:
-            spellings[level] = fitting[0]
+        matching = [match for match in misreadings(level) & known if len(match + level) > 2]
+        if len(matching) == 1:
+            spellings[level] = matching[0]
     return spellings
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import duckdb
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.table import SOURCE, Column, Note
@@ -79,7 +79,7 @@ def run_query(
             passed |= {name} if table == SOURCE else set()
     requested = {name: Wanted(words=chunks[0]().type == TEXT) for name, chunks in raw.columns.items()}
     requested |= {name: Wanted(old.kind, trained=old, exact=True) for name, old in unchanged.items()}
-    requested |= {found: how for name, how in wanted.items() for found in fitting_names(name, requested)}
+    requested |= {found: how for name, how in wanted.items() for found in matching_names(name, requested)}
     result = typed(raw, requested, ReadOptions(), scoring=scoring)
 
     computed_from = {} if scoring else ingredients(query, list(raw.columns), source.profile, joinable)

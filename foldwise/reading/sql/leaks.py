@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.table import Note, Profile
 from foldwise.reading.engine import sql_names
 from foldwise.reading.sql.lineage import (
@@ -63,7 +63,7 @@ def with_leaks(
     if len(lineage.outputs) == len(names):
         # DuckDB makes up the name of an expression that has no alias.
         values = {name: each.value for name, each in zip(names, lineage.outputs, strict=True)}
-    targets = fitting_names(target, values)
+    targets = matching_names(target, values)
     if len(targets) != 1:
         return result
     input_columns = [column for table in (source, *tables.values()) for column in table.columns]
@@ -73,7 +73,7 @@ def with_leaks(
     time_keys = {
         key
         for key, each in zip(lineage.names, input_columns, strict=True)
-        if each.kind == "date" or fitting_names(time or "", [each.name])
+        if each.kind == "date" or matching_names(time or "", [each.name])
     }
     outcome = _LeakFinder(lineage, targets[0], values.pop(targets[0]), numeric_keys, time_keys)
     columns = (

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import datetime
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.wording import quoted
 from foldwise.reading.engine import literal
 from foldwise.reading.sql.queries import Node, Query, mentions, nodes
@@ -54,7 +54,7 @@ def server_filter(query: Query, declared: Collection[str], types: Mapping[str, s
         (*qualifier, name.lower()): (quoted(name), kind)
         for name, kind in types.items()
         for qualifier in ((), ((scan["alias"] or "source").lower(),))
-        if names.count(name.lower()) == 1 and not fitting_names(name, declared)
+        if names.count(name.lower()) == 1 and not matching_names(name, declared)
     }
     return _condition(select["where_clause"], columns) if select.get("where_clause") else None
 

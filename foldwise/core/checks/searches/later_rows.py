@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from foldwise.core.checks.searches.sample_table import on_the_sample
-from foldwise.core.checks.searches.sampling import mean_baseline_loss, shuffling, some_rows
+from foldwise.core.checks.searches.sampling import mean_baseline_loss, some_rows, with_shuffled
 from foldwise.core.data.column_uses import words_of_name
 from foldwise.core.data.placeholder_dates import real_times
 from foldwise.core.evidence.evidence import Evidence
@@ -44,12 +44,12 @@ def ordering_dates(evidence: Evidence) -> list[str]:
     ]
 
 
-def reliance(evidence: Evidence, date: str) -> float:
+def date_importance(evidence: Evidence, date: str) -> float:
     """Return the skill that the model loses on its own rows when their dates are shuffled."""
     places = some_rows(evidence, ROWS_SWAPPED)
     frame = evidence.sample.frame.iloc[places]
     outcomes = evidence.sample.outcomes[places]
-    swapped = shuffling([date], frame, evidence)
+    swapped = with_shuffled([date], frame, evidence)
     before = outcomes.losses(evidence.model, outcomes.fitted)
     after = outcomes.losses(evidence.model, evidence.model.output(swapped))
     return float((after - before).mean() / mean_baseline_loss(evidence))

@@ -26,7 +26,7 @@ def some_rows(evidence: Evidence, most: int) -> np.ndarray:
     return at_most(most, np.arange(len(evidence.sample.frame)), evidence)
 
 
-def shuffling(columns: Sequence[str], frame: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
+def with_shuffled(columns: Sequence[str], frame: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
     """Return these rows with the cells of some columns shuffled, in a seeded order."""
     order = np.random.default_rng(evidence.experiment.seed).permutation(len(frame))
     shuffled = frame.copy()

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from foldwise.core.config import Text
 from foldwise.core.data.features import Features
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.models.effects import Shape
 from foldwise.core.models.predictors import Additive
@@ -40,7 +40,7 @@ class CurveSettings(FamilySettings):
         return {
             features.numbers.index(name): 1 if direction == "up" else -1
             for given, direction in self.monotone.items()
-            for name in fitting_names(given, features.numbers)
+            for name in matching_names(given, features.numbers)
         }
 
     def require_monotone_terms(self, encoding: Encoding) -> None:

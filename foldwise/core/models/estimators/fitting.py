@@ -54,7 +54,7 @@ def fit_estimator(estimator: Any, name: str, design: Design, rows: Rows) -> Fit[
     weight_argument = None if rows.weight is None else require_weights(estimator, name)
 
     def fitted(unfitted: Any, which: np.ndarray) -> Any:
-        """Return it fitted on copies of these rows, since a step may write to what it is given."""
+        """Return the estimator fitted on copies of these rows, since a step may write to what it is given."""
         part = rows[which]
         weights = {weight_argument: part.weight} if weight_argument else {}
         unfitted.fit(estimator_inputs(design.encoding, part), y[which], **weights)

@@ -167,7 +167,7 @@ def _with_special_values(curve: Axis, special: SpecialValues, least_amount: floa
 
 
 def few_rows(rows: int) -> int:
-    """Return how many of so many rows are too few to shape a curve."""
+    """Return the number of rows, out of this total, that are too few to shape a curve."""
     return min(FEW_ROWS, int(MOST_TAIL_SHARE * rows))
 
 
