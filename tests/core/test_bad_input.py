@@ -88,5 +88,7 @@ def test_too_many_terms_are_counted_and_never_built():
 def test_a_model_that_needs_the_rows_in_memory_says_beforehand_that_they_will_not_fit():
     limits.require_memory("ridge", rows=10**12, terms=20, streams=True)
 
-    with pytest.raises(foldwise.InputError, match=r"huber needs about 768000\.0 GB .* a model that streams"):
+    with pytest.raises(
+        foldwise.InputError, match=r"huber needs about 768000\.0 GB .* a model that reads in batches"
+    ):
         limits.require_memory("huber", rows=10**12, terms=20, streams=False)
