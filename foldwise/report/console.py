@@ -65,12 +65,14 @@ class Command:
 
 def as_table(content: TextTable) -> Table:
     """Return the TextTable as a Rich table, with its numbers aligned right and its statuses in colour."""
-    columns = [
-        Column(Text(heading), overflow="fold")
-        if j in content.text_columns
-        else Column(Text(heading), justify="right", no_wrap=True)
-        for j, heading in enumerate(content.headings)
-    ]
+    columns = []
+    for j, heading in enumerate(content.headings):
+        if j in content.text_columns:
+            columns.append(Column(Text(heading), overflow="fold"))
+        else:
+            # Figures with intervals must wrap, or a narrow screen would cut them and hide the rows' names.
+            has_intervals = any(" (" in row[j] for row in content.rows)
+            columns.append(Column(Text(heading), justify="right", no_wrap=not has_intervals, overflow="fold"))
     table = Table(*columns, box=None, pad_edge=False)
     for row in content.rows:
         table.add_row(*(Text(printable(c), STYLES[c] if isinstance(c, Status) else "") for c in row))

@@ -162,8 +162,9 @@ def _movement_table(moves: Moves, versions: VersionNames) -> TextTable:
         )
         for each in moves.movements
     ]
-    headings = ["Output", *versions.headings, "Mean change", "Largest change", "Correlation"]
-    return TextTable(headings, rows, note="Under each version is its mean. Changes are absolute values.")
+    headings = ["Output", *versions.headings, "Mean absolute change", "Largest", "Correlation"]
+    note = "Under each version is its mean. Largest is the largest absolute change in one row."
+    return TextTable(headings, rows, note=note)
 
 
 def _amount(value: float) -> str:

@@ -92,6 +92,8 @@ def reject(registry: Registry, name: str, number: int, reason: str) -> Decision:
             other = (
                 f"The one that waits is version {waiting.number}." if waiting else "No version is waiting."
             )
+            if version.refused:
+                other = f"It is already refused, so there is nothing to reject. {other}"
             raise InputError(f"{name} version {number} is not waiting for approval. {other}")
         return registry.record(version, "rejected", reason.strip() or NO_REASON, by=_account_name())
 

@@ -155,6 +155,13 @@ def test_a_rejected_version_waits_no_more_and_needs_a_reason(shelf, desk):
         shelf.promote(1)
 
 
+def test_rejecting_a_version_that_failed_says_that_it_is_already_refused(shelf):
+    shelf.train(verdict="FAIL")
+
+    with pytest.raises(InputError, match="already refused"):
+        promotion.reject(shelf.registry, "sales", 1, "")
+
+
 def test_asking_for_approval_is_no_reason_to_retrain():
     plain = Experiment(name="sales", source="sales.csv", target="units")
     assert experiment_digest(plain.changed(promotion="approve")) == experiment_digest(plain)

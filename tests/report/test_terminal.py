@@ -10,7 +10,9 @@ from foldwise.core.comparison import Candidate, rank
 from foldwise.core.finding import Finding, Status
 from foldwise.report import formats
 from foldwise.report.commands import command_for, keywords_for
+from foldwise.report.console import as_table
 from foldwise.report.terminal import ranking, summary
+from foldwise.report.text_table import TextTable
 
 HOSTILE = "<b>x</b> $_$ [a](b)"
 
@@ -159,3 +161,13 @@ def test_a_ranking_of_failures_recommends_nothing(case):
 )
 def test_numbers_are_written_for_people(written, expected):
     assert written == expected
+
+
+def test_a_table_of_intervals_loses_nothing_on_a_narrow_screen():
+    headings = ["Ethnicity", "Rows", "Actual mean", "Mean prediction", "Mean error", "Mean absolute error"]
+    figures = ["531 (434 to 628)", "539 (448 to 630)", "+8.17 (-11.9 to +28.2)", "84.3 (73.2 to 95.4)"]
+    row = ["African American", "99", *figures]
+
+    text = printed(as_table(TextTable(headings, [row])), width=80)
+
+    assert sorted(text.split()) == sorted(" ".join([*headings, *row]).split())

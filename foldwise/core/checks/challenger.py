@@ -130,8 +130,9 @@ def _advice(
     elif keys:
         sentences.append(f"The two differ in {listing(keys)}.")
     if suspects:
+        them = "it" if len(suspects) == 1 else "them"
         sentences.append(
-            f"The champion uses {listing(suspects)}, which this model lacks. Try adding that back."
+            f"The champion uses {listing(suspects)}, which this model lacks. Try adding {them} back."
         )
     if redefined:
         sentences.append(f"The two define {listing(redefined)} differently, so check that change.")
