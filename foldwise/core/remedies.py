@@ -294,7 +294,7 @@ class Adviser:
         outcome = f"{_sentence(trial)} {fault}, and {self._scores(trial)}."
         if _is_ruined_by_extrapolation(trial):
             outcome += " A log link can give huge predictions for rows with extreme feature values."
-        return f"foldwise tried to remedy this, without success. {outcome}{advice}"
+        return f"No remedy was found. {outcome}{advice}"
 
 
 def _is_ruined_by_extrapolation(trial: RemedyTrial) -> bool:
