@@ -17,6 +17,7 @@ from foldwise.core.monitoring.live_performance import judge_batches, live_perfor
 from foldwise.core.monitoring.reference import ReferencePerformance
 from foldwise.core.monitoring.review import Batch, Review, review
 from tests.core.checks.retraining import slow
+from tests.core.outcome_worlds import customers, draw, finding, reviewed, trained
 
 
 @pytest.mark.parametrize("kind", [slow("churn"), "skewed", slow("claims")])
@@ -109,3 +110,19 @@ def test_batches_are_pooled_only_if_their_windows_do_not_overlap(days_apart, has
     judged = judge_batches([replace(alone, batch=batch) for batch in batches])
 
     assert bool(judged[-1].fall) == has_fallen
+
+
+def test_another_versions_later_batch_does_not_hide_the_champions_fall():
+    random = np.random.default_rng(1)
+    reference = trained("spend")[1]
+    rows = customers(random, 300)
+    fallen = reviewed(reference, rows, draw("spend", random, rows, effect=-1.2))
+    sound = reviewed(reference, rows, draw("spend", random, rows))
+
+    def of_version_2(first):
+        return replace(first, batch=replace(first.batch, version=2))
+
+    assert finding(fallen, of_version_2(sound)).status == "FAIL"
+    assert finding(fallen, of_version_2(fallen)).status == "FAIL"
+    assert finding(sound, of_version_2(fallen)).status == "WARN"
+    assert finding(of_version_2(fallen), sound).status == "PASS"

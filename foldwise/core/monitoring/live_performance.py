@@ -135,6 +135,18 @@ def is_recovering(reviews: Sequence[Review]) -> bool:
     return any(review.fall for review in judged[-RECOVERY_BATCHES:])
 
 
+def deciding_batch(versions: Sequence[int], has_fallen: Sequence[bool], champion: int | None) -> int:
+    """Return the position of the judged batch that decides the status, given at least one, oldest first.
+
+    It is the newest, unless the champion's own newest has fallen. After a rollback, or beside a version that
+    is being tried out, another version's later batch must not hide that fall.
+    """
+    of_champion = [position for position, version in enumerate(versions) if version == champion]
+    if of_champion and has_fallen[of_champion[-1]]:
+        return of_champion[-1]
+    return len(versions) - 1
+
+
 def live_performance(
     reviews: Sequence[Review],
     champion: int | None,
@@ -142,13 +154,15 @@ def live_performance(
     unusable: str | None = None,
     waiting: str | None = None,
 ) -> Finding:
-    """Return FAIL if the newest judged batch fell and is the champion's, and WARN if it is another version's.
+    """Return FAIL if the deciding batch fell and is the champion's, and WARN if it is another version's.
 
     `unusable` says why the table of outcomes cannot be used, which is a WARN unless there is a fall to
     report. `waiting` says why no outcome has been joined, if that is known.
     """
     judged = [review for review in reviews if review.excess_loss is not None]
-    newest = judged[-1] if judged else None
+    versions = [review.batch.version for review in judged]
+    has_fallen = [bool(review.fall) for review in judged]
+    newest = judged[deciding_batch(versions, has_fallen, champion)] if judged else None
     latest = next((review for review in reversed(reviews) if review.unsettled or review is newest), None)
     if newest and newest.fall:
         finding = _finding_of_a_fall(newest, champion)
