@@ -111,6 +111,7 @@ def _describe_fit(trained: Trained, folds: Sequence[FoldResult], counts: np.ndar
         tuning=trained.tuning,
         path=coefficients.regularization_path(trained.study, trained),
         loss_curve=trained.fit.loss_curve,
+        weight_per_case=trained.design.weight_per_case,
     )
 
 

@@ -92,7 +92,7 @@ def _dispersion(evidence: Evidence) -> Finding:
     outcomes = evidence.sample.outcomes
     statistics = evidence.fit.statistics
     errors, information = model.family.errors_and_information(outcomes.y, outcomes.fitted)
-    weight = 1 if outcomes.prior_weights is None else outcomes.prior_weights
+    weight = 1 if outcomes.prior_weights is None else outcomes.prior_weights / evidence.fit.weight_per_case
     value: float = statistics.get("dispersion", float(np.mean(weight * np.square(errors) / information)))
     if np.isnan(value):
         return Finding(Status.SKIP, "The dispersion can be measured only with more rows than terms.")

@@ -119,7 +119,10 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
     if fit.leverage_root is not None:
         # Cook's distance is in units of the noise and per term, which are known only now.
         residual_dof = design.n - total_leverage
-        noise = model.family.dispersion or (squared_error / residual_dof if residual_dof > 1e-6 else 0.0)
+        if model.family.dispersion:
+            noise = model.family.dispersion * design.weight_per_case
+        else:
+            noise = squared_error / residual_dof if residual_dof > 1e-6 else 0.0
         scale = noise * total_leverage or np.inf
         kept = [replace(part, cooks_distance=np.asarray(part.cooks_distance) / scale) for part in kept]
     # Quantile residuals have a deviation of 1, and a smaller MAD is only the luck of their draw.

@@ -9,6 +9,8 @@ from sklearn import metrics
 from sklearn.linear_model import Ridge
 
 import foldwise
+from foldwise.core.checks.equal_variance import equal_variance
+from foldwise.core.checks.influence import influence
 from foldwise.core.models.catalogue import MODELS
 from foldwise.core.training import plan
 from foldwise.core.training.fitting import train
@@ -166,6 +168,36 @@ def test_shares_give_the_inference_of_weights_whose_mean_is_1(model, total):
         assert fit.statistics["dispersion"] == pytest.approx(theirs.pearson_chi2 / theirs.df_resid)
     else:
         assert fit.statistics["likelihood_ratio"] == pytest.approx(theirs.null_deviance - theirs.deviance)
+
+
+@pytest.mark.parametrize(
+    ("model", "target", "params", "family"),
+    [("poisson", "claims", {}, sm.families.Poisson), ("logistic", "any", {"C": "inf"}, sm.families.Binomial)],
+)
+def test_shares_hide_no_influential_row(model, target, params, family):
+    frame = policies(200).assign(share=1 / 200)
+    frame.loc[7, ["power", "claims"]] = [600, 0]
+    frame["any"] = np.sign(frame.claims)
+    keys = {"features": ["power"], "weight": "share", "folds": 2}
+
+    evidence = cross_validated(frame, model=model, target=target, params=params, **keys).evidence
+
+    theirs = sm.GLM(frame[target], sm.add_constant(frame.power), family()).fit(tol=1e-14)
+    distances = theirs.get_influence().cooks_distance[0]
+    np.testing.assert_allclose(evidence.sample.outcomes.cooks_distance, distances, rtol=1e-5)
+    finding = influence(evidence)
+    assert (finding.status, finding.rows) == ("WARN", (8,))
+
+
+def test_shares_hide_no_overdispersion_of_a_model_without_inference():
+    frame = policies(200).eval("claims = 6 * claims").eval("share = share / share.sum()")
+    keys = {"target": "claims", "features": ["age"], "weight": "share", "folds": 2}
+
+    result = cross_validated(frame, model="additive", params={"family": "poisson"}, **keys)
+
+    expected = result.model.predict(frame)
+    pearson = np.average(np.square(frame.claims - expected) / expected, weights=frame.share)
+    assert equal_variance(result.evidence).value == pytest.approx(pearson)
 
 
 def test_the_small_weights_of_a_rate_are_its_exposures():
