@@ -17,7 +17,7 @@ def snapshot_description(origin: str, has_further_tables: bool = False) -> str:
     name = origin.rpartition("/")[2] or origin
     additions = ", with the columns that come from the further tables" if has_further_tables else ""
     address = f"\n\nIt is read from {as_markdown(origin)}" if name != origin else ""
-    return f"A snapshot of {as_markdown(name)}{additions}{address}"
+    return f"A snapshot of {as_markdown(name)}{additions}.{address}"
 
 
 def table_metadata(profile: Profile, snapshot: Path) -> dict[str, Any]:

@@ -39,7 +39,7 @@ def unequal():
     return foldwise.evaluate(applicants(), **KEYS, about={"Owner": "<b>Risk</b>"})
 
 
-@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("is_weighted", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_the_figures_are_fairlearns(is_weighted):
     table = applicants()
     table.loc[:40, "race"] = None
@@ -108,7 +108,7 @@ def test_a_number_that_is_underpredicted_for_one_group_warns():
 
 
 def test_segments_name_only_proxies_and_a_forecast_refuses():
-    table = applicants().drop(columns="approved")
+    table = applicants(n=400).drop(columns="approved")
     finding = foldwise.evaluate(table, model="kmeans", params={"n_clusters": 2}, protected="race").findings[
         "fairness"
     ]
@@ -140,10 +140,10 @@ def warns(groups, y, calls, score, weight=None, clusters=None):
     ("n", "shares", "repeats", "is_weighted"),
     [
         (200, [0.5, 0.5], 1, False),
-        (2_000, [0.95, 0.05], 1, False),
-        (2_000, [0.6, 0.2, 0.1, 0.05, 0.03, 0.015, 0.005], 1, False),
+        pytest.param(2_000, [0.95, 0.05], 1, False, marks=pytest.mark.slow),
+        pytest.param(2_000, [0.6, 0.2, 0.1, 0.05, 0.03, 0.015, 0.005], 1, False, marks=pytest.mark.slow),
         (2_000, [0.8, 0.2], 1, True),
-        (2_000, [0.8, 0.2], 20, False),
+        pytest.param(2_000, [0.8, 0.2], 20, False, marks=pytest.mark.slow),
     ],
 )
 def test_groups_that_are_alike_warn_at_most_one_time_in_twenty(n, shares, repeats, is_weighted):
