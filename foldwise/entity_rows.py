@@ -263,8 +263,8 @@ class EntityRows:
     def _require_id(self, table: Table) -> None:
         if self._id.name not in table.profile.by_name:
             raise InputError(
-                f"{table.profile.origin}: the model needs the column {self._id.name!r}, by which it finds "
-                "each row's entity in the further tables. Add it, or rename the column that holds it.",
+                f"{table.profile.origin}: the model needs the column {self._id.name!r}, to join each "
+                "row to the experiment's other tables. Add it, or rename the column that holds it.",
                 missing_columns=[self._id.name],
             )
 

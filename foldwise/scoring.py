@@ -93,7 +93,8 @@ class Scorer(RowScorer):
         trained = self.evidence.experiment
         if source is None and not trained.label:
             raise InputError(
-                f"{trained.name} has no `label`, so it does not know which rows to score. Name a table."
+                f"Give a table to score. {trained.name} has no `label` setting, so it cannot build the rows "
+                "itself."
             )
         # Someone who trained on a DataFrame with both NA and blanks has frames that keep the two apart.
         if isinstance(source, pd.DataFrame) and trained.source != DATAFRAME:

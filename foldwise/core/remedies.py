@@ -117,7 +117,7 @@ class Adviser:
                 words = f"{_sentence(trial)} scores higher, but makes the check `{broken}` FAIL."
                 return replace(finding, message=f"{finding.message} {words}")
             words = (
-                "This model cannot make full use of some columns, and one that can would add "
+                "This model cannot make full use of some columns. A model that uses them fully would add "
                 f"{SKILL_GAIN.format(gain)} to the skill ({SKILL_GAIN})."
             )
             warning = replace(finding, status=Status.WARN, message=f"{finding.message} {words}")

@@ -52,8 +52,8 @@ FORECAST = StudyKind(
     name="forecast",
     refusals={
         "predict": (
-            "{name} is a forecast, and scores no rows. Use `foldwise forecast`, or result.forecast() in "
-            "Python."
+            "{name} is a forecast, so it predicts future periods and not a table's rows. Use "
+            "`foldwise forecast`, or result.forecast() in Python."
         ),
         "export": (
             "{name} is a forecast, which rests on each series' history and cannot be exported. "

@@ -95,7 +95,7 @@ class RemoteFiles:
     def require_writable(self) -> None:
         if self._is_web or CHAIN_LINK.search(self._address):
             raise InputError(
-                f"{self.origin}: scores cannot be written to such an address. "
+                f"{self.origin}: scores cannot be written to a web address or a chained (::) address. "
                 "Give a file's path, a database, or an object store's own address, such as s3://bucket/scores.csv."
             )
         if re.search(r"[*?]", self._path):
@@ -142,8 +142,9 @@ class RemoteFiles:
         is_host_alone = self._is_web and not any(urlsplit(self._address)[2:4])
         if MASK in self._source or is_host_alone:
             raise InputError(
-                f"{self.origin}: a part of the address is missing. What may be a secret is never stored, so "
-                "put the whole address in an environment variable, and give it as ${VARIABLE}."
+                f"{self.origin}: a part of the address is missing, because foldwise never stores a part "
+                "that may be a secret. Put the whole address in an environment variable, and give it as "
+                "${VARIABLE}."
             )
 
     def _require_driver(self) -> None:

@@ -128,7 +128,8 @@ class Registry:
         if number is None and waiting:
             raise InputError(
                 f"{name} has no champion, and version {waiting.number} is waiting for approval. "
-                f"Approve it with `foldwise promote {name} {waiting.number}`, or ask for it by its number."
+                f"Approve it with `foldwise promote {name} {waiting.number}`, or use it without approval "
+                f"by giving its number, as in --version {waiting.number}."
             )
         cause = "has no champion" if number is None else f"has no version {number}"
         raise InputError(

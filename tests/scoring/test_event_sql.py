@@ -148,7 +148,7 @@ def test_the_other_dialects_parse(dialect, tmp_path):
 
 
 def test_spark_is_refused_the_features_by_name(tmp_path):
-    with pytest.raises(InputError, match="features from orders are not written for Spark"):
+    with pytest.raises(InputError, match="features from orders cannot be exported as SQL for Spark"):
         exported(own_rows_model(), tmp_path, "spark")
 
 

@@ -12,7 +12,7 @@ from foldwise.core.wording import counted, listing
 MOSTLY_BLANK = 0.5
 
 
-def classic(evidence: Evidence) -> Finding:
+def _rows_and_blanks(evidence: Evidence) -> Finding:
     """FAIL unless there are more rows than terms, and WARN of any blank. The value is the rows per term."""
     n = evidence.data.rows_used
     # A user's Pipeline encodes its columns itself, perhaps in far fewer terms than ours.
@@ -36,12 +36,20 @@ def classic(evidence: Evidence) -> Finding:
     return Finding(Status.WARN, message, value, tuple(columns))
 
 
+def classic(evidence: Evidence) -> Finding:
+    """Judge the rows and blanks, and say of a WARN that the blanks are its cause."""
+    found = _rows_and_blanks(evidence)
+    if found.status is not Status.WARN:
+        return found
+    return replace(found, message=f"{found.message} The classic rules WARN of any blank in a feature.")
+
+
 def scaled(evidence: Evidence) -> Finding:
     """Judge as `classic` does, but WARN only of numeric features that are mostly blank.
 
     A blank in a category is a level like any other, so only numbers can be mostly filled-in values.
     """
-    found = classic(evidence)
+    found = _rows_and_blanks(evidence)
     n = evidence.data.rows_used
     if found.status is not Status.WARN:
         return found

@@ -60,10 +60,14 @@ def equal_variance(evidence: Evidence) -> Finding:
         )
         return Finding(status, message + note, float(ratio))
     where = [("low", "medium", "high")[(k > 0) + (k == len(spreads) - 1)] for k in range(len(spreads))]
+    widest = where[spreads.argmax()]
+    narrowest = where[spreads.argmin()]
+    if narrowest == widest:
+        narrowest = f"in another {widest} range"
     message = (
         f"The size of the errors varies (heteroscedasticity). The typical error is {amount(spreads.max())} "
-        f"where {column or 'the prediction'} is {where[spreads.argmax()]}, and {amount(spreads.min())} where "
-        f"it is {where[spreads.argmin()]}. That is a ratio of {scale.format(ratio, ',.2f')} (Brown-Forsythe "
+        f"where {column or 'the prediction'} is {widest}, and {amount(spreads.min())} where "
+        f"it is {narrowest}. That is a ratio of {scale.format(ratio, ',.2f')} (Brown-Forsythe "
         f"p = {p:.2g})."
     )
     if "clusters" in evidence.fit.statistics and not has_limits(evidence, "equal_variance"):

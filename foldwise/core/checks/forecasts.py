@@ -85,8 +85,9 @@ def baseline(evidence: Evidence) -> Finding:
         advice = "Try the default model, a shorter horizon, or `known` columns."
         return Finding(status, f"The model {how} the {name} forecast: {measured}. {advice}", gain)
     if gain < 0:
-        margin = "your limits" if has_limits(evidence, "baseline") else "5% or random variation"
-        return Finding(Status.PASS, f"The model is within {margin} of the {name} forecast: {measured}.", gain)
+        margin = "your limits" if has_limits(evidence, "baseline") else "5%, or within random variation"
+        message = f"The model does not beat the {name} forecast: {measured}. The gap is within {margin}."
+        return Finding(Status.PASS, message, gain)
     return Finding(Status.PASS, f"The model beats the naive forecasts: {measured}.", gain)
 
 

@@ -77,7 +77,9 @@ def _trend_in_words(trend: Trend) -> str:
     """Return words for the trend, such as "a curve in age"."""
     if trend.kind == "product":
         return f"an interaction between {listing(trend.columns)}"
-    return f"a curve in {trend.columns[0]}" if trend.columns else "a curve between low and high predictions"
+    if trend.columns:
+        return f"a curve in {trend.columns[0]}"
+    return "a curve that shows in the plot of residuals against predictions"
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:

@@ -37,7 +37,7 @@ def stability(evidence: Evidence) -> Finding:
     if evidence.fit.coefficients:
         return _judge_signs(evidence)
     return Finding(
-        Status.SKIP, f"The model {evidence.model.spec.name} has no coefficients, segments or components."
+        Status.SKIP, f"The {evidence.model.spec.name} model has no coefficients, segments or components."
     )
 
 

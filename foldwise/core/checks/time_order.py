@@ -40,8 +40,8 @@ def time_order(evidence: Evidence) -> Finding:
     date = max(dates, key=reliances.__getitem__)
     if reliances[date] <= scale.warn:
         message = (
-            f"The model hardly relies on {listing(dates)}: shuffling a date costs at most "
-            f"{scale.warn:g} of skill."
+            f"The model hardly relies on {listing(dates)}: shuffling a date column's values lowers the "
+            f"skill (the share of the baseline's loss that the model removes) by at most {scale.warn:g}."
         )
         return Finding(Status.PASS, message)
     try:

@@ -146,7 +146,10 @@ def find_usable_rows(
         groups = _combination_numbers(table, features, used, labels)
     if could_be_counts and groups is not None:
         notes.append(
-            Note("This is a table of counts by class, so rows with the same features stay in one fold.")
+            Note(
+                "This looks like a frequency table, with a row for each class and its count as the weight. "
+                "So rows with the same features stay in one fold."
+            )
         )
     words = {name: common_words(pd.concat(series)) for name, series in sampled_texts.items()}
     gap = gap_of(experiment)

@@ -326,7 +326,7 @@ def _jump_notes(panel: Panel) -> Iterator[Note]:
     if len(jumping):
         places = [f"{panel.place(k, panel.ends[k])} ({amount(latest[k])})" for k in jumping[:3]]
         yield Note(
-            f"The latest value is over {OTHER_UNIT} times any before it in "
+            f"The latest value is over {OTHER_UNIT} times the largest earlier value: "
             f"{listing(places, total=len(jumping))}. The forecast starts from that value, so check that its "
             "unit has not changed.",
             panel.experiment.target,

@@ -225,9 +225,9 @@ def _placeholder_caveat(reference: ReferencePerformance, value: float) -> str:
     features = reference.model.features
     label = features.classes[int(value)] if reference.has_classes else amount(value)
     return (
-        f"Its labels so far lean towards {features.target} = {label} more than predicted. That may be real, "
-        'or the value may only mean "not yet". Give the final outcomes in a separate table, with '
-        "--outcomes or `outcomes.source`."
+        f"So far, more of its rows have {features.target} = {label} than predicted. That may be real, "
+        'or the value may only mean "not yet", for an outcome that is still to come. Give the final outcomes '
+        "in a separate table, with --outcomes or `outcomes.source`."
     )
 
 

@@ -128,7 +128,7 @@ def _time_notes(experiment: Experiment) -> Iterator[Note]:
     later = f"at least {gap} later" if gap else "later"
     yield Note(f"Each fold is scored on rows whose {experiment.time!r} is {later} than in its training rows.")
     if experiment.group:
-        yield Note(f"Only rows whose {experiment.group!r} is new in their period are scored.")
+        yield Note(f"A held-out row is scored only if its {experiment.group!r} occurs in no earlier period.")
     label = experiment.label
     if label and experiment.gap and experiment.gap.days < label.within.days:
         yield Note(

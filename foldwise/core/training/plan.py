@@ -364,7 +364,7 @@ def _encoding_notes(features: Features, profile: Profile, spec: ModelSpec) -> It
                 column.name,
             )
         elif column.kind == "date" and column.name in features.numbers:
-            yield Note(f"The date {column.name!r} is counted in days.", column.name)
+            yield Note(f"The date {column.name!r} is used as a number: the days since 1970.", column.name)
 
 
 def _summary_method(features: Features, n: int, terms: int, spec: ModelSpec) -> Method:

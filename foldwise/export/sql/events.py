@@ -32,8 +32,8 @@ class EventStages:
         if not sql.dialect.microseconds:
             sources = listing([keyed.name for keyed in evidence.data.profile.events.tables])
             raise InputError(
-                f"The features from {sources} are not written for {sql.dialect.title}. Export for another "
-                "dialect, or score with `foldwise predict`."
+                f"The features from {sources} cannot be exported as SQL for {sql.dialect.title}. Export for "
+                "another dialect, or score with `foldwise predict`."
             )
         self._sql = sql
         self._events = events = evidence.data.profile.events

@@ -120,8 +120,8 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
         notes.append(Note(message, warning=True))
     if n_matched < n_filled:
         message = (
-            f"Left out {counted(n_filled - n_matched, 'row')} of {keyed.name!r}, of {n_filled:,}, whose key "
-            f"{key.name!r} matches no {id_column.name!r}, such as {examples}."
+            f"Left out {counted(n_filled - n_matched, 'row')} of {keyed.name!r} (out of {n_filled:,}) whose "
+            f"key {key.name!r} matches no {id_column.name!r} in the source, such as {examples}."
         )
         is_poor_match = n_matched < FEW_MATCHES * n_filled and has_rows.mean() < NEARLY_ALL
         notes.append(Note(message, warning=is_mixed or is_poor_match))

@@ -170,9 +170,9 @@ def _labelled_rows(
     ]
     notes.append(
         Note(
-            f"The label made {counted(len(codes), 'row')} at {counted(len(times), 'cutoff')}, from "
-            f"{moment_text(times[0])} to {moment_text(times[-1])}. The outcomes of later cutoffs are not "
-            "known yet."
+            f"The `label` setting built {counted(len(codes), 'row')} at {counted(len(times), 'cutoff')}, "
+            f"from {moment_text(times[0])} to {moment_text(times[-1])}. The outcomes of later cutoffs are "
+            "not known yet."
         )
     )
     n_blank = columns[-1].column.missing

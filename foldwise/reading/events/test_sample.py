@@ -152,11 +152,13 @@ def _test_flags(experiment: Experiment, table: Table) -> np.ndarray:
             places = tested.filter("met").fetchnumpy()["place"]
         except duckdb.Error as error:
             cause = " ".join(str(error).partition("\n\nLINE")[0].split())
-            raise InputError(f"{where} cannot be tested. {cause:.400} {HOW_TO_WRITE}") from None
+            raise InputError(f"{where} cannot be evaluated. {cause:.400} {HOW_TO_WRITE}") from None
     is_test = np.zeros(table.profile.n_rows, dtype=bool)
     is_test[np.asarray(places) - 1] = True
     if is_test.all() or not is_test.any():
-        found = "every row, so none is left to train on" if is_test.any() else "no row, so there is no test"
+        found = (
+            "every row, so none is left to train on" if is_test.any() else "no row, so the test set is empty"
+        )
         raise InputError(f"{where}: {condition!r:.200} holds for {found}. Change it, or leave `test` out.")
     return is_test
 

@@ -283,6 +283,7 @@ def _row_count_note(plan: ScoringQuery, given: int, scored: int, mixes_rows: boo
         )
     if not sentences:
         return Note(
-            "The query's columns were derived again. Its filters were not applied: every row is scored."
+            "The training query's columns were computed for these rows. Its filters were not applied: "
+            "every row is scored."
         )
     return Note(" ".join(sentences), warning=scored != given or mixes_rows)

@@ -42,7 +42,7 @@ def test_a_broken_export_gives_no_forecast(result, history, cause):
 
 @pytest.mark.slow
 def test_a_leap_in_a_first_table_is_named():
-    with pytest.warns(match="over 7.5 times any before it in 2024-01-29 of A"):
+    with pytest.warns(match="over 7.5 times the largest earlier value: 2024-01-29 of A"):
         point_forecast(scaled(NEWEST & (TABLE.shop == "A"), 100), 4)
 
 

@@ -71,7 +71,9 @@ def test_17_and_17_point_0_are_one_key_as_numbers_and_as_text():
 
     pd.testing.assert_frame_equal(as_floats, expected)
     pd.testing.assert_frame_equal(as_text, expected)
-    assert "Left out 1 row of 'orders', of 121, whose key 'customer' matches no 'id'" in warnings_of(profile)
+    assert "Left out 1 row of 'orders' (out of 121) whose key 'customer' matches no 'id'" in warnings_of(
+        profile
+    )
 
 
 def test_keys_that_match_only_in_another_case_are_pointed_out():

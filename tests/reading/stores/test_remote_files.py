@@ -172,11 +172,11 @@ def test_a_web_address_is_asked_once_as_it_is_spelt(web, read, save, monkeypatch
     assert web.requests == [("GET", "/my%20sales.csv?sig=s3cret%2F%3D&user=a%40b")]
     assert found.profile.origin == f"{web.address}/my sales.csv?***"
     assert source_stem(signed) == "my sales"
-    with pytest.raises(InputError, match="put the whole address in an environment variable"):
+    with pytest.raises(InputError, match="Put the whole address in an environment variable"):
         read(public_address(signed))
     monkeypatch.setenv("SALES", signed)
     assert read("${SALES}")["units"] == [10]
-    with pytest.raises(InputError, match="scores cannot be written to such an address"):
+    with pytest.raises(InputError, match="scores cannot be written to a web address"):
         write_scores([SCORES], Destination(signed), [])
 
 
