@@ -19,7 +19,7 @@ from foldwise.core.preprocessing.steps import STEPS
 from foldwise.core.preprocessing.steps.levels import NO_TERM, Category, flag_lookups, learn_categories
 from foldwise.core.preprocessing.steps.numbers import Numbers, Power, label_of
 from foldwise.core.preprocessing.steps.step import Basis, SummaryMap, TrainingSet
-from foldwise.core.preprocessing.terms import Term, matrix_of, with_distinct_names
+from foldwise.core.preprocessing.terms import PlainNumbers, Term, matrix_of, with_distinct_names
 from foldwise.core.serialization import Array
 
 
@@ -41,8 +41,12 @@ class Encoding:
         """Return the design of these rows, with shape (n_rows, n_terms)."""
         X = np.zeros((len(rows), len(self.terms)), order="F")
         cells = Cells(self.features, rows)
-        for term, column in zip(self._dense_terms, X.T, strict=False):
-            term.values(cells, out=column)
+        one_by_one: Iterable[int] = range(len(self._dense_terms))
+        if len(rows) < len(self.features.numbers):
+            X[:, self._plain_numbers.places] = self._plain_numbers.values(rows)
+            one_by_one = self._plain_numbers.other_places
+        for j in one_by_one:
+            self.terms[j].values(cells, out=X[:, j])
         # A row sets at most one flag of a category, so they are written together.
         flags = X[:, len(self._dense_terms) :]
         for codes, lookup in zip(rows.codes.T, self._flag_lookups, strict=True):
@@ -58,6 +62,10 @@ class Encoding:
     @cached_property
     def _dense_terms(self) -> tuple[Term, ...]:
         return tuple(term for term in self.terms if term.kind != "level")
+
+    @cached_property
+    def _plain_numbers(self) -> PlainNumbers:
+        return PlainNumbers(self._dense_terms, self.features)
 
     @cached_property
     def _flag_lookups(self) -> list[np.ndarray]:

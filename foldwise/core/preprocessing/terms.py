@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from foldwise.core.data.features import BLANK
+from foldwise.core.data.features import BLANK, Features, Rows
 from foldwise.core.preprocessing.expressions import Cells, Cycle, DatePart, Expression, Number
 
 # A `level` term flags one level of a category. A `category` term is the whole category as one code.
@@ -92,6 +92,32 @@ def matrix_of(terms: Sequence[Term], cells: Cells) -> np.ndarray:
     for term, column in zip(terms, matrix.T, strict=True):
         term.values(cells, out=column)
     return matrix
+
+
+class PlainNumbers:
+    """The terms that are simply a column's number, computed together rather than one by one.
+
+    The values are those of `Term.values`. This is the quicker way for a few rows of a wide table.
+    """
+
+    def __init__(self, terms: Sequence[Term], features: Features) -> None:
+        numbers = {j: term.expression for j, term in enumerate(terms) if isinstance(term.expression, Number)}
+        self.places = np.array(list(numbers), dtype=np.intp)  # Their positions among the terms.
+        self.other_places = [j for j in range(len(terms)) if j not in numbers]
+        self._sources = np.array(
+            [features.number_positions[each.column] for each in numbers.values()], dtype=np.intp
+        )
+        self._fills = np.array([each.fill for each in numbers.values()])
+        # Without a tolerance, only a blank is filled.
+        self._tolerances = np.array([each.tolerance or -np.inf for each in numbers.values()])
+        self._centres = np.array([terms[j].centre for j in numbers])
+        self._scales = np.array([terms[j].scale for j in numbers])
+
+    def values(self, rows: Rows) -> np.ndarray:
+        """Return the terms' values, with shape (n_rows, n_places)."""
+        numbers = rows.numbers[:, self._sources]
+        filled = np.where(np.abs(numbers - self._fills) > self._tolerances, numbers, self._fills)
+        return (filled - self._centres) / self._scales
 
 
 def with_distinct_names(terms: Iterable[Term]) -> Iterator[Term]:

@@ -88,7 +88,8 @@ def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
     if final and spec.finish:
         fit = with_clustered_errors(design, spec.finish(design, settings, fit))
     columns = study.table.profile.columns
-    inputs = tuple(column for column in columns if column.name in plan.features.to_score)
+    to_score = set(plan.features.to_score)
+    inputs = tuple(column for column in columns if column.name in to_score)
     ids = tuple(column for column in columns if plan.roles[column.name].name == "id")
     model = Model(plan.experiment, settings.model_dump(), inputs, ids, design.encoding, fit.predictor, cutoff)
     return Trained(model, design, settings, fit, tuning, study)
