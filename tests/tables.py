@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from foldwise.api import _parse_arguments, _unstored_result
+from foldwise.core.checks import CHECKS
 from foldwise.core.evaluation import cross_validate
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.catalogue import MODELS
@@ -79,6 +80,11 @@ def cross_validated(frame, **keys):
     with open_table(experiment, frame, frames) as table:
         unchecked = Result(cross_validate(prepare(table, experiment)), {})
     return _unstored_result(unchecked, experiment, frame, frames)
+
+
+def finding_of(result, check):
+    """What one check finds in a result, without the trials of its remedies."""
+    return CHECKS[check].rule(result.evidence)
 
 
 def slow_except(cases, *quick):

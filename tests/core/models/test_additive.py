@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,7 +75,7 @@ def pairs(model):
     return [set(each.names) for each in model.predictor.effects if len(each.axes) == 2]
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "multinomial"])
+@pytest.mark.parametrize("family", slow_except([name for name in FAMILIES if name != "multinomial"], 0, 1))
 def test_it_finds_the_curve_and_the_one_pair(family):
     model, new = of_family(family), table(seed=1)
 
@@ -110,7 +112,7 @@ def test_the_saved_pipeline_and_the_reasons_give_the_prediction(family, shape):
 
 def test_the_tables_in_the_result_add_up_to_the_prediction():
     frame = table().dropna()
-    result = cross_validated(frame, target="amount", model="additive", features=FEATURES[:4])
+    result = cross_validated(frame, target="amount", model="additive", features=FEATURES[:4], folds=2)
     document = result.to_dict()
 
     def along(axis, column):
@@ -151,8 +153,9 @@ def test_level_effects_are_those_of_the_random_effects_model_with_the_greatest_l
     np.testing.assert_allclose(fitted(frame, target="y").model.output(frame), expected, atol=0.04)
 
 
-@pytest.mark.parametrize("shape", ["lines", "steps"])
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "tweedie"])
+@pytest.mark.parametrize(
+    ("family", "shape"), slow_except(product(["gaussian", "binomial", "tweedie"], ["lines", "steps"]), 0, 3)
+)
 def test_monotone_holds_for_every_row_even_against_the_data(family, shape):
     model = of_family(family, shape=shape, monotone={"Slope": "up", "wave": "down"})
     rows = table(60, seed=1).assign(shop=["a", "b", "c", "new"] * 15)
@@ -190,7 +193,7 @@ def test_a_table_that_streams_is_fitted_on_all_its_rows(family, monkeypatch):
     assert np.std(streamed - whole) < 0.5 * np.std(sampled - whole)
 
 
-@pytest.mark.parametrize("classes", [2, 12])
+@pytest.mark.parametrize("classes", slow_except([2, 12], 1))
 def test_separating_columns_and_rare_classes_give_finite_odds(classes):
     random = np.random.default_rng(0)
     X = random.normal(size=(400, 6))

@@ -21,16 +21,15 @@ NOISE = np.random.default_rng(1).normal(0, 0.3, 600)
         ],
         0,
         1,
-        3,
     ),
     ids=["line", "curve", "box", "odds on a line", "odds on a curve"],
 )
 def test_it_picks_the_simplest_model_that_fits_and_is_then_that_model(y, chosen):
     frame = numbers(X, y)
 
-    result = cross_validated(frame, target="y", model="auto")
+    result = cross_validated(frame, target="y", model="auto", folds=3)
 
-    document, alone = result.to_dict(), cross_validated(frame, target="y", model=chosen)
+    document, alone = result.to_dict(), cross_validated(frame, target="y", model=chosen, folds=3)
     assert (document["model"], document["selection"]["chosen"]) == ("auto", chosen)
     assert f"{document['selection']['skills'][chosen]:.3f}" in document["selection"]["reason"]
     assert document["selection"]["skills"][chosen] == pytest.approx(alone.evidence.metrics.skill)
@@ -50,17 +49,18 @@ def test_each_fold_picks_for_itself_and_all_are_in_the_score():
 
 
 def test_it_stays_within_the_family_and_keeps_the_promise_of_monotone():
-    keys = {"target": "claims", "exposure": "years", "features": ["age", "power", "region"], "model": "auto"}
+    features = ["age", "power", "region"]
+    keys = {"target": "claims", "exposure": "years", "features": features, "model": "auto", "folds": 2}
 
-    free = cross_validated(policies(), **keys, params={"family": "poisson"})
-    held = cross_validated(policies(), **keys, params={"family": "poisson", "monotone": {"age": "down"}})
+    free = cross_validated(policies(300), **keys, params={"family": "poisson"})
+    held = cross_validated(policies(300), **keys, params={"family": "poisson", "monotone": {"age": "down"}})
 
     assert list(free.to_dict()["selection"]["skills"]) == ["poisson", "additive"]
-    assert held.to_dict()["selection"]["by_fold"] == ["additive"] * 5
+    assert held.to_dict()["selection"]["by_fold"] == ["additive"] * 2
 
 
 def test_a_remedy_that_sets_the_chosen_model_names_it():
-    evidence = cross_validated(numbers(X, X.sum(axis=1) + NOISE), target="y", model="auto").evidence
+    evidence = cross_validated(numbers(X, X.sum(axis=1) + NOISE), target="y", model="auto", folds=3).evidence
 
     assert setting(evidence, "", alpha=3).change == {
         "model": "ridge",

@@ -20,13 +20,26 @@ from tests.tables import cross_validated, houses, keys_for, study_of
 pytestmark = [pytest.mark.parametrize("model", MODELS), pytest.mark.filterwarnings("error")]
 
 
+# The defaults of these models spend time on accuracy that nothing here depends on.
+QUICKER = {"boosting": {"learning_rate": 0.3}, "kmeans": {"n_init": 3, "max_clusters": 4}}
+
+
+def quick_keys(model, params=None, **more):
+    return keys_for(model, params=QUICKER.get(model, {}) | (params or {}), **{"folds": 2} | more)
+
+
 @cache
 def result_of(model):
-    return foldwise.evaluate(houses(), **keys_for(model))
+    return foldwise.evaluate(houses(), **quick_keys(model))
+
+
+@cache
+def document_of(model):
+    return result_of(model).to_dict()
 
 
 def test_it_converges_and_beats_the_baseline(model):
-    document = result_of(model).to_dict()
+    document = document_of(model)
 
     metrics = document["metrics"]
     assert document["checks"]["convergence"]["status"] == "PASS"
@@ -38,15 +51,15 @@ def test_it_converges_and_beats_the_baseline(model):
 
 @pytest.mark.slow
 def test_the_same_seed_gives_the_same_result_and_another_does_not(model):
-    again, other = (foldwise.evaluate(houses(), **keys_for(model, seed=seed)).to_dict() for seed in (0, 1))
+    again, other = (foldwise.evaluate(houses(), **quick_keys(model, seed=seed)).to_dict() for seed in (0, 1))
 
-    assert again == result_of(model).to_dict()
+    assert again == document_of(model)
     assert other["metrics"]["folds"] != again["metrics"]["folds"]
 
 
 def test_changing_held_out_rows_changes_nothing_that_the_fold_learned(model):
     spec, frame = MODELS[model], houses()
-    keys = keys_for(model, params=spec.to_compare, cutoff="auto" if spec.task.has_classes else None)
+    keys = quick_keys(model, spec.to_compare, folds=3, cutoff="auto" if spec.task.has_classes else None)
     study = study_of(frame, **keys)
     held_out = np.isin(study.plan.folds.cells, study.plan.folds.fold(2).test)
     changed = frame.copy()
@@ -68,7 +81,7 @@ def test_a_stored_result_opens_whole(model):
 
     opened = serialization.load(Result, file)
 
-    assert json.dumps(opened.to_dict(), allow_nan=False) == json.dumps(result_of(model).to_dict())
+    assert json.dumps(opened.to_dict(), allow_nan=False) == json.dumps(document_of(model))
     pd.testing.assert_frame_equal(opened.evidence.sample.frame, result_of(model).evidence.sample.frame)
 
 
@@ -92,7 +105,7 @@ def test_a_change_of_units_changes_no_prediction(model):
     frame = houses()
     converted = frame.assign(area=frame.area * 10.7639, age=1e6 - frame.age * 365, noise=frame.noise * 1e-6)
 
-    other = cross_validated(converted, **keys_for(model)).evidence.model
+    other = cross_validated(converted, **quick_keys(model)).evidence.model
 
     # A component's sign is arbitrary, and one column has been reversed.
     np.testing.assert_allclose(

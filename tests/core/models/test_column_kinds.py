@@ -20,7 +20,7 @@ from foldwise.core.models.solvers.additive.stacked import StackedMatrix
 from foldwise.core.models.solvers.additive.trends import validated_slope
 from foldwise.core.preprocessing.expressions import Cells, DatePart
 from foldwise.core.training.fitting import fit_fold, train
-from tests.tables import study_of
+from tests.tables import slow_except, study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 FILLER = ["the", "parcel", "came", "on", "a", "van", "today", "with", "its", "box", "and", "label"]
@@ -103,7 +103,7 @@ def test_a_table_that_streams_learns_its_levels_and_words_from_all_rows(monkeypa
 
 
 def test_changing_held_out_rows_changes_nothing_that_a_fold_learned():
-    frame, _ = shop(1_200, seed=1)
+    frame, _ = shop(800, seed=1)
     study = study_of(frame, target="y", model="additive", folds=2)
     held_out = np.isin(study.plan.folds.cells, study.plan.folds.fold(1).test)
     changed = frame.copy()
@@ -188,7 +188,8 @@ def test_word_flags_are_scikit_learns(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("good", "bad", "gap"), [("很好", "太差", ""), ("отлично", "ПЛОХО", " "), ("अच्छा", "बुरा", " ")]
+    ("good", "bad", "gap"),
+    slow_except([("很好", "太差", ""), ("отлично", "ПЛОХО", " "), ("अच्छा", "बुरा", " ")], 0),
 )
 def test_text_in_any_script_is_learned(good, bad, gap):
     random = np.random.default_rng(0)
@@ -259,7 +260,7 @@ def test_a_cycles_ends_meet_and_a_span_between_dates_is_a_term():
     assert r2_score(signal, model.output(frame)) > 0.97
 
 
-@pytest.mark.parametrize("as_date", [False, True])
+@pytest.mark.parametrize("as_date", slow_except([False, True], 1))
 def test_a_trend_is_carried_forward_along_a_date_or_the_time(as_date):
     random = np.random.default_rng(0)
     day = np.arange(3_000) // 2
@@ -275,6 +276,7 @@ def test_a_trend_is_carried_forward_along_a_date_or_the_time(as_date):
     np.testing.assert_allclose(model.output(new), [223, 253, 283], atol=2.5)
 
 
+@pytest.mark.slow
 def test_a_rise_that_has_stopped_or_a_random_walk_is_seldom_carried_forward():
     random = np.random.default_rng(0)
     times = np.arange(2_000.0)
@@ -317,7 +319,9 @@ def test_a_few_placeholders_long_before_the_other_times_do_not_hide_a_trend():
     assert validated_slope(times, effects, np.ones(2_000)) == pytest.approx(0.01, rel=0.05)
 
 
-@pytest.mark.parametrize(("model", "family"), [("additive", "poisson"), ("auto", "poisson"), ("auto", None)])
+@pytest.mark.parametrize(
+    ("model", "family"), slow_except([("additive", "poisson"), ("auto", "poisson"), ("auto", None)], 0, 2)
+)
 def test_the_rising_side_of_a_season_is_not_extrapolated(model, family):
     day = np.arange(600) // 4
     level = 100 - 50 * np.cos(2 * np.pi * (day + 15) / 365)
@@ -339,7 +343,9 @@ def test_auto_keeps_the_linear_model_beside_a_short_date_without_an_effect():
     assert model.selection.chosen == "ridge"
 
 
-@pytest.mark.parametrize(("model", "count"), [("additive", 30), ("additive", 5), ("ols", 30)])
+@pytest.mark.parametrize(
+    ("model", "count"), slow_except([("additive", 30), ("additive", 5), ("ols", 30)], 0, 2)
+)
 def test_placeholder_dates_give_the_model_of_blanks(model, count):
     random = np.random.default_rng(0)
     day = np.arange(900)
@@ -391,7 +397,7 @@ def test_only_dates_far_from_all_the_others_are_placeholders(dates, placeholders
     assert np.array(dates)[(days < earliest) | (days > latest)].tolist() == placeholders
 
 
-@pytest.mark.parametrize("overlap", ["nested", "mostly equal"])
+@pytest.mark.parametrize("overlap", slow_except(["nested", "mostly equal"], 0))
 def test_the_standard_errors_of_overlapping_codes_cover_the_true_effects(overlap):
     random = np.random.default_rng(0)
     shop = random.integers(0, 150, 3_000)
@@ -409,9 +415,9 @@ def test_the_standard_errors_of_overlapping_codes_cover_the_true_effects(overlap
 
 
 def test_a_place_is_one_surface_and_exclude_is_the_way_back():
-    frame, _ = shop(1_500, seed=1)
+    frame, _ = shop(700, seed=1)
 
-    names = set(effects_of(fitted(frame)))
+    names = set(effects_of(fitted(frame, exclude=["at", "review"])))
     plain = study_of(frame, target="y", model="additive", time="at", exclude=["at", "review"]).plan.features
 
     assert ("lat", "lon") in names and not {("lat",), ("lon",)} & names

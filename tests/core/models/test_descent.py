@@ -3,18 +3,18 @@ import pytest
 from sklearn.datasets import load_diabetes
 
 import foldwise
-from tests.tables import column, numbers
+from tests.tables import column, cross_validated, numbers, slow_except
 
 WORKED = numbers([1.0, 2.0, 3.0], [2.0, 2.0, 4.0])
 
 
-def descend(**params):
+def descend(run=cross_validated, **params):
     params |= {"fit_intercept": False, "standardize": False}
-    return foldwise.evaluate(WORKED, target="y", model="gd", params=params).to_dict()
+    return run(WORKED, target="y", model="gd", params=params).to_dict()
 
 
 @pytest.mark.parametrize(
-    ("rate", "steps"), [(0.1, [0.6, 0.92, 1.0907, 1.1817]), (0.5, [3, -1, 4.3333, -2.7778])]
+    ("rate", "steps"), slow_except([(0.1, [0.6, 0.92, 1.0907, 1.1817]), (0.5, [3, -1, 4.3333, -2.7778])], 0)
 )
 def test_the_worked_sequences(rate, steps):
     reached = [column(descend(learning_rate=rate, max_iter=count), "estimate")[0] for count in (1, 2, 3, 4)]
@@ -42,7 +42,7 @@ def test_a_falling_rate_is_the_first_over_one_plus_the_passes_made():
 @pytest.mark.parametrize("rate", [2.0, 1e300])
 @pytest.mark.slow
 def test_divergence_fails_names_the_ceiling_and_leaves_no_nan(batch_size, ceiling, rate):
-    document = descend(learning_rate=rate, batch_size=batch_size)
+    document = descend(foldwise.evaluate, learning_rate=rate, batch_size=batch_size)
 
     assert document["checks"]["convergence"]["status"] == "FAIL"
     assert f"ceiling {ceiling}" in document["checks"]["convergence"]["message"]

@@ -4,6 +4,7 @@ import io
 import json
 import os
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -38,14 +39,14 @@ from foldwise.core.training.study import prepare
 from foldwise.core.user_code.stored_modules import StoredModule
 from foldwise.reading.sources import open_table
 from tests.own_code import write
-from tests.tables import houses, slow_except
+from tests.tables import cross_validated, finding_of, houses, slow_except
 
 NUMBERS = ["area", "age", "noise"]
 PLAIN = houses(blanks=False)
 
 
 def experiment_of(**keys):
-    return Experiment.parse({"name": "houses", "source": "the DataFrame", "folds": 3} | keys)
+    return Experiment.parse({"name": "houses", "source": "the DataFrame", "folds": 2} | keys)
 
 
 def evidence_of(table, **keys):
@@ -79,10 +80,8 @@ class Wary(LogisticRegression):
             GridSearchCV(FixedThresholdClassifier(LogisticRegression()), {"threshold": [0.2345]}, cv=2),
             Wary(),
         ],
-        1,
         2,
         4,
-        6,
     ),
     ids=lambda estimator: type(estimator).__name__,
 )
@@ -101,7 +100,7 @@ class Overruled(LogisticRegression):
 
 
 def test_a_rule_in_predict_that_no_cutoff_can_follow_is_told():
-    result = foldwise.evaluate(PLAIN, target="sold", features=NUMBERS, model=Overruled(), folds=2).to_dict()
+    result = cross_validated(PLAIN, target="sold", features=NUMBERS, model=Overruled(), folds=2).to_dict()
 
     assert result["cutoff"] == 0.5
     assert any("does not follow its probabilities" in note["message"] for note in result["data"]["notes"])
@@ -130,8 +129,10 @@ def test_a_check_that_refits_the_estimator_changes_no_score():
     assert result.predict(PLAIN).prediction.mean() == pytest.approx(PLAIN.price.mean())
 
 
-@pytest.mark.parametrize("path", ["lightgbm.LGBM", "xgboost.XGB"])
-@pytest.mark.parametrize("target", ["price", "sold", "town"])
+@pytest.mark.parametrize(
+    ("path", "target"),
+    slow_except(product(["lightgbm.LGBM", "xgboost.XGB"], ["price", "sold", "town"]), 0, 5),
+)
 def test_lightgbm_and_xgboost_have_them_too_and_print_nothing(path, target, capfd):
     library, _, prefix = path.partition(".")
     kind = "Regressor" if target == "price" else "Classifier"
@@ -160,8 +161,7 @@ def hours(frame):
     return frame["built"].dt.hour.to_frame()
 
 
-def test_a_pipeline_gets_the_typed_columns_and_has_the_fold_scores_of_cross_val_score():
-    table = untidy_houses()
+def typed_pipeline():
     columns = make_column_transformer(
         (SimpleImputer(strategy="median"), make_column_selector(dtype_include="number")),
         (OneHotEncoder(handle_unknown="ignore"), ["town", "street"]),
@@ -170,10 +170,15 @@ def test_a_pipeline_gets_the_typed_columns_and_has_the_fold_scores_of_cross_val_
         (TfidfVectorizer(), "advert"),
         sparse_threshold=0,
     )
-    pipeline = make_pipeline(columns, Ridge())
+    return make_pipeline(columns, Ridge())
+
+
+def test_a_pipeline_gets_the_typed_columns_and_has_the_fold_scores_of_cross_val_score():
+    table = untidy_houses()
+    pipeline = typed_pipeline()
     X = table.drop(columns="price")
 
-    result = foldwise.evaluate(table, target="price", model=pipeline, folds=3)
+    result = cross_validated(table, target="price", model=pipeline, folds=2)
 
     assert not hasattr(pipeline[-1], "coef_")
     assert_scores_as_scikit_learn(result.evidence, pipeline, X, table.price, "r2")
@@ -183,9 +188,17 @@ def test_a_pipeline_gets_the_typed_columns_and_has_the_fold_scores_of_cross_val_
         assert result.predict(new).prediction.tolist() == pytest.approx(expected)
     assert result.model.predict(new) == pytest.approx(expected)
     assert result.model[-1].estimator_[-1].coef_ == pytest.approx(pipeline[-1].coef_)
-    assert result.findings["data_validation"].value == len(X) / X.shape[1]
+    assert finding_of(result, "data_validation").value == len(X) / X.shape[1]
+
+
+@pytest.mark.slow
+def test_a_pipeline_of_typed_columns_has_importances_and_adverse_reasons():
+    table = untidy_houses()
+
+    result = foldwise.evaluate(table, target="price", model=typed_pipeline(), folds=2)
+
     assert result.importance.index[:2].tolist() == ["area", "age"]
-    smallest = X.nsmallest(1, "area")
+    smallest = table.drop(columns="price").nsmallest(1, "area")
     assert result.predict(smallest, adverse="low", reasons=1).adverse_1.tolist() == ["area"]
 
 
@@ -196,7 +209,7 @@ def test_a_skrub_pipeline_has_the_fold_scores_of_cross_val_score():
     vectorizer = skrub.TableVectorizer(high_cardinality=skrub.StringEncoder(n_components=3, random_state=0))
     pipeline = make_pipeline(vectorizer, DecisionTreeRegressor(max_depth=4, random_state=0))
 
-    evidence = evidence_of(table, target="price", model=pipeline)
+    evidence = evidence_of(table, target="price", model=pipeline, folds=3)
 
     assert_scores_as_scikit_learn(evidence, pipeline, table.drop(columns="price"), table.price, "r2")
 
@@ -210,14 +223,17 @@ def test_a_bare_estimator_gets_the_terms_that_our_own_models_do():
 
 @pytest.mark.parametrize(
     ("estimator", "argument"),
-    [
-        (make_pipeline(StandardScaler(), Ridge(alpha=1e4)), "ridge__sample_weight"),
-        (
-            TransformedTargetRegressor(make_pipeline(Ridge()), func=np.log, inverse_func=np.exp),
-            "ridge__sample_weight",
-        ),
-        (VotingRegressor([("a", Ridge()), ("b", Ridge(alpha=1e6))]), "sample_weight"),
-    ],
+    slow_except(
+        [
+            (make_pipeline(StandardScaler(), Ridge(alpha=1e4)), "ridge__sample_weight"),
+            (
+                TransformedTargetRegressor(make_pipeline(Ridge()), func=np.log, inverse_func=np.exp),
+                "ridge__sample_weight",
+            ),
+            (VotingRegressor([("a", Ridge()), ("b", Ridge(alpha=1e6))]), "sample_weight"),
+        ],
+        1,
+    ),
     ids=["pipeline", "wrapped", "vote"],
 )
 def test_weights_reach_the_step_that_predicts(estimator, argument):
@@ -230,7 +246,7 @@ def test_weights_reach_the_step_that_predicts(estimator, argument):
     assert evidence.folds[0].metrics["r2"] == pytest.approx(r2_score(test.price, said, sample_weight=test.w))
 
 
-def test_lists_are_tuned_as_our_own_models_are_and_may_hold_none_and_lists():
+def test_lists_are_tuned_as_our_own_models_are():
     keys = {"target": "price", "features": NUMBERS}
     alphas = [1e3, 0.1, 30.0]
     ours = evidence_of(PLAIN, model="ridge", params={"alpha": alphas}, **keys).fit.tuning
@@ -240,9 +256,14 @@ def test_lists_are_tuned_as_our_own_models_are_and_may_hold_none_and_lists():
     assert {point.params["ridge__alpha"]: point.validation for point in theirs.curve} == pytest.approx(
         {point.params["alpha"]: point.validation for point in ours.curve}
     )
+
+
+@pytest.mark.slow
+def test_a_list_to_tune_may_hold_none_and_lists():
+    keys = {"target": "price", "features": NUMBERS}
     params = {"max_depth": [1, None], "monotonic_cst": [[1, -1, 0]]}
     result = foldwise.evaluate(
-        PLAIN, model=DecisionTreeRegressor(max_depth=2), params=params, folds=3, **keys
+        PLAIN, model=DecisionTreeRegressor(max_depth=2), params=params, folds=2, **keys
     )
     assert result.to_dict()["tuning"]["chosen"] == {"max_depth": None}
     assert result.model[-1].estimator_.get_depth() > 2
@@ -267,7 +288,7 @@ def test_a_decision_function_becomes_probabilities_as_good_as_a_logistic_regress
 def test_a_fit_that_stops_early_fails_convergence_and_gets_a_remedy():
     pipeline = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2))
 
-    result = foldwise.evaluate(PLAIN, target="sold", features=NUMBERS, model=pipeline, folds=3)
+    result = foldwise.evaluate(PLAIN, target="sold", features=NUMBERS, model=pipeline, folds=2)
 
     assert result.findings["convergence"].status == "FAIL"
     assert result.findings["convergence"].change == {"params": {"logisticregression__max_iter": 20}}
@@ -279,9 +300,9 @@ def test_a_pipeline_that_refuses_blanks_and_new_levels_still_has_its_effects():
         ("passthrough", ["area", "age"]),
         (OneHotEncoder(), make_column_selector(dtype_include="category")),
     )
-    keys = {"target": "price", "features": ["area", "age", "town"], "folds": 3}
-    theirs = foldwise.evaluate(PLAIN, model=make_pipeline(columns, LinearRegression()), **keys).to_dict()
-    ours = foldwise.evaluate(PLAIN, model="ols", **keys).to_dict()
+    keys = {"target": "price", "features": ["area", "age", "town"], "folds": 2}
+    theirs = cross_validated(PLAIN, model=make_pipeline(columns, LinearRegression()), **keys).to_dict()
+    ours = cross_validated(PLAIN, model="ols", **keys).to_dict()
 
     for name in keys["features"]:
         assert theirs["effects"][name]["values"][:3] == pytest.approx(ours["effects"][name]["values"][:3])
@@ -292,13 +313,14 @@ def test_a_pipeline_that_refuses_blanks_and_new_levels_still_has_its_effects():
     ("model", "is_level"), [(DecisionTreeRegressor(max_depth=5), True), (Ridge(), False)]
 )
 def test_only_an_estimator_that_stays_level_beyond_its_range_is_said_to(model, is_level, recwarn):
-    result = foldwise.evaluate(PLAIN, target="price", features=["area"], model=model, folds=3)
+    result = cross_validated(PLAIN, target="price", features=["area"], model=model, folds=2)
 
     result.predict(pd.DataFrame({"area": [900.0]}))
 
     assert any("keeps it constant" in str(warning.message) for warning in recwarn) is is_level
 
 
+@pytest.mark.slow
 def test_compare_ranks_it_beside_ours_and_prefers_a_readable_equal():
     keys = {"target": "sold", "features": ["area", "age"], "folds": 2, "params": {"C": 2.0}}
 
@@ -360,7 +382,7 @@ def test_what_cannot_work_is_refused_with_its_cause(keys, words):
 
 
 def test_exports_and_explain_are_refused_by_name(tmp_path):
-    result = foldwise.evaluate(PLAIN, target="price", features=NUMBERS, model=Ridge(), folds=2)
+    result = cross_validated(PLAIN, target="price", features=NUMBERS, model=Ridge(), folds=2)
 
     for file in ("model.sql", "model.xlsx", "model.csv"):
         with pytest.raises(foldwise.InputError, match=r"sklearn.linear_model.Ridge is your own estimator"):

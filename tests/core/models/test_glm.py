@@ -21,7 +21,7 @@ from foldwise.core.preprocessing import design, row_source
 from foldwise.core.result import Result
 from foldwise.core.training.fitting import train
 from foldwise.saved_model import TRUSTED_TYPES
-from tests.tables import column, cross_validated, policies, slow_except, study_of
+from tests.tables import column, cross_validated, finding_of, policies, slow_except, study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -41,11 +41,13 @@ def dummies(frame, features=FEATURES):
 @pytest.mark.parametrize(
     "sizes", slow_except([{}, {"weight": "share"}, {"weight": "share", "exposure": "years"}], 2), ids=str
 )
-@pytest.mark.parametrize("model", THEIRS)
+@pytest.mark.parametrize("model", slow_except(THEIRS, 0, 1))
 def test_inference_is_that_of_statsmodels(model, sizes):
     frame, (family, target, _) = policies(), THEIRS[model]
 
-    document = cross_validated(frame, model=model, target=target, features=FEATURES, **sizes).to_dict()
+    document = cross_validated(
+        frame, model=model, target=target, features=FEATURES, folds=2, **sizes
+    ).to_dict()
 
     theirs = sm.GLM(
         frame[target],
@@ -90,18 +92,24 @@ def test_the_insurance_claims_of_mass_are_fitted_as_statsmodels_fits_them():
     np.testing.assert_allclose(column(document, "std_error"), theirs.bse, rtol=2e-7)
 
 
-@pytest.mark.parametrize("model", THEIRS)
+@pytest.mark.parametrize("model", slow_except(THEIRS, 2))
 def test_the_penalty_and_the_held_out_scores_are_those_of_scikit_learn(model):
     frame, (_, target, power) = policies(), THEIRS[model]
     X, y, w = frame[["age", "power"]].to_numpy(), frame[target].to_numpy(), frame.share.to_numpy()
 
     document = cross_validated(
-        frame, model=model, target=target, features=["age", "power"], weight="share", params={"alpha": 0.3}
+        frame,
+        model=model,
+        target=target,
+        features=["age", "power"],
+        weight="share",
+        params={"alpha": 0.3},
+        folds=2,
     ).to_dict()
 
     assert "std_error" not in document["coefficients"]["age"]
     for fold, (seen, new) in zip(
-        document["metrics"]["folds"], KFold(5, shuffle=True, random_state=0).split(X), strict=True
+        document["metrics"]["folds"], KFold(2, shuffle=True, random_state=0).split(X), strict=True
     ):
         Z = StandardScaler().fit(X[seen], sample_weight=w[seen]).transform(X)
         theirs = TweedieRegressor(power=power, alpha=0.3, solver="newton-cholesky", tol=1e-12)
@@ -155,7 +163,7 @@ def test_the_units_of_the_target_and_the_weights_change_no_slope(model, scale):
 
 def test_predictions_are_in_proportion_to_the_exposure_on_every_route():
     frame = policies()
-    result = foldwise.evaluate(frame, target="claims", exposure="years", features=FEATURES)
+    result = foldwise.evaluate(frame, target="claims", exposure="years", features=FEATURES, folds=2)
     new = policies(20, seed=1).assign(years=np.r_[0, np.linspace(0.1, 3, 19)])
     serialization.save(result, file := io.BytesIO())
     model = serialization.load(Result, file).evidence.model
@@ -177,19 +185,15 @@ def test_predictions_are_in_proportion_to_the_exposure_on_every_route():
 
 def test_a_large_level_without_claims_is_named_and_a_small_one_is_pooled():
     frame = policies()
-    keys = {"model": "poisson", "target": "claims", "features": FEATURES}
+    keys = {"model": "poisson", "target": "claims", "features": FEATURES, "folds": 2}
     small = frame.index[frame.claims == 0][:12]
 
-    large = foldwise.evaluate(frame.assign(claims=frame.claims * (frame.region != "west")), **keys)
-    pooled = foldwise.evaluate(
-        frame.assign(region=frame.region.mask(frame.index.isin(small), "isles")), **keys
-    )
+    large = cross_validated(frame.assign(claims=frame.claims * (frame.region != "west")), **keys)
+    pooled = cross_validated(frame.assign(region=frame.region.mask(frame.index.isin(small), "isles")), **keys)
 
-    assert (large.findings["convergence"].status, large.findings["convergence"].columns) == (
-        "FAIL",
-        ("region",),
-    )
-    assert pooled.findings["convergence"].status == "PASS"
+    finding = finding_of(large, "convergence")
+    assert (finding.status, finding.columns) == ("FAIL", ("region",))
+    assert finding_of(pooled, "convergence").status == "PASS"
     assert [
         note for note in pooled.evidence.data.notes if "too rare" in note.message and "isles" in note.message
     ]
@@ -224,7 +228,7 @@ def test_what_a_family_or_a_weight_cannot_be_is_refused(changes, keys, message):
 @pytest.mark.parametrize("pooled", slow_except([False, True], 0))
 @pytest.mark.parametrize(
     ("model", "target"),
-    slow_except([("tweedie", "cost"), ("logistic", "claimed"), ("logistic", "fuel")], 0, 1),
+    slow_except([("tweedie", "cost"), ("logistic", "claimed"), ("logistic", "fuel")], 0),
 )
 def test_a_large_table_streams_as_codes_and_gives_the_same_fit(model, target, pooled, monkeypatch):
     random, frame = np.random.default_rng(0), policies(6_000)

@@ -10,11 +10,11 @@ import foldwise
 from foldwise.core.evaluation import gather_evidence
 from foldwise.core.evidence.coefficients import tabulate
 from foldwise.core.training.fitting import fit_fold, train
-from tests.tables import column, cross_validated, houses, numbers, study_of
+from tests.tables import column, cross_validated, finding_of, houses, numbers, slow_except, study_of
 
 FRAME = houses(blanks=False)
 DESIGN = sm.add_constant(pd.get_dummies(FRAME[["area", "age", "town"]], drop_first=True).astype(float))
-KEYS = {"features": ["area", "age", "town"]}
+KEYS = {"features": ["area", "age", "town"], "folds": 2}
 
 
 def assert_same_table(document, peer):
@@ -27,7 +27,7 @@ def assert_same_table(document, peer):
     )
 
 
-@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("intercept", slow_except([True, False], 0))
 @pytest.mark.parametrize("errors", ["classic", "hc3"])
 def test_ols_reports_what_statsmodels_does(errors, intercept):
     params = {"std_errors": errors, "fit_intercept": intercept}
@@ -73,7 +73,9 @@ def test_unpenalised_logistic_reports_what_statsmodels_does():
 
 
 def test_three_classes_are_each_set_against_the_first():
-    document = cross_validated(FRAME, target="town", features=["area", "age"], params={"C": "inf"}).to_dict()
+    document = cross_validated(
+        FRAME, target="town", features=["area", "age"], params={"C": "inf"}, folds=2
+    ).to_dict()
 
     peer = sm.MNLogit(FRAME.town, DESIGN[["const", "area", "age"]]).fit(disp=False)
     for key, expected in (("estimate", peer.params), ("std_error", peer.bse)):
@@ -84,9 +86,9 @@ def test_three_classes_are_each_set_against_the_first():
         np.testing.assert_allclose(ours, expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("model", ["ridge", "lasso", "elastic_net", "huber", "gd"])
+@pytest.mark.parametrize("model", slow_except(["ridge", "lasso", "elastic_net", "huber", "gd"], 0, 3))
 def test_other_linear_models_give_vifs_and_the_spread_over_folds_but_no_p_values(model):
-    result = cross_validated(FRAME, target="price", model=model, **KEYS)
+    result = cross_validated(FRAME, target="price", model=model, **KEYS | {"folds": 3})
 
     document = result.to_dict()
     np.testing.assert_allclose(
@@ -103,7 +105,9 @@ def test_powers_and_transforms_are_named_and_given_in_own_units():
     frame = FRAME.assign(new=(FRAME.age < 20).astype(float))
     params = {"degree": 2, "transform": {"AREA": "log"}, "target_transform": "log"}
 
-    result = cross_validated(frame, target="price", model="ols", features=["area", "new"], params=params)
+    result = cross_validated(
+        frame, target="price", model="ols", features=["area", "new"], params=params, folds=2
+    )
 
     area, document = np.log(frame.area), result.to_dict()
     design = sm.add_constant(np.column_stack([area, frame.new, area**2, area * frame.new]))
@@ -127,7 +131,7 @@ def test_when_rank_is_lacking_the_shortest_solution_is_given_and_the_dependent_t
     y = X @ [1, 2, 3, 0] + random.normal(size=50)
 
     document = cross_validated(
-        numbers(X, y), target="y", model="ols", params={"standardize": standardize}
+        numbers(X, y), target="y", model="ols", params={"standardize": standardize}, folds=2
     ).to_dict()
 
     scale = X.std(axis=0) if standardize else 1
@@ -148,20 +152,22 @@ def test_repeated_flags_are_seen_as_dependent_in_a_large_table():
         {"kind": kind, "same": np.where(kind == "c", "yes", "no"), "y": random.normal(size=len(kind))}
     )
 
-    document = cross_validated(frame, target="y", model="ols", rules="classic").to_dict()
+    document = cross_validated(frame, target="y", model="ols", rules="classic", folds=2).to_dict()
 
     assert document["statistics"]["dependent_terms"] == ["kind[c]", "same[yes]"]
 
 
-@pytest.mark.parametrize("extent", ["all rows", "one level"])
+@pytest.mark.parametrize("extent", slow_except(["all rows", "one level"], 1))
 def test_perfect_separation_is_named(extent):
     frame = FRAME.assign(tell=np.where(FRAME.sold == "yes", 1, -1) * FRAME.area)
     if extent == "one level":
         frame["tell"] = np.where((FRAME.sold == "yes") & (FRAME.index % 4 == 0), "signed", "open")
 
-    result = foldwise.evaluate(frame, target="sold", features=["age", "noise", "tell"], params={"C": "inf"})
+    result = cross_validated(
+        frame, target="sold", features=["age", "noise", "tell"], params={"C": "inf"}, folds=2
+    )
 
-    finding = result.findings["convergence"]
+    finding = finding_of(result, "convergence")
     assert (finding.status, finding.columns) == ("FAIL", ("tell",))
     assert "Perfect separation" in finding.message
     assert np.isfinite(column(result.to_dict(), "estimate")).all()

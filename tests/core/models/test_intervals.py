@@ -7,7 +7,7 @@ from scipy.stats import poisson
 
 import foldwise
 from foldwise.core.models.intervals import Conformal
-from tests.tables import cross_validated, policies
+from tests.tables import cross_validated, policies, slow_except
 
 
 def claims(n, seed):
@@ -17,7 +17,7 @@ def claims(n, seed):
     return pd.DataFrame({"x": x, "z": random.normal(size=n), "y": x * random.gamma(2, 5, n)})
 
 
-@pytest.mark.parametrize("model", ["ridge", "huber", "gamma"])
+@pytest.mark.parametrize("model", slow_except(["ridge", "huber", "gamma"], 0))
 def test_new_rows_are_covered_in_every_fifth_and_the_reported_coverage_says_so(model):
     result, new = cross_validated(claims(3_000, 0), target="y", model=model), claims(20_000, 1)
     scores = result.evidence.model.score(new, interval=0.9)
@@ -49,9 +49,12 @@ def held_out(kind, rows, seed):
     }[kind]
 
 
-@pytest.mark.parametrize("level", [0.8, 0.9])
+@pytest.mark.parametrize("level", slow_except([0.8, 0.9], 1))
 @pytest.mark.parametrize(
-    "kind", ["count", "rare count", "tweedie", "zero-inflated", "half stars", "capped", "growing spread"]
+    "kind",
+    slow_except(
+        ["count", "rare count", "tweedie", "zero-inflated", "half stars", "capped", "growing spread"], 0, 2, 5
+    ),
 )
 def test_intervals_hold_in_every_tenth_and_in_the_outer_fiftieths(kind, level):
     y, predicted = held_out(kind, 6_000, 0)
@@ -141,7 +144,7 @@ def test_weighted_least_squares_covers_rows_whose_weight_is_not_known():
 
 def test_a_classifier_has_no_interval():
     table = claims(200, 0)
-    result = foldwise.evaluate(table.assign(y=table.y > 40), target="y")
+    result = cross_validated(table.assign(y=table.y > 40), target="y", folds=2)
     assert "intervals" not in result.to_dict()
     with pytest.raises(foldwise.InputError, match="regression"):
         result.evidence.model.score(table, interval=0.9)

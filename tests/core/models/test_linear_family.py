@@ -19,10 +19,10 @@ def random_table(seed, n=None, p=None):
     return X, (X / X.std(axis=0)) @ random.normal(size=p) + random.normal(size=n)
 
 
-def fit(X, y, model, *, run=cross_validated, **params):
+def fit(X, y, model, *, run=cross_validated, folds=2, **params):
     features = [f"x{j}" for j in range(np.reshape(X, (len(X), -1)).shape[1])]
     return run(
-        numbers(X, y), target="y", features=features, model=model, params=params, rules="classic"
+        numbers(X, y), target="y", features=features, model=model, params=params, rules="classic", folds=folds
     ).to_dict()
 
 
@@ -78,9 +78,9 @@ def test_lasso_and_elastic_net_meet_their_optimality_conditions(seed, alpha, l1_
     X = np.column_stack([X, X[:, :repeats]])
 
     document = (
-        fit(X, y, "lasso", run=foldwise.evaluate, alpha=alpha)
+        fit(X, y, "lasso", run=foldwise.evaluate, folds=5, alpha=alpha)
         if l1_ratio == 1
-        else fit(X, y, "elastic_net", run=foldwise.evaluate, alpha=alpha, l1_ratio=l1_ratio)
+        else fit(X, y, "elastic_net", run=foldwise.evaluate, folds=5, alpha=alpha, l1_ratio=l1_ratio)
     )
 
     Z, slopes = (X - X.mean(axis=0)) / X.std(axis=0), column(document, "standardized")[1:]
@@ -94,12 +94,12 @@ def test_lasso_and_elastic_net_meet_their_optimality_conditions(seed, alpha, l1_
 def test_lasso_converges_on_high_powers_where_coordinate_descent_crawls():
     x = np.random.default_rng(0).uniform(0, 1, 100)
 
-    document = fit(x, np.sin(9 * x), "lasso", run=foldwise.evaluate, alpha=1e-7, degree=12)
+    document = fit(x, np.sin(9 * x), "lasso", run=foldwise.evaluate, folds=5, alpha=1e-7, degree=12)
 
     assert document["checks"]["convergence"]["status"] == "PASS"
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", slow_except(range(3), 0))
 def test_huber_is_the_rlm_of_statsmodels(seed):
     X, y = random_table(seed)
     y[:5] += 30
@@ -111,7 +111,7 @@ def test_huber_is_the_rlm_of_statsmodels(seed):
     np.testing.assert_allclose(document["rows"]["weight"], peer.weights, rtol=1e-6)
 
 
-@pytest.mark.parametrize("quantile", [0.1, 0.5, 0.9])
+@pytest.mark.parametrize("quantile", slow_except([0.1, 0.5, 0.9], 2))
 def test_quantile_regression_is_that_of_scikit_learn(quantile):
     X, y = random_table(1, n=151)
 

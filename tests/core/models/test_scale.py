@@ -44,12 +44,16 @@ def test_rescaling_a_column_changes_no_prediction_or_is_refused_by_name(keys, co
 
 @pytest.mark.parametrize(
     "distort",
-    [
-        lambda x: np.r_[9999999999, x[1:]],
-        lambda x: np.r_[3.4e38, x[1:]],
-        lambda x: x * 1e-9,
-        lambda x: x + 1.7e9,
-    ],
+    slow_except(
+        [
+            lambda x: np.r_[9999999999, x[1:]],
+            lambda x: np.r_[3.4e38, x[1:]],
+            lambda x: x * 1e-9,
+            lambda x: x + 1.7e9,
+        ],
+        1,
+        3,
+    ),
 )
 def test_a_tree_and_its_saved_pipeline_split_as_scikit_learn_does_on_tame_values(distort):
     random = np.random.default_rng(0)
@@ -57,7 +61,7 @@ def test_a_tree_and_its_saved_pipeline_split_as_scikit_learn_does_on_tame_values
     y = np.where(tame.x + random.normal(0, 0.2, 240) > 0, "yes", "no")
     frame = tame.assign(x=distort(tame.x.to_numpy()), y=y)
 
-    result = cross_validated(frame, target="y", model="tree", params={"standardize": False})
+    result = cross_validated(frame, target="y", model="tree", params={"standardize": False}, folds=2)
 
     expected = DecisionTreeClassifier(max_depth=3, random_state=0).fit(tame, y).predict_proba(tame)
     np.testing.assert_allclose(result.model.predict_proba(frame), expected, atol=1e-12)
@@ -65,14 +69,14 @@ def test_a_tree_and_its_saved_pipeline_split_as_scikit_learn_does_on_tame_values
 
 
 @pytest.mark.parametrize("model", slow_except(["ridge", "ols", "lasso", "huber", "gamma"], 0))
-@pytest.mark.parametrize("where", ["table", "named", "cancelled", "fold"])
+@pytest.mark.parametrize("where", slow_except(["table", "named", "cancelled", "fold"], 0, 3))
 def test_nothing_is_learned_from_rounding_errors(model, where):
     rate = (
         HOUSES.area**2 + 0.19 - HOUSES.area**2 if where == "cancelled" else HOUSES.area * 0.19 / HOUSES.area
     )
     rate[0] = 0.2 if where == "fold" else rate[0]
     exact = HOUSES.assign(rate=rate.round(6))[[*FEATURES, "rate", "price"]]
-    keys = {"model": model, "target": "price"} | (
+    keys = {"model": model, "target": "price", "folds": 3} | (
         {} if where == "table" else {"features": [*FEATURES, "rate"]}
     )
 
@@ -82,7 +86,7 @@ def test_nothing_is_learned_from_rounding_errors(model, where):
 
 def test_two_rows_with_a_decimal_target_are_not_taken_for_classes():
     assert (
-        foldwise.evaluate(pd.DataFrame({"x": [1.5, 4], "y": [2.5, 7.1]}), target="y").to_dict()["task"]
+        cross_validated(pd.DataFrame({"x": [1.5, 4], "y": [2.5, 7.1]}), target="y").to_dict()["task"]
         == "regression"
     )
     with pytest.raises(foldwise.InputError, match="add rows"):

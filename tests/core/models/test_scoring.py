@@ -7,19 +7,20 @@ import skops.io
 from scipy.special import logit
 from sklearn.datasets import make_blobs
 
-import foldwise
 from foldwise.core.evaluation import gather_evidence
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.training.fitting import fit_fold
 from foldwise.saved_model import TRUSTED_TYPES, pipeline_of
-from tests.tables import cross_validated, houses, keys_for, numbers, study_of
+from tests.tables import cross_validated, houses, keys_for, numbers, slow_except, study_of
 
 
-@pytest.mark.parametrize(("model", "params"), [("ols", {"degree": 2}), ("lasso", {}), ("logistic", {})])
+@pytest.mark.parametrize(
+    ("model", "params"), slow_except([("ols", {"degree": 2}), ("lasso", {}), ("logistic", {})], 0, 2)
+)
 def test_a_rows_contributions_add_up_to_its_prediction(model, params):
     frame = houses()
 
-    scores = cross_validated(frame, **keys_for(model, params=params)).evidence.model.score(
+    scores = cross_validated(frame, **keys_for(model, params=params, folds=2)).evidence.model.score(
         frame, explain=True
     )
 
@@ -36,27 +37,27 @@ def test_a_trees_reason_is_the_rule_that_the_row_meets():
         sold=lambda f: np.where((f.town == "Birch") & (f.age > 20), "yes", "no")
     )
 
-    scores = cross_validated(frame, **keys_for("tree")).evidence.model.score(frame, explain=True)
+    scores = cross_validated(frame, **keys_for("tree", folds=2)).evidence.model.score(frame, explain=True)
 
     assert set(scores.rule[frame.town != "Birch"]) == {"town is not Birch"}
     assert scores.rule[frame.sold == "yes"].str.fullmatch(r"town is Birch and age > (19|20)\.\d+").all()
 
 
 def test_a_new_level_is_scored_as_the_baseline_and_counted():
-    model = cross_validated(houses(), **keys_for("ridge")).evidence.model
+    model = cross_validated(houses(), **keys_for("ridge", folds=2)).evidence.model
     new = houses(3, blanks=False).assign(town=["Elm", "Elm", "Birch"])
 
     assert model.unfamiliar(new) == {("town", "Elm"): 2}
     assert model.score(new).equals(model.score(new.replace("Elm", "Ash")))
 
 
-@pytest.mark.parametrize("dtype", ["str", "object", "category", "string"])
+@pytest.mark.parametrize("dtype", slow_except(["str", "object", "category", "string"], 1, 2))
 def test_the_saved_pipeline_takes_blanks_dates_and_whole_numbers_in_any_dtype(dtype):
     frame = houses().assign(rooms=lambda f: (f.area // 30).astype(int))
     frame["listed"] = (pd.Timestamp("2020") + pd.to_timedelta(frame.age * 1000, "h")).dt.floor("s")
     params = {"degree": 2, "transform": {"area": "sqrt"}}
     result = cross_validated(
-        frame, target="price", features=["area", "rooms", "listed", "town"], params=params
+        frame, target="price", features=["area", "rooms", "listed", "town"], params=params, folds=2
     )
     new = frame.astype({"town": dtype, "rooms": "Int64"})
     new.loc[0, "rooms"] = pd.NA
@@ -70,21 +71,21 @@ def test_the_saved_pipeline_takes_blanks_dates_and_whole_numbers_in_any_dtype(dt
 def test_columns_named_like_terms_keep_coefficients_of_their_own():
     frame = houses().rename(columns={"area": "intercept", "noise": "age^2"}).replace("Cedar", "blank")
 
-    result = cross_validated(frame, target="price", exclude="sold", params={"degree": 2})
+    result = cross_validated(frame, target="price", exclude="sold", params={"degree": 2}, folds=2)
 
     assert len(result.to_dict()["coefficients"]) == result.evidence.n_terms + 1
 
 
 def retrained(first, second, model, **params):
     """The champion's pipeline, and that of a candidate that follows it."""
-    champion = foldwise.evaluate(first, model=model, params=params)
-    study = study_of(second, model=model, params=params, seed=1)
-    folds = [fit_fold(study, k + 1) for k in range(5)]
+    champion = cross_validated(first, model=model, params=params, folds=2)
+    study = study_of(second, model=model, params=params, seed=1, folds=2)
+    folds = [fit_fold(study, k + 1) for k in range(2)]
     evidence = gather_evidence(study, folds, Champion(1, champion.evidence, champion.findings, None))
     return champion.model, pipeline_of(evidence)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", slow_except(range(3), 0))
 def test_retrained_segments_keep_their_numbers(seed):
     frame = numbers(make_blobs(600, n_features=4, centers=6, center_box=(-20, 20), random_state=seed)[0])
 

@@ -24,7 +24,7 @@ def test_a_regression_tree_is_scikit_learns_also_far_from_zero():
     y, weight = np.sign(X[:, 0]) + X[:, 1] + random.normal(size=300), random.uniform(1, 3, 300)
 
     result = cross_validated(
-        numbers(X, 1e9 + y).assign(w=weight), target="y", weight="w", model="regression_tree"
+        numbers(X, 1e9 + y).assign(w=weight), target="y", weight="w", model="regression_tree", folds=2
     )
 
     expected = DecisionTreeRegressor(max_depth=3).fit(X, y, weight).predict(X)
@@ -35,7 +35,7 @@ def test_a_regression_tree_is_scikit_learns_also_far_from_zero():
 def test_a_tree_on_a_count_points_to_the_regression_tree():
     x = np.random.default_rng(0).normal(size=100)
 
-    result = foldwise.evaluate(numbers(x, np.round(60 + 25 * x)), target="y", model="tree")
+    result = cross_validated(numbers(x, np.round(60 + 25 * x)), target="y", model="tree")
 
     assert any(note.warning and "regression_tree" in note.message for note in result.evidence.data.notes)
     with pytest.raises(foldwise.InputError, match="regression_tree"):
@@ -78,7 +78,12 @@ def test_stored_trees_and_the_saved_pipeline_predict_what_scikit_learns_fit_does
 
 
 def test_boosting_holds_to_monotone():
-    model = boosted(table(600), target="amount", features=FEATURES, params={"monotone": {"wave": "up"}})
+    model = boosted(
+        table(600),
+        target="amount",
+        features=FEATURES,
+        params={"monotone": {"wave": "up"}, "learning_rate": 0.3},
+    )
 
     sweep = table(100).assign(wave=np.linspace(-3, 3, 100), slope=0.0, noise=1.0, shop="a", zone="z1")
 

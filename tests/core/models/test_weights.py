@@ -50,7 +50,7 @@ def weighted(n=240, blanks=True):
 
 
 @pytest.mark.parametrize("cheap_qr", slow_except([plan.CHEAP_QR, 0], 0), ids=["qr", "products"])
-@pytest.mark.parametrize(("model", "params"), slow_except(CASES, 1, 4, 7, 13, 15), ids=str)
+@pytest.mark.parametrize(("model", "params"), slow_except(CASES, 1, 7, 13), ids=str)
 def test_whole_number_weights_give_the_model_of_repeated_rows(model, params, cheap_qr, monkeypatch):
     monkeypatch.setattr(plan, "CHEAP_QR", cheap_qr)
     frame, keys = weighted(400), keys_for(model, params=params)
@@ -68,9 +68,7 @@ def test_whole_number_weights_give_the_model_of_repeated_rows(model, params, che
 
 @pytest.mark.parametrize(
     ("model", "params"),
-    slow_except(
-        [*CASES, ("ridge", {}), ("gd", {"alpha": 5, "batch_size": 32}), ("additive", {})], 1, 13, 16, 17
-    ),
+    slow_except([*CASES, ("ridge", {}), ("gd", {"alpha": 5, "batch_size": 32}), ("additive", {})], 1, 13, 16),
     ids=str,
 )
 def test_weights_that_sum_to_1_give_the_model_of_weights_whose_mean_is_1(model, params):
@@ -115,7 +113,7 @@ def test_least_squares_inference_is_that_of_statsmodels(kind):
     frame = weighted(blanks=False)
     used = frame[frame.w > 0]
 
-    result = cross_validated(frame, **keys_for("ols", weight="w", params={"std_errors": kind}))
+    result = cross_validated(frame, **keys_for("ols", weight="w", params={"std_errors": kind}, folds=2))
 
     document = result.to_dict()
     X = sm.add_constant(pd.get_dummies(used[["area", "age", "noise", "town"]], drop_first=True).astype(float))
@@ -134,7 +132,7 @@ def test_logistic_inference_is_that_of_statsmodels():
     frame = weighted(blanks=False).eval("w = w / 3 + 0.1")
 
     document = cross_validated(
-        frame, target="sold", features=["area", "age"], weight="w", params={"C": "inf"}
+        frame, target="sold", features=["area", "age"], weight="w", params={"C": "inf"}, folds=2
     ).to_dict()
 
     X = sm.add_constant(frame[["area", "age"]])
@@ -210,9 +208,11 @@ def test_the_small_weights_of_a_rate_are_its_exposures():
     np.testing.assert_allclose(of_rates.inference.std_errors, of_counts.inference.std_errors, rtol=1e-6)
 
 
-@pytest.mark.parametrize("model", ["ridge", "quantile", "logistic", "tree"])
+@pytest.mark.parametrize("model", slow_except(["ridge", "quantile", "logistic", "tree"], 1, 2))
 def test_every_held_out_score_is_weighted(model):
-    evidence = cross_validated(weighted().eval("w = w + 0.5"), **keys_for(model, weight="w")).evidence
+    evidence = cross_validated(
+        weighted().eval("w = w + 0.5"), **keys_for(model, weight="w", folds=2)
+    ).evidence
     fold = evidence.folds[0]
     rows = evidence.sample.frame.iloc[fold.places]
     scores, w = fold.model.score(rows), {"sample_weight": rows.w}
@@ -250,7 +250,7 @@ def test_tuning_minimises_the_weighted_loss(model, key, metric):
     frame = weighted()
 
     tuned, fixed = (
-        cross_validated(frame, **keys_for(model, weight="w", params={key: value})).to_dict()
+        cross_validated(frame, **keys_for(model, weight="w", params={key: value}, folds=3)).to_dict()
         for value in ([0.1, 3], 3)
     )
 

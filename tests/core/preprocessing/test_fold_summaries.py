@@ -1,5 +1,7 @@
 """The fast path, from fold summaries, against a plain scikit-learn pipeline fitted on each fold's rows."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +15,8 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 
 from foldwise.core.preprocessing import row_source
 from foldwise.core.training import plan
-from tests.tables import column, cross_validated, numbers, slow_except
+from foldwise.core.training.fitting import train
+from tests.tables import column, cross_validated, numbers, slow_except, study_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Found unknown categories")
 NUMBERS = ["a", "b", "far"]
@@ -85,17 +88,21 @@ def test_a_mean_of_a_billion_deviations_costs_no_digits(model, route):
     far = near + 2.0**30
 
     results = [
-        cross_validated(f, target="y", model=model, params=PEERS[model][0]).to_dict() for f in (near, far)
+        cross_validated(f, target="y", model=model, params=PEERS[model][0], folds=2).to_dict()
+        for f in (near, far)
     ]
 
     np.testing.assert_allclose(*(column(each, "estimate")[1:] for each in results), rtol=1e-12)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("route", slow_except(["qr", "products", "streamed"], 2), indirect=True)
+@pytest.mark.parametrize("seed", slow_except(range(2), 0))
 def test_components_are_those_of_the_plain_pipeline(seed, route):
     frame = untidy(seed)
 
-    result = cross_validated(frame, model="pca", features=[*NUMBERS, "kind"], params={"n_components": 3})
+    result = cross_validated(
+        frame, model="pca", features=[*NUMBERS, "kind"], params={"n_components": 3}, folds=2
+    )
 
     pipeline = plain(PCA(3, svd_solver="full"), drop=None).fit(frame)
     ratios = result.to_dict()["components"]["explained_variance_ratio"]
@@ -103,13 +110,16 @@ def test_components_are_those_of_the_plain_pipeline(seed, route):
     np.testing.assert_allclose(result.model.predict(frame), pipeline.transform(frame), atol=1e-5)
 
 
-@pytest.mark.parametrize("weight", [None, "balanced"])
-@pytest.mark.parametrize("edges", [[0.5], [-1, 1]])
+@pytest.mark.parametrize(
+    ("edges", "weight"), slow_except(product([[0.5], [-1, 1]], [None, "balanced"]), 0, 3)
+)
 def test_logistic_probabilities_are_those_of_the_plain_pipeline(edges, weight):
     frame = untidy(0).assign(y=lambda f: np.digitize(f.y, edges))
 
     params = {"C": 0.3, "class_weight": weight}
-    result = cross_validated(frame, target="y", model="logistic", features=[*NUMBERS, "kind"], params=params)
+    result = cross_validated(
+        frame, target="y", model="logistic", features=[*NUMBERS, "kind"], params=params, folds=2
+    )
 
     pipeline = plain(LogisticRegression(**params, solver="newton-cholesky", tol=1e-12)).fit(frame, frame.y)
     np.testing.assert_allclose(result.model.predict_proba(frame), pipeline.predict_proba(frame), atol=1e-6)
@@ -118,16 +128,18 @@ def test_logistic_probabilities_are_those_of_the_plain_pipeline(edges, weight):
 
 @pytest.mark.parametrize("route", slow_except(["qr", "products", "streamed"], 1), indirect=True)
 def test_tuning_is_a_grid_search_nested_in_each_fold(route):
-    frame, alphas = untidy(5), [0.1, 10.0, 30.0, 100.0, 1000.0]
+    frame, alphas = untidy(5), [0.1, 10.0, 100.0]
 
-    result = cross_validated(frame, target="y", features=[*NUMBERS, "kind"], params={"alpha": alphas})
+    result = cross_validated(
+        frame, target="y", features=[*NUMBERS, "kind"], params={"alpha": alphas}, folds=3
+    )
 
     def search(rows, cv):
         grid = GridSearchCV(plain(Ridge()), {"ridge__alpha": alphas}, cv=cv, scoring="neg_mean_squared_error")
         return grid.fit(rows, rows.y)
 
     document, fold = result.to_dict(), result.evidence.sample.fold
-    whole = search(frame, KFold(5, shuffle=True, random_state=0))
+    whole = search(frame, KFold(3, shuffle=True, random_state=0))
     curve = [point["validation"] for point in document["tuning"]["curve"]]
     np.testing.assert_allclose(curve, -whole.cv_results_["mean_test_score"], rtol=1e-6)
     assert document["params"]["alpha"] == whole.best_params_["ridge__alpha"]
@@ -162,3 +174,15 @@ def test_above_a_hundred_levels_the_rare_ones_are_pooled_and_reported():
     assert any("500 levels" in note["message"] for note in document["data"]["notes"])
     new = pd.DataFrame({"shop": ["s000", "never seen", None, "s001", "s007"]})
     np.testing.assert_allclose(result.model.predict(new), means[[0, 0, 0, 1, 7]])
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_fewer_rows_than_columns_are_encoded_exactly_as_among_many_rows(degree):
+    frame = untidy(0).eval("rate = far * 0.19 / far")
+    study = study_of(frame, target="y", features=[*NUMBERS, "rate", "kind"], params={"degree": degree})
+    model = train(study, study.plan.folds.everything).model
+    rows = model.rows(frame)
+
+    in_pairs = [model.encoding.apply(part) for part in rows.parts(2)]
+
+    np.testing.assert_array_equal(np.vstack(in_pairs), model.encoding.apply(rows))

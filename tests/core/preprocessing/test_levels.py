@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import foldwise
-from tests.tables import cross_validated, houses, keys_for
+from tests.tables import cross_validated, finding_of, houses, keys_for, slow_except
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -24,13 +24,13 @@ def towns(result):
 
 
 @pytest.mark.parametrize(
-    ("level", "baseline"), [("Cedar", "Cedar"), (" birch", "Birch"), ("commonest", "Ash")]
+    ("level", "baseline"), slow_except([("Cedar", "Cedar"), (" birch", "Birch"), ("commonest", "Ash")], 1)
 )
 def test_a_reference_level_moves_the_baseline_and_no_prediction(level, baseline):
     frame = with_towns(Alder=20)
-    plain = cross_validated(frame, **keys_for("ols"))
+    plain = cross_validated(frame, **keys_for("ols", folds=2))
 
-    moved = cross_validated(frame, **keys_for("ols", reference={"town": level}))
+    moved = cross_validated(frame, **keys_for("ols", reference={"town": level}, folds=2))
 
     before = {"Alder": 0.0} | {town: row["estimate"] for town, row in towns(plain).items()}
     expected = {town: value - before[baseline] for town, value in before.items() if town != baseline}
@@ -65,17 +65,17 @@ def test_rare_levels_share_a_term_with_new_ones_and_never_become_the_baseline():
     assert "Alder, Elm and Fir. They are pooled as town[other]." in str(result.evidence.data.notes)
 
 
-@pytest.mark.parametrize("column", ["town", "age"])
+@pytest.mark.parametrize("column", slow_except(["town", "age"], 0))
 def test_two_blank_cells_no_longer_separate_a_logistic_model(column):
     frame = houses(blanks=False)
     frame.loc[frame.index[frame.sold == "yes"][:2], column] = np.nan
 
     plain, pooled = (
-        foldwise.evaluate(frame, **keys_for("logistic", params={"C": "inf", "min_level_rows": rows}))
+        cross_validated(frame, **keys_for("logistic", params={"C": "inf", "min_level_rows": rows}))
         for rows in (None, "auto")
     )
 
-    assert [each.findings["convergence"].status for each in (plain, pooled)] == ["FAIL", "PASS"]
+    assert [finding_of(each, "convergence").status for each in (plain, pooled)] == ["FAIL", "PASS"]
     assert [
         note for note in pooled.evidence.data.notes if note.column == column and "to estimate" in note.message
     ]

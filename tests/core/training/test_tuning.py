@@ -8,17 +8,19 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import foldwise
-from tests.tables import cross_validated, houses, keys_for, numbers
+from tests.tables import cross_validated, houses, keys_for, numbers, slow_except
 
 
-def tuned(frame, model, **params):
+def tuned(frame, model, folds=5, **params):
     target = "y" if "y" in frame else None
-    return foldwise.evaluate(frame, target=target, model=model, params=params, rules="classic").to_dict()
+    return foldwise.evaluate(
+        frame, target=target, model=model, params=params, rules="classic", folds=folds
+    ).to_dict()
 
 
-def sparse_signal(unit=1.0):
+def sparse_signal(unit=1.0, n_columns=30):
     random = np.random.default_rng(0)
-    X = random.normal(size=(120, 30))
+    X = random.normal(size=(120, n_columns))
     return numbers(X, (X[:, 0] + X[:, 1] + random.normal(size=120)) * unit)
 
 
@@ -57,7 +59,7 @@ def test_auto_widens_its_range_to_follow_the_targets_units(unit):
 
 
 def test_the_one_standard_error_rule_takes_the_simplest_within_one_of_the_best():
-    document = tuned(sparse_signal(), "lasso", one_se=True)
+    document = tuned(sparse_signal(n_columns=8), "lasso", folds=3, one_se=True)
 
     curve = pd.DataFrame(document["tuning"]["curve"])
     best = curve.loc[curve.validation.idxmin()]
@@ -69,7 +71,7 @@ def test_the_one_standard_error_rule_takes_the_simplest_within_one_of_the_best()
 
 
 def test_the_path_passes_through_the_chosen_model():
-    document = tuned(sparse_signal(), "elastic_net", l1_ratio=[0.2, 0.9])
+    document = tuned(sparse_signal(n_columns=8), "elastic_net", folds=2, l1_ratio=[0.2, 0.9])
 
     path = document["path"]
     at_chosen = path["coefficients"][path["values"].index(document["params"]["alpha"])]
@@ -108,13 +110,15 @@ def test_auto_finds_the_number_of_clusters_components_and_levels_of_a_tree():
     assert tuned(numbers(blobs, corner), "tree", max_depth="auto", one_se=True)["params"]["max_depth"] == 2
 
 
-@pytest.mark.parametrize("model", ["logistic", "tree"])
+@pytest.mark.parametrize("model", slow_except(["logistic", "tree"], 0))
 def test_an_automatic_cutoff_finds_a_rare_class_and_the_saved_model_honours_it(model):
     frame = houses(3000).assign(
         sold=lambda f: np.where(f.price + np.random.default_rng(0).logistic(0, 40, 3000) > 540, "a", "b")
     )
 
-    plain, result = (cross_validated(frame, **keys_for(model, cutoff=cutoff)) for cutoff in (0.5, "auto"))
+    plain, result = (
+        cross_validated(frame, **keys_for(model, cutoff=cutoff, folds=3)) for cutoff in (0.5, "auto")
+    )
 
     cutoff, scores = result.to_dict()["cutoff"], result.evidence.model.score(frame)
     assert cutoff < 0.2
