@@ -192,7 +192,7 @@ def _capped(values: np.ndarray) -> np.ndarray:
 
 
 def _test_terms(values: np.ndarray, strata: np.ndarray, least: np.ndarray, guard: np.ndarray) -> np.ndarray:
-    """Return the `terms` of a Signal, with shape (5, n_rows). Moments are taken within each stratum."""
+    """Return the `terms` of a SliceTest, with shape (5, n_rows). Moments are those within each stratum."""
 
     def within(each: np.ndarray) -> np.ndarray:
         return np.asarray((np.bincount(strata, each) / np.bincount(strata))[strata])
@@ -236,11 +236,16 @@ def _upper_tail(z: np.ndarray, skew: np.ndarray) -> np.ndarray:
 
 
 def _clustered_p_value(held_out: HeldOut, slice_test: SliceTest, inside: np.ndarray) -> float:
-    """Return the slice's p-value allowing for correlated errors within clusters, or 0 without clusters."""
+    """Return the slice's p-value allowing for correlated errors within clusters.
+
+    `inside` is a mask of the slice's rows. Without clusters it returns 0, since the caller takes the larger
+    of this and the p-value for independent rows.
+    """
     clusters = held_out.clusters
     if clusters is None:
         return 0.0
-    contrast = slice_test.terms[0] * (inside - inside.mean())
+    signal = slice_test.terms[0]  # Each row's excess loss or residual, less its stratum's mean.
+    contrast = signal * (inside - inside.mean())
     # Centred within each side, so that the difference itself does not count as noise.
     noise = contrast - np.where(inside, contrast[inside].mean(), contrast[~inside].mean())
     dof = len(np.unique(clusters[inside])) - 1

@@ -92,15 +92,17 @@ class _Statement:
     cell: dict[str, str]  # The SQL of each column in `last`, until the cells are typed.
 
     def __init__(self, sql: Writer, evidence: Evidence) -> None:
+        """Add the stages from the source to the features. `predictions` adds the rest."""
         self.sql = sql
         self.model = evidence.model
         self.stages = list[str]()
         self.blanks = evidence.experiment.read.blanks
         self.carried = Scorer(evidence).carried
         wanted = list({column.name: column for column in (*self.carried, *self.model.inputs)}.values())
+        # The date columns whose time of day, weekday or time of year is read, and so needed in local time.
         self.clocked = clocks.clocked_columns(self.model)
         self.tables = FurtherTables(sql, evidence)
-        self.remarks: list[str] = []
+        self.remarks: list[str] = []  # Comments for the statement's header.
         self.keys: set[str] = set()  # The columns by which events are found.
         if evidence.data.profile.events:
             events = EventStages(sql, evidence, wanted, self.tables)

@@ -37,6 +37,7 @@ class Terms:
         self.flags = None
         if flagged:
             nodes = np.column_stack([locate(block.axes[0]).node for block in flagged]) + starts[:-1]
+            # An unseen level lies at the node after its block's last term, and gets no flag.
             has_flag = nodes < starts[1:]
             row_starts = np.r_[0, has_flag.sum(axis=1).cumsum()]
             self.flags = sparse.csr_array(
