@@ -3,12 +3,14 @@
 import pytest
 
 
+def slow(*values):
+    """Return a case of a parametrized test that the default run leaves out."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def quick_at(places, cases):
     """Return the cases as parameters. Those at these places run by default, and the others are slow."""
-    return [
-        case if place in places else pytest.param(*_values(case), marks=pytest.mark.slow)
-        for place, case in enumerate(cases)
-    ]
+    return [case if place in places else slow(*_values(case)) for place, case in enumerate(cases)]
 
 
 def _values(case):

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 
 from foldwise.api import _parse_arguments, _unstored_result
 from foldwise.core.checks import CHECKS
@@ -85,16 +84,6 @@ def cross_validated(frame, **keys):
 def finding_of(result, check):
     """What one check finds in a result, without the trials of its remedies."""
     return CHECKS[check].rule(result.evidence)
-
-
-def slow_except(cases, *quick):
-    """The cases as parameters of a test, all marked slow except those at the positions `quick`."""
-    return [
-        pytest.param(
-            *(case if isinstance(case, tuple) else [case]), marks=() if k in quick else pytest.mark.slow
-        )
-        for k, case in enumerate(cases)
-    ]
 
 
 def column(document, key):

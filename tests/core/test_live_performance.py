@@ -16,8 +16,8 @@ from foldwise.core.monitoring.incomplete_outcomes import LiveOutcomes
 from foldwise.core.monitoring.live_performance import judge_batches, live_performance
 from foldwise.core.monitoring.reference import ReferencePerformance
 from foldwise.core.monitoring.review import Batch, Review, review
-from tests.core.checks.retraining import slow
 from tests.core.outcome_worlds import customers, draw, finding, reviewed, trained
+from tests.sweeps import slow
 
 
 @pytest.mark.parametrize("kind", [slow("churn"), "skewed", slow("claims")])

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -26,14 +26,13 @@ from foldwise.report.version_diff import for_terminal, headlines
 from foldwise.report.version_names import VersionNames
 from foldwise.scoring import Scorer
 from tests.core.checks.tables import amounts, answers, blobs, measured, succeeding
+from tests.sweeps import slow
 
 VERSION_NAMES = VersionNames("version 1", "version 2", "y")
 AMOUNTS = amounts(400)
 ANSWERS = answers(600)
 IN_THE_NORTH = "(region = 'north')::int"
 THOUSANDTHS = "SELECT * REPLACE (a * 1000 AS a) FROM source"
-
-slow = partial(pytest.param, marks=pytest.mark.slow)
 
 
 @cache

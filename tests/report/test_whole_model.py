@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import defaultdict
-from functools import cache, partial
+from functools import cache
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
 
@@ -15,6 +15,7 @@ from foldwise.report import lookup_tables
 from foldwise.report.page import render_report
 from tests.core.interpretation.results import unchecked
 from tests.report.test_new_columns import orders
+from tests.sweeps import slow
 
 
 def section_of(result):
@@ -177,7 +178,6 @@ CASES = {
     ),
     "dates, codes, words and places": (lambda: orders(2_000), {"target": "y"}),
 }
-slow = partial(pytest.param, marks=pytest.mark.slow)
 OF_DRIVERS = ["regression", "two classes", "poisson", slow("steps"), slow("three classes")]
 
 

@@ -151,14 +151,6 @@ def fitted(source, **keys):
     return _unstored_result(unchecked, experiment, frame, frames)
 
 
-def quick_at(places, cases):
-    """Return the cases of a sweep. Those at these places run by default, and the others are slow."""
-    return [
-        case if place in places else pytest.param(*(case if isinstance(case, tuple) else [case]), marks=SLOW)
-        for place, case in enumerate(cases)
-    ]
-
-
 def trained(case, folder, with_query=False):
     """The case's result, and the rows to score as text and as a file. Each case has a seed of its own."""
     model, keys_for = CASES[case]

@@ -11,7 +11,8 @@ import sqlglot
 
 import foldwise
 from tests.scoring.engines import ENGINES, assert_same_scores, exported
-from tests.scoring.tables import PORTABLE_QUERIES, fitted, listings, quick_at, trained
+from tests.scoring.tables import PORTABLE_QUERIES, fitted, listings, trained
+from tests.sweeps import quick_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

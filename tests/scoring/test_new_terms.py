@@ -14,7 +14,8 @@ from foldwise.core.preprocessing.steps import STEPS
 from foldwise.core.preprocessing.steps.step import Step
 from foldwise.saved_model import save_model
 from tests.scoring.engines import ENGINES, assert_same_scores, exported
-from tests.scoring.tables import fitted, quick_at
+from tests.scoring.tables import fitted
+from tests.sweeps import quick_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -8,7 +8,8 @@ import sqlglot
 import foldwise
 from foldwise.export.sql.dialects import DIALECTS
 from tests.scoring.engines import ENGINES, assert_same_scores, exported
-from tests.scoring.tables import PORTABLE_QUERIES, fitted, listings, quick_at
+from tests.scoring.tables import PORTABLE_QUERIES, fitted, listings
+from tests.sweeps import quick_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -12,7 +12,8 @@ from foldwise.reading.sources import open_table
 from tests.evidence import with_data
 from tests.scoring.engines import ENGINES, exported
 from tests.scoring.generated_queries import QueryBuilder, orders
-from tests.scoring.tables import fitted, quick_at
+from tests.scoring.tables import fitted
+from tests.sweeps import quick_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

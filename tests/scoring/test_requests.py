@@ -16,7 +16,8 @@ from foldwise.reading.requests import redefined_inputs
 from foldwise.saved_model import save_model
 from foldwise.serving import carried_code
 from tests.scoring.engines import assert_same_scores
-from tests.scoring.tables import fitted, listings, quick_at
+from tests.scoring.tables import fitted, listings
+from tests.sweeps import quick_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 KEYS = {"target": "price", "id": "House No", "folds": 2}

@@ -11,7 +11,8 @@ import pytest
 
 import foldwise
 from tests.scoring.deliveries import N_SCORED, deliveries, delivery_model
-from tests.scoring.tables import fitted, quick_at
+from tests.scoring.tables import fitted
+from tests.sweeps import quick_at
 from tests.tables import houses, keys_for, policies
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

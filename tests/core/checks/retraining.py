@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pandas as pd
-import pytest
 
 from foldwise.core.checks.leakage import leakage
 from foldwise.core.evaluation import cross_validate
@@ -43,8 +42,3 @@ def retrained(old, new, keys, before=None, is_stored=True):
         return trained(new, keys, champion)
     with open_table(champion.evidence.experiment, old) as stored:
         return trained(new, keys, replace(champion, table=stored))
-
-
-def slow(*values):
-    """Return a case of a parametrized test that the default run leaves out."""
-    return pytest.param(*values, marks=pytest.mark.slow)

@@ -17,9 +17,10 @@ from foldwise.core.monitoring.drift import measure
 from foldwise.core.result import Result
 from foldwise.core.study_kind import ROWS
 from foldwise.reading.sources import open_table
-from tests.core.checks.retraining import retrained, slow
+from tests.core.checks.retraining import retrained
 from tests.core.checks.tables import amounts, answers, blobs, judged, measured, succeeding
 from tests.evidence import from_reader
+from tests.sweeps import slow
 
 OLD = amounts(seed=1)
 NEW = amounts(seed=2)

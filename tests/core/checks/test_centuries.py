@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from foldwise.core.monitoring.drift import measure
-from tests.core.checks.retraining import slow
 from tests.core.checks.tables import measured, succeeding
 from tests.evidence import from_reader
+from tests.sweeps import slow
 
 
 def people(first, last, spelling="%d-%b-%y"):

@@ -9,9 +9,10 @@ from foldwise.core.checks.drift import drift
 from foldwise.core.checks.leakage import leakage
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.result import judge
-from tests.core.checks.retraining import retrained, slow, trained
+from tests.core.checks.retraining import retrained, trained
 from tests.core.forecasting.series import shops
 from tests.evidence import from_reader
+from tests.sweeps import slow
 
 N = 1_000
 CHURN = {"target": "churned", "features": ["charge", "tenure", "plan", "calls"]}

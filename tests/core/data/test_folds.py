@@ -5,7 +5,8 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 import foldwise
 from foldwise.core.training.fitting import fit_fold
-from tests.tables import cross_validated, houses, keys_for, slow_except, study_of
+from tests.sweeps import quick_at
+from tests.tables import cross_validated, houses, keys_for, study_of
 
 
 def every_fold(study):
@@ -20,7 +21,7 @@ def every_fold(study):
     ]
 
 
-@pytest.mark.parametrize("k", slow_except([2, 3, 7], 1))
+@pytest.mark.parametrize("k", quick_at([1], [2, 3, 7]))
 @pytest.mark.parametrize(("model", "peer"), [("ridge", KFold), ("logistic", StratifiedKFold)])
 def test_shuffled_folds_are_those_of_scikit_learn(model, peer, k):
     frame = houses(101)

@@ -8,7 +8,8 @@ import statsmodels.api as sm
 import foldwise
 from foldwise.core.span import Span
 from foldwise.core.training.fitting import train
-from tests.tables import column, cross_validated, slow_except, study_of
+from tests.sweeps import quick_at
+from tests.tables import column, cross_validated, study_of
 
 KEYS = {"id": "shop", "time": "day", "gap": "90 days", "features": ["size", "price"]}
 
@@ -31,7 +32,7 @@ def panel(days, shops=60, seed=0):
 MONTHS = pd.date_range("2023-01-01", periods=14, freq="MS")
 
 
-@pytest.mark.parametrize("seed", slow_except(range(8), 0, 1, 2))
+@pytest.mark.parametrize("seed", quick_at([0, 1, 2], range(8)))
 def test_every_fold_trains_on_exactly_the_rows_whose_window_has_closed(seed):
     random = np.random.default_rng(seed)
     hours = random.choice(24 * 700, random.integers(12, 80), replace=False)

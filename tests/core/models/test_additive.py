@@ -11,7 +11,8 @@ import foldwise
 from foldwise.core.models.solvers.additive import fitting
 from foldwise.core.training.fitting import train
 from tests.pipelines import reloaded_pipeline
-from tests.tables import cross_validated, numbers, slow_except, study_of
+from tests.sweeps import quick_at
+from tests.tables import cross_validated, numbers, study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 FEATURES = ["wave", "slope", "noise", "shop", "zone"]
@@ -75,7 +76,7 @@ def pairs(model):
     return [set(each.names) for each in model.predictor.effects if len(each.axes) == 2]
 
 
-@pytest.mark.parametrize("family", slow_except([name for name in FAMILIES if name != "multinomial"], 0, 1))
+@pytest.mark.parametrize("family", quick_at([0, 1], [name for name in FAMILIES if name != "multinomial"]))
 def test_it_finds_the_curve_and_the_one_pair(family):
     model, new = of_family(family), table(seed=1)
 
@@ -154,7 +155,7 @@ def test_level_effects_are_those_of_the_random_effects_model_with_the_greatest_l
 
 
 @pytest.mark.parametrize(
-    ("family", "shape"), slow_except(product(["gaussian", "binomial", "tweedie"], ["lines", "steps"]), 0, 3)
+    ("family", "shape"), quick_at([0, 3], product(["gaussian", "binomial", "tweedie"], ["lines", "steps"]))
 )
 def test_monotone_holds_for_every_row_even_against_the_data(family, shape):
     model = of_family(family, shape=shape, monotone={"Slope": "up", "wave": "down"})
@@ -182,7 +183,7 @@ def test_a_monotone_curve_is_close_to_isotonic_regression():
     np.testing.assert_allclose(model.output(frame), IsotonicRegression().fit_transform(x, frame.y), atol=0.01)
 
 
-@pytest.mark.parametrize("family", slow_except(FAMILIES, 0))
+@pytest.mark.parametrize("family", quick_at([0], FAMILIES))
 def test_a_table_that_streams_is_fitted_on_all_its_rows(family, monkeypatch):
     frame, new = table(8_000), table(seed=1)
     whole = of_family(family, frame).output(new)
@@ -193,7 +194,7 @@ def test_a_table_that_streams_is_fitted_on_all_its_rows(family, monkeypatch):
     assert np.std(streamed - whole) < 0.5 * np.std(sampled - whole)
 
 
-@pytest.mark.parametrize("classes", slow_except([2, 12], 1))
+@pytest.mark.parametrize("classes", quick_at([1], [2, 12]))
 def test_separating_columns_and_rare_classes_give_finite_odds(classes):
     random = np.random.default_rng(0)
     X = random.normal(size=(400, 6))

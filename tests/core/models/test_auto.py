@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from foldwise.core.checks.remedy import setting
-from tests.tables import cross_validated, numbers, policies, slow_except
+from tests.sweeps import quick_at
+from tests.tables import cross_validated, numbers, policies
 
 pytestmark = pytest.mark.filterwarnings("error")
 X = np.random.default_rng(0).uniform(-2, 2, size=(600, 3))
@@ -11,7 +12,8 @@ NOISE = np.random.default_rng(1).normal(0, 0.3, 600)
 
 @pytest.mark.parametrize(
     ("y", "chosen"),
-    slow_except(
+    quick_at(
+        [0, 1],
         [
             (X.sum(axis=1) + NOISE, "ridge"),
             (np.sin(2 * X[:, 0]) + X[:, 1] + NOISE, "additive"),
@@ -19,8 +21,6 @@ NOISE = np.random.default_rng(1).normal(0, 0.3, 600)
             (X.sum(axis=1) + 4 * NOISE > 0, "logistic"),
             (np.abs(X[:, 0]) + NOISE > 1, "additive"),
         ],
-        0,
-        1,
     ),
     ids=["line", "curve", "box", "odds on a line", "odds on a curve"],
 )

@@ -20,7 +20,8 @@ from foldwise.core.models.solvers.additive.stacked import StackedMatrix
 from foldwise.core.models.solvers.additive.trends import validated_slope
 from foldwise.core.preprocessing.expressions import Cells, DatePart
 from foldwise.core.training.fitting import fit_fold, train
-from tests.tables import slow_except, study_of
+from tests.sweeps import quick_at
+from tests.tables import study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 FILLER = ["the", "parcel", "came", "on", "a", "van", "today", "with", "its", "box", "and", "label"]
@@ -189,7 +190,7 @@ def test_word_flags_are_scikit_learns(monkeypatch):
 
 @pytest.mark.parametrize(
     ("good", "bad", "gap"),
-    slow_except([("很好", "太差", ""), ("отлично", "ПЛОХО", " "), ("अच्छा", "बुरा", " ")], 0),
+    quick_at([0], [("很好", "太差", ""), ("отлично", "ПЛОХО", " "), ("अच्छा", "बुरा", " ")]),
 )
 def test_text_in_any_script_is_learned(good, bad, gap):
     random = np.random.default_rng(0)
@@ -260,7 +261,7 @@ def test_a_cycles_ends_meet_and_a_span_between_dates_is_a_term():
     assert r2_score(signal, model.output(frame)) > 0.97
 
 
-@pytest.mark.parametrize("as_date", slow_except([False, True], 1))
+@pytest.mark.parametrize("as_date", quick_at([1], [False, True]))
 def test_a_trend_is_carried_forward_along_a_date_or_the_time(as_date):
     random = np.random.default_rng(0)
     day = np.arange(3_000) // 2
@@ -320,7 +321,7 @@ def test_a_few_placeholders_long_before_the_other_times_do_not_hide_a_trend():
 
 
 @pytest.mark.parametrize(
-    ("model", "family"), slow_except([("additive", "poisson"), ("auto", "poisson"), ("auto", None)], 0, 2)
+    ("model", "family"), quick_at([0, 2], [("additive", "poisson"), ("auto", "poisson"), ("auto", None)])
 )
 def test_the_rising_side_of_a_season_is_not_extrapolated(model, family):
     day = np.arange(600) // 4
@@ -344,7 +345,7 @@ def test_auto_keeps_the_linear_model_beside_a_short_date_without_an_effect():
 
 
 @pytest.mark.parametrize(
-    ("model", "count"), slow_except([("additive", 30), ("additive", 5), ("ols", 30)], 0, 2)
+    ("model", "count"), quick_at([0, 2], [("additive", 30), ("additive", 5), ("ols", 30)])
 )
 def test_placeholder_dates_give_the_model_of_blanks(model, count):
     random = np.random.default_rng(0)
@@ -397,7 +398,7 @@ def test_only_dates_far_from_all_the_others_are_placeholders(dates, placeholders
     assert np.array(dates)[(days < earliest) | (days > latest)].tolist() == placeholders
 
 
-@pytest.mark.parametrize("overlap", slow_except(["nested", "mostly equal"], 0))
+@pytest.mark.parametrize("overlap", quick_at([0], ["nested", "mostly equal"]))
 def test_the_standard_errors_of_overlapping_codes_cover_the_true_effects(overlap):
     random = np.random.default_rng(0)
     shop = random.integers(0, 150, 3_000)

@@ -3,7 +3,8 @@ import pytest
 from sklearn.datasets import load_diabetes
 
 import foldwise
-from tests.tables import column, cross_validated, numbers, slow_except
+from tests.sweeps import quick_at
+from tests.tables import column, cross_validated, numbers
 
 WORKED = numbers([1.0, 2.0, 3.0], [2.0, 2.0, 4.0])
 
@@ -14,7 +15,7 @@ def descend(run=cross_validated, **params):
 
 
 @pytest.mark.parametrize(
-    ("rate", "steps"), slow_except([(0.1, [0.6, 0.92, 1.0907, 1.1817]), (0.5, [3, -1, 4.3333, -2.7778])], 0)
+    ("rate", "steps"), quick_at([0], [(0.1, [0.6, 0.92, 1.0907, 1.1817]), (0.5, [3, -1, 4.3333, -2.7778])])
 )
 def test_the_worked_sequences(rate, steps):
     reached = [column(descend(learning_rate=rate, max_iter=count), "estimate")[0] for count in (1, 2, 3, 4)]

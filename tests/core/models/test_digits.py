@@ -5,10 +5,11 @@ import pytest
 
 from benchmarks.digits import HARD_PROBLEMS, correct_digits, exact_solution
 from foldwise.core.training import plan
-from tests.tables import column, cross_validated, numbers, slow_except
+from tests.sweeps import quick_at
+from tests.tables import column, cross_validated, numbers
 
 
-@pytest.mark.parametrize("name", slow_except(HARD_PROBLEMS, 0, 2))
+@pytest.mark.parametrize("name", quick_at([0, 2], HARD_PROBLEMS))
 def test_coefficients_are_right_to_the_last_digit(name):
     problem = HARD_PROBLEMS[name]()
 

@@ -39,7 +39,8 @@ from foldwise.core.training.study import prepare
 from foldwise.core.user_code.stored_modules import StoredModule
 from foldwise.reading.sources import open_table
 from tests.own_code import write
-from tests.tables import cross_validated, finding_of, houses, slow_except
+from tests.sweeps import quick_at
+from tests.tables import cross_validated, finding_of, houses
 
 NUMBERS = ["area", "age", "noise"]
 PLAIN = houses(blanks=False)
@@ -69,7 +70,8 @@ class Wary(LogisticRegression):
 
 @pytest.mark.parametrize(
     "estimator",
-    slow_except(
+    quick_at(
+        [2, 4],
         [
             # An even number of voters ties, and the positive class may be either of scikit-learn's.
             RandomForestClassifier(n_estimators=4, random_state=1),
@@ -80,12 +82,10 @@ class Wary(LogisticRegression):
             GridSearchCV(FixedThresholdClassifier(LogisticRegression()), {"threshold": [0.2345]}, cv=2),
             Wary(),
         ],
-        2,
-        4,
     ),
     ids=lambda estimator: type(estimator).__name__,
 )
-@pytest.mark.parametrize("positive", slow_except(["yes", "no"], 1))
+@pytest.mark.parametrize("positive", quick_at([1], ["yes", "no"]))
 def test_an_unscaled_classifier_has_the_fold_scores_of_cross_val_score(estimator, positive):
     keys = {"features": NUMBERS, "positive": positive, "params": {"standardize": False}}
     evidence = evidence_of(PLAIN, target="sold", model=estimator, **keys)
@@ -131,7 +131,7 @@ def test_a_check_that_refits_the_estimator_changes_no_score():
 
 @pytest.mark.parametrize(
     ("path", "target"),
-    slow_except(product(["lightgbm.LGBM", "xgboost.XGB"], ["price", "sold", "town"]), 0, 5),
+    quick_at([0, 5], product(["lightgbm.LGBM", "xgboost.XGB"], ["price", "sold", "town"])),
 )
 def test_lightgbm_and_xgboost_have_them_too_and_print_nothing(path, target, capfd):
     library, _, prefix = path.partition(".")
@@ -223,7 +223,8 @@ def test_a_bare_estimator_gets_the_terms_that_our_own_models_do():
 
 @pytest.mark.parametrize(
     ("estimator", "argument"),
-    slow_except(
+    quick_at(
+        [1],
         [
             (make_pipeline(StandardScaler(), Ridge(alpha=1e4)), "ridge__sample_weight"),
             (
@@ -232,7 +233,6 @@ def test_a_bare_estimator_gets_the_terms_that_our_own_models_do():
             ),
             (VotingRegressor([("a", Ridge()), ("b", Ridge(alpha=1e6))]), "sample_weight"),
         ],
-        1,
     ),
     ids=["pipeline", "wrapped", "vote"],
 )

@@ -21,7 +21,8 @@ from foldwise.core.preprocessing import design, row_source
 from foldwise.core.result import Result
 from foldwise.core.training.fitting import train
 from foldwise.saved_model import TRUSTED_TYPES
-from tests.tables import column, cross_validated, finding_of, policies, slow_except, study_of
+from tests.sweeps import quick_at
+from tests.tables import column, cross_validated, finding_of, policies, study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -39,9 +40,9 @@ def dummies(frame, features=FEATURES):
 
 
 @pytest.mark.parametrize(
-    "sizes", slow_except([{}, {"weight": "share"}, {"weight": "share", "exposure": "years"}], 2), ids=str
+    "sizes", quick_at([2], [{}, {"weight": "share"}, {"weight": "share", "exposure": "years"}]), ids=str
 )
-@pytest.mark.parametrize("model", slow_except(THEIRS, 0, 1))
+@pytest.mark.parametrize("model", quick_at([0, 1], THEIRS))
 def test_inference_is_that_of_statsmodels(model, sizes):
     frame, (family, target, _) = policies(), THEIRS[model]
 
@@ -92,7 +93,7 @@ def test_the_insurance_claims_of_mass_are_fitted_as_statsmodels_fits_them():
     np.testing.assert_allclose(column(document, "std_error"), theirs.bse, rtol=2e-7)
 
 
-@pytest.mark.parametrize("model", slow_except(THEIRS, 2))
+@pytest.mark.parametrize("model", quick_at([2], THEIRS))
 def test_the_penalty_and_the_held_out_scores_are_those_of_scikit_learn(model):
     frame, (_, target, power) = policies(), THEIRS[model]
     X, y, w = frame[["age", "power"]].to_numpy(), frame[target].to_numpy(), frame.share.to_numpy()
@@ -225,10 +226,10 @@ def test_what_a_family_or_a_weight_cannot_be_is_refused(changes, keys, message):
         foldwise.evaluate(frame, **{"target": "claims", "features": ["age"], **keys})
 
 
-@pytest.mark.parametrize("pooled", slow_except([False, True], 0))
+@pytest.mark.parametrize("pooled", quick_at([0], [False, True]))
 @pytest.mark.parametrize(
     ("model", "target"),
-    slow_except([("tweedie", "cost"), ("logistic", "claimed"), ("logistic", "fuel")], 0),
+    quick_at([0], [("tweedie", "cost"), ("logistic", "claimed"), ("logistic", "fuel")]),
 )
 def test_a_large_table_streams_as_codes_and_gives_the_same_fit(model, target, pooled, monkeypatch):
     random, frame = np.random.default_rng(0), policies(6_000)

@@ -10,7 +10,8 @@ import foldwise
 from foldwise.core.evaluation import gather_evidence
 from foldwise.core.evidence.coefficients import tabulate
 from foldwise.core.training.fitting import fit_fold, train
-from tests.tables import column, cross_validated, finding_of, houses, numbers, slow_except, study_of
+from tests.sweeps import quick_at
+from tests.tables import column, cross_validated, finding_of, houses, numbers, study_of
 
 FRAME = houses(blanks=False)
 DESIGN = sm.add_constant(pd.get_dummies(FRAME[["area", "age", "town"]], drop_first=True).astype(float))
@@ -27,7 +28,7 @@ def assert_same_table(document, peer):
     )
 
 
-@pytest.mark.parametrize("intercept", slow_except([True, False], 0))
+@pytest.mark.parametrize("intercept", quick_at([0], [True, False]))
 @pytest.mark.parametrize("errors", ["classic", "hc3"])
 def test_ols_reports_what_statsmodels_does(errors, intercept):
     params = {"std_errors": errors, "fit_intercept": intercept}
@@ -86,7 +87,7 @@ def test_three_classes_are_each_set_against_the_first():
         np.testing.assert_allclose(ours, expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("model", slow_except(["ridge", "lasso", "elastic_net", "huber", "gd"], 0, 3))
+@pytest.mark.parametrize("model", quick_at([0, 3], ["ridge", "lasso", "elastic_net", "huber", "gd"]))
 def test_other_linear_models_give_vifs_and_the_spread_over_folds_but_no_p_values(model):
     result = cross_validated(FRAME, target="price", model=model, **KEYS | {"folds": 3})
 
@@ -157,7 +158,7 @@ def test_repeated_flags_are_seen_as_dependent_in_a_large_table():
     assert document["statistics"]["dependent_terms"] == ["kind[c]", "same[yes]"]
 
 
-@pytest.mark.parametrize("extent", slow_except(["all rows", "one level"], 1))
+@pytest.mark.parametrize("extent", quick_at([1], ["all rows", "one level"]))
 def test_perfect_separation_is_named(extent):
     frame = FRAME.assign(tell=np.where(FRAME.sold == "yes", 1, -1) * FRAME.area)
     if extent == "one level":

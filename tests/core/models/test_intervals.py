@@ -7,7 +7,8 @@ from scipy.stats import poisson
 
 import foldwise
 from foldwise.core.models.intervals import Conformal
-from tests.tables import cross_validated, policies, slow_except
+from tests.sweeps import quick_at
+from tests.tables import cross_validated, policies
 
 
 def claims(n, seed):
@@ -17,7 +18,7 @@ def claims(n, seed):
     return pd.DataFrame({"x": x, "z": random.normal(size=n), "y": x * random.gamma(2, 5, n)})
 
 
-@pytest.mark.parametrize("model", slow_except(["ridge", "huber", "gamma"], 0))
+@pytest.mark.parametrize("model", quick_at([0], ["ridge", "huber", "gamma"]))
 def test_new_rows_are_covered_in_every_fifth_and_the_reported_coverage_says_so(model):
     result, new = cross_validated(claims(3_000, 0), target="y", model=model), claims(20_000, 1)
     scores = result.evidence.model.score(new, interval=0.9)
@@ -49,11 +50,12 @@ def held_out(kind, rows, seed):
     }[kind]
 
 
-@pytest.mark.parametrize("level", slow_except([0.8, 0.9], 1))
+@pytest.mark.parametrize("level", quick_at([1], [0.8, 0.9]))
 @pytest.mark.parametrize(
     "kind",
-    slow_except(
-        ["count", "rare count", "tweedie", "zero-inflated", "half stars", "capped", "growing spread"], 0, 2, 5
+    quick_at(
+        [0, 2, 5],
+        ["count", "rare count", "tweedie", "zero-inflated", "half stars", "capped", "growing spread"],
     ),
 )
 def test_intervals_hold_in_every_tenth_and_in_the_outer_fiftieths(kind, level):

@@ -7,7 +7,8 @@ from sklearn.linear_model import QuantileRegressor
 from sklearn.metrics import d2_pinball_score
 
 import foldwise
-from tests.tables import column, cross_validated, numbers, slow_except
+from tests.sweeps import quick_at
+from tests.tables import column, cross_validated, numbers
 
 
 def random_table(seed, n=None, p=None):
@@ -26,7 +27,7 @@ def fit(X, y, model, *, run=cross_validated, folds=2, **params):
     ).to_dict()
 
 
-@pytest.mark.parametrize("seed", slow_except(range(10), 0, 1))
+@pytest.mark.parametrize("seed", quick_at([0, 1], range(10)))
 def test_residuals_are_orthogonal_to_the_columns_and_leverages_sum_to_the_rank(seed):
     X, y = random_table(seed)
     X = np.column_stack([X, X[:, : seed % 3] * 3])
@@ -38,7 +39,7 @@ def test_residuals_are_orthogonal_to_the_columns_and_leverages_sum_to_the_rank(s
     assert sum(rows["leverage"]) == pytest.approx(np.linalg.matrix_rank(design))
 
 
-@pytest.mark.parametrize("seed", slow_except(range(5), 0))
+@pytest.mark.parametrize("seed", quick_at([0], range(5)))
 def test_ridge_tends_to_ols(seed):
     X, y = random_table(seed)
     limit = column(fit(X, y, "ols"), "standardized")
@@ -99,7 +100,7 @@ def test_lasso_converges_on_high_powers_where_coordinate_descent_crawls():
     assert document["checks"]["convergence"]["status"] == "PASS"
 
 
-@pytest.mark.parametrize("seed", slow_except(range(3), 0))
+@pytest.mark.parametrize("seed", quick_at([0], range(3)))
 def test_huber_is_the_rlm_of_statsmodels(seed):
     X, y = random_table(seed)
     y[:5] += 30
@@ -111,7 +112,7 @@ def test_huber_is_the_rlm_of_statsmodels(seed):
     np.testing.assert_allclose(document["rows"]["weight"], peer.weights, rtol=1e-6)
 
 
-@pytest.mark.parametrize("quantile", slow_except([0.1, 0.5, 0.9], 2))
+@pytest.mark.parametrize("quantile", quick_at([2], [0.1, 0.5, 0.9]))
 def test_quantile_regression_is_that_of_scikit_learn(quantile):
     X, y = random_table(1, n=151)
 

@@ -9,7 +9,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import foldwise
 from foldwise.core.evaluation import cross_validate
-from tests.tables import cross_validated, houses, slow_except, study_of
+from tests.sweeps import quick_at
+from tests.tables import cross_validated, houses, study_of
 
 HOUSES = houses(120).assign(rooms=lambda frame: (frame.area / 20).round())
 FEATURES = ["area", "age", "rooms", "town"]
@@ -44,15 +45,14 @@ def test_rescaling_a_column_changes_no_prediction_or_is_refused_by_name(keys, co
 
 @pytest.mark.parametrize(
     "distort",
-    slow_except(
+    quick_at(
+        [1, 3],
         [
             lambda x: np.r_[9999999999, x[1:]],
             lambda x: np.r_[3.4e38, x[1:]],
             lambda x: x * 1e-9,
             lambda x: x + 1.7e9,
         ],
-        1,
-        3,
     ),
 )
 def test_a_tree_and_its_saved_pipeline_split_as_scikit_learn_does_on_tame_values(distort):
@@ -68,8 +68,8 @@ def test_a_tree_and_its_saved_pipeline_split_as_scikit_learn_does_on_tame_values
     assert result.to_dict()["metrics"]["cv"]["accuracy"] > 0.88
 
 
-@pytest.mark.parametrize("model", slow_except(["ridge", "ols", "lasso", "huber", "gamma"], 0))
-@pytest.mark.parametrize("where", slow_except(["table", "named", "cancelled", "fold"], 0, 3))
+@pytest.mark.parametrize("model", quick_at([0], ["ridge", "ols", "lasso", "huber", "gamma"]))
+@pytest.mark.parametrize("where", quick_at([0, 3], ["table", "named", "cancelled", "fold"]))
 def test_nothing_is_learned_from_rounding_errors(model, where):
     rate = (
         HOUSES.area**2 + 0.19 - HOUSES.area**2 if where == "cancelled" else HOUSES.area * 0.19 / HOUSES.area

@@ -11,11 +11,12 @@ from foldwise.core.evaluation import gather_evidence
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.training.fitting import fit_fold
 from foldwise.saved_model import TRUSTED_TYPES, pipeline_of
-from tests.tables import cross_validated, houses, keys_for, numbers, slow_except, study_of
+from tests.sweeps import quick_at
+from tests.tables import cross_validated, houses, keys_for, numbers, study_of
 
 
 @pytest.mark.parametrize(
-    ("model", "params"), slow_except([("ols", {"degree": 2}), ("lasso", {}), ("logistic", {})], 0, 2)
+    ("model", "params"), quick_at([0, 2], [("ols", {"degree": 2}), ("lasso", {}), ("logistic", {})])
 )
 def test_a_rows_contributions_add_up_to_its_prediction(model, params):
     frame = houses()
@@ -51,7 +52,7 @@ def test_a_new_level_is_scored_as_the_baseline_and_counted():
     assert model.score(new).equals(model.score(new.replace("Elm", "Ash")))
 
 
-@pytest.mark.parametrize("dtype", slow_except(["str", "object", "category", "string"], 1, 2))
+@pytest.mark.parametrize("dtype", quick_at([1, 2], ["str", "object", "category", "string"]))
 def test_the_saved_pipeline_takes_blanks_dates_and_whole_numbers_in_any_dtype(dtype):
     frame = houses().assign(rooms=lambda f: (f.area // 30).astype(int))
     frame["listed"] = (pd.Timestamp("2020") + pd.to_timedelta(frame.age * 1000, "h")).dt.floor("s")
@@ -85,7 +86,7 @@ def retrained(first, second, model, **params):
     return champion.model, pipeline_of(evidence)
 
 
-@pytest.mark.parametrize("seed", slow_except(range(3), 0))
+@pytest.mark.parametrize("seed", quick_at([0], range(3)))
 def test_retrained_segments_keep_their_numbers(seed):
     frame = numbers(make_blobs(600, n_features=4, centers=6, center_box=(-20, 20), random_state=seed)[0])
 

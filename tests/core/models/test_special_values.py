@@ -10,7 +10,8 @@ from scipy.special import expit
 from foldwise.core.models.solvers.additive.special_values import find_special_values
 from foldwise.core.training.fitting import train
 from tests.core.models.test_additive import fitted
-from tests.tables import slow_except, study_of
+from tests.sweeps import quick_at
+from tests.tables import study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -47,7 +48,7 @@ AMOUNTS = {
 
 
 @pytest.mark.parametrize(
-    ("shape", "name"), slow_except(product(["lines", "steps"], CODES | AMOUNTS), 0, 5, 8, 11)
+    ("shape", "name"), quick_at([0, 5, 8, 11], product(["lines", "steps"], CODES | AMOUNTS))
 )
 def test_each_special_value_gets_its_own_rate_and_its_neighbours_keep_theirs(name, shape):
     special = (CODES | AMOUNTS)[name]
@@ -61,7 +62,7 @@ def test_each_special_value_gets_its_own_rate_and_its_neighbours_keep_theirs(nam
     np.testing.assert_allclose(risk(model, others), expit(0.5 - others / 30), atol=0.07)
 
 
-@pytest.mark.parametrize(("shape", "name"), slow_except(product(["lines", "steps"], CODES), 3, 4))
+@pytest.mark.parametrize(("shape", "name"), quick_at([3, 4], product(["lines", "steps"], CODES)))
 def test_monotone_holds_for_the_amounts_and_leaves_the_codes_free(name, shape):
     frame = applicants(CODES[name])
     observed = (frame.bad == "yes").groupby(frame.months).mean()[list(CODES[name])]
@@ -73,7 +74,7 @@ def test_monotone_holds_for_the_amounts_and_leaves_the_codes_free(name, shape):
     assert np.diff(risk(model, np.linspace(0, 95, 400))).max() < 1e-14
 
 
-@pytest.mark.parametrize("name", slow_except(AMOUNTS, 0))
+@pytest.mark.parametrize("name", quick_at([0], AMOUNTS))
 def test_monotone_still_holds_at_a_special_value_that_is_an_amount(name):
     model = fitted(applicants(AMOUNTS[name]), target="bad", params={"monotone": {"months": "down"}}).model
     assert np.diff(risk(model, np.arange(0, 700, 0.5))).max() < 1e-14

@@ -8,7 +8,8 @@ from foldwise.core.models.catalogue.boosting import orientation
 from foldwise.core.training.fitting import train
 from tests.core.models.test_additive import FAMILIES, FEATURES, table
 from tests.pipelines import reloaded_pipeline
-from tests.tables import cross_validated, numbers, slow_except, study_of
+from tests.sweeps import quick_at
+from tests.tables import cross_validated, numbers, study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -42,7 +43,7 @@ def test_a_tree_on_a_count_points_to_the_regression_tree():
         foldwise.evaluate(numbers(x, x**3), target="y", model="tree")
 
 
-@pytest.mark.parametrize("family", slow_except(FAMILIES, 0))
+@pytest.mark.parametrize("family", quick_at([0], FAMILIES))
 def test_stored_trees_and_the_saved_pipeline_predict_what_scikit_learns_fit_does(family, monkeypatch):
     fits = []
     for kind in (HistGradientBoostingClassifier, HistGradientBoostingRegressor):

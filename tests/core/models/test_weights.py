@@ -14,7 +14,8 @@ from foldwise.core.checks.influence import influence
 from foldwise.core.models.catalogue import MODELS
 from foldwise.core.training import plan
 from foldwise.core.training.fitting import train
-from tests.tables import column, cross_validated, houses, keys_for, policies, slow_except, study_of
+from tests.sweeps import quick_at
+from tests.tables import column, cross_validated, houses, keys_for, policies, study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -49,8 +50,8 @@ def weighted(n=240, blanks=True):
     return houses(n, blanks=blanks).assign(w=np.random.default_rng(1).integers(0, 5, n))
 
 
-@pytest.mark.parametrize("cheap_qr", slow_except([plan.CHEAP_QR, 0], 0), ids=["qr", "products"])
-@pytest.mark.parametrize(("model", "params"), slow_except(CASES, 1, 7, 13), ids=str)
+@pytest.mark.parametrize("cheap_qr", quick_at([0], [plan.CHEAP_QR, 0]), ids=["qr", "products"])
+@pytest.mark.parametrize(("model", "params"), quick_at([1, 7, 13], CASES), ids=str)
 def test_whole_number_weights_give_the_model_of_repeated_rows(model, params, cheap_qr, monkeypatch):
     monkeypatch.setattr(plan, "CHEAP_QR", cheap_qr)
     frame, keys = weighted(400), keys_for(model, params=params)
@@ -68,7 +69,7 @@ def test_whole_number_weights_give_the_model_of_repeated_rows(model, params, che
 
 @pytest.mark.parametrize(
     ("model", "params"),
-    slow_except([*CASES, ("ridge", {}), ("gd", {"alpha": 5, "batch_size": 32}), ("additive", {})], 1, 13, 16),
+    quick_at([1, 13, 16], [*CASES, ("ridge", {}), ("gd", {"alpha": 5, "batch_size": 32}), ("additive", {})]),
     ids=str,
 )
 def test_weights_that_sum_to_1_give_the_model_of_weights_whose_mean_is_1(model, params):
@@ -208,7 +209,7 @@ def test_the_small_weights_of_a_rate_are_its_exposures():
     np.testing.assert_allclose(of_rates.inference.std_errors, of_counts.inference.std_errors, rtol=1e-6)
 
 
-@pytest.mark.parametrize("model", slow_except(["ridge", "quantile", "logistic", "tree"], 1, 2))
+@pytest.mark.parametrize("model", quick_at([1, 2], ["ridge", "quantile", "logistic", "tree"]))
 def test_every_held_out_score_is_weighted(model):
     evidence = cross_validated(
         weighted().eval("w = w + 0.5"), **keys_for(model, weight="w", folds=2)
@@ -242,9 +243,7 @@ def test_every_held_out_score_is_weighted(model):
 
 @pytest.mark.parametrize(
     ("model", "key", "metric"),
-    slow_except(
-        [("ridge", "alpha", "mse"), ("logistic", "C", "log_loss"), ("gamma", "alpha", "deviance")], 0
-    ),
+    quick_at([0], [("ridge", "alpha", "mse"), ("logistic", "C", "log_loss"), ("gamma", "alpha", "deviance")]),
 )
 def test_tuning_minimises_the_weighted_loss(model, key, metric):
     frame = weighted()

@@ -16,7 +16,8 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 from foldwise.core.preprocessing import row_source
 from foldwise.core.training import plan
 from foldwise.core.training.fitting import train
-from tests.tables import column, cross_validated, numbers, slow_except, study_of
+from tests.sweeps import quick_at
+from tests.tables import column, cross_validated, numbers, study_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Found unknown categories")
 NUMBERS = ["a", "b", "far"]
@@ -81,7 +82,7 @@ def test_scores_and_coefficients_are_those_of_the_plain_pipeline(model, seed, ro
     )
 
 
-@pytest.mark.parametrize("model", slow_except(PEERS, 0))
+@pytest.mark.parametrize("model", quick_at([0], PEERS))
 def test_a_mean_of_a_billion_deviations_costs_no_digits(model, route):
     near = numbers(np.random.default_rng(0).normal(size=(400, 3)).round(2) * 128 // 1 / 128)
     near["y"] = near.sum(axis=1) + np.random.default_rng(1).integers(-64, 64, 400) / 128
@@ -95,8 +96,8 @@ def test_a_mean_of_a_billion_deviations_costs_no_digits(model, route):
     np.testing.assert_allclose(*(column(each, "estimate")[1:] for each in results), rtol=1e-12)
 
 
-@pytest.mark.parametrize("route", slow_except(["qr", "products", "streamed"], 2), indirect=True)
-@pytest.mark.parametrize("seed", slow_except(range(2), 0))
+@pytest.mark.parametrize("route", quick_at([2], ["qr", "products", "streamed"]), indirect=True)
+@pytest.mark.parametrize("seed", quick_at([0], range(2)))
 def test_components_are_those_of_the_plain_pipeline(seed, route):
     frame = untidy(seed)
 
@@ -110,9 +111,7 @@ def test_components_are_those_of_the_plain_pipeline(seed, route):
     np.testing.assert_allclose(result.model.predict(frame), pipeline.transform(frame), atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("edges", "weight"), slow_except(product([[0.5], [-1, 1]], [None, "balanced"]), 0, 3)
-)
+@pytest.mark.parametrize(("edges", "weight"), quick_at([0, 3], product([[0.5], [-1, 1]], [None, "balanced"])))
 def test_logistic_probabilities_are_those_of_the_plain_pipeline(edges, weight):
     frame = untidy(0).assign(y=lambda f: np.digitize(f.y, edges))
 
@@ -126,7 +125,7 @@ def test_logistic_probabilities_are_those_of_the_plain_pipeline(edges, weight):
     np.testing.assert_allclose(result.model[-1].coef_, pipeline[-1].coef_, atol=1e-6)
 
 
-@pytest.mark.parametrize("route", slow_except(["qr", "products", "streamed"], 1), indirect=True)
+@pytest.mark.parametrize("route", quick_at([1], ["qr", "products", "streamed"]), indirect=True)
 def test_tuning_is_a_grid_search_nested_in_each_fold(route):
     frame, alphas = untidy(5), [0.1, 10.0, 100.0]
 

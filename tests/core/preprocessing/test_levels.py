@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import foldwise
-from tests.tables import cross_validated, finding_of, houses, keys_for, slow_except
+from tests.sweeps import quick_at
+from tests.tables import cross_validated, finding_of, houses, keys_for
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -24,7 +25,7 @@ def towns(result):
 
 
 @pytest.mark.parametrize(
-    ("level", "baseline"), slow_except([("Cedar", "Cedar"), (" birch", "Birch"), ("commonest", "Ash")], 1)
+    ("level", "baseline"), quick_at([1], [("Cedar", "Cedar"), (" birch", "Birch"), ("commonest", "Ash")])
 )
 def test_a_reference_level_moves_the_baseline_and_no_prediction(level, baseline):
     frame = with_towns(Alder=20)
@@ -65,7 +66,7 @@ def test_rare_levels_share_a_term_with_new_ones_and_never_become_the_baseline():
     assert "Alder, Elm and Fir. They are pooled as town[other]." in str(result.evidence.data.notes)
 
 
-@pytest.mark.parametrize("column", slow_except(["town", "age"], 0))
+@pytest.mark.parametrize("column", quick_at([0], ["town", "age"]))
 def test_two_blank_cells_no_longer_separate_a_logistic_model(column):
     frame = houses(blanks=False)
     frame.loc[frame.index[frame.sold == "yes"][:2], column] = np.nan

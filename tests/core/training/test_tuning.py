@@ -8,7 +8,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import foldwise
-from tests.tables import cross_validated, houses, keys_for, numbers, slow_except
+from tests.sweeps import quick_at
+from tests.tables import cross_validated, houses, keys_for, numbers
 
 
 def tuned(frame, model, folds=5, **params):
@@ -110,7 +111,7 @@ def test_auto_finds_the_number_of_clusters_components_and_levels_of_a_tree():
     assert tuned(numbers(blobs, corner), "tree", max_depth="auto", one_se=True)["params"]["max_depth"] == 2
 
 
-@pytest.mark.parametrize("model", slow_except(["logistic", "tree"], 0))
+@pytest.mark.parametrize("model", quick_at([0], ["logistic", "tree"]))
 def test_an_automatic_cutoff_finds_a_rare_class_and_the_saved_model_honours_it(model):
     frame = houses(3000).assign(
         sold=lambda f: np.where(f.price + np.random.default_rng(0).logistic(0, 40, 3000) > 540, "a", "b")

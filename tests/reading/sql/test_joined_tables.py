@@ -11,7 +11,8 @@ from foldwise.api.inputs import split_frames
 from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.reading.further_tables import open_tables
 from foldwise.reading.sources import open_table
-from tests.scoring.tables import fitted, quick_at
+from tests.scoring.tables import fitted
+from tests.sweeps import quick_at
 
 RNG = np.random.default_rng(0)
 REGIONS = pd.DataFrame({"region": list("abcdefgh"), "size": RNG.normal(5, 2, 8).round(2)})
