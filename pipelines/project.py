@@ -20,6 +20,8 @@ from foldwise.resources.lineage import without_secrets
 from foldwise.resources.webhook import refuse_bad_webhook
 
 LINK = ".link"
+# These judge one table against one champion. A waiver that outlived its run would accept a broken export.
+WAIVED_FOR_ONE_RUN = ("drift", "challenger")
 LEAP_YEAR = 2000
 
 
@@ -79,9 +81,12 @@ class Project:
             path = link
             text = str(file.resolve())
         else:
+            lasting_waivers = {
+                check: why for check, why in experiment.waive.items() if check not in WAIVED_FOR_ONE_RUN
+            }
             # A variation run from flags must not inherit the triggers, or overwrite the original's scores.
             plain = without_secrets(experiment).changed(
-                schedule=None, watch=False, score=None, outcomes=None, as_of=None
+                schedule=None, watch=False, score=None, outcomes=None, as_of=None, waive=lasting_waivers
             )
             keys = plain.model_dump(mode="json", exclude_defaults=True)
             path = copy

@@ -94,7 +94,7 @@ class Adviser:
         if self._needs_a_gain(check):
             helpful = [each for each in trials if each[0].is_better]
             if not helpful:
-                words = "None of the changes that were tried improves the score, so no action is needed."
+                words = "No change that was tried improves the score, so no action is needed."
                 return replace(finding, status=Status.PASS, message=f"{finding.message} {words}")
             trials = helpful
         return replace(

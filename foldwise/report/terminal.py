@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from foldwise.core.comparison import Candidate, Comparison
+from foldwise.core.comparison import SIGNIFICANCE, Candidate, Comparison
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
@@ -153,6 +153,8 @@ def _ranking_row(candidate: Candidate, comparison: Comparison) -> list[str]:
         against = "best"
     elif candidate.p_value is None:
         against = "too few folds to tell"
+    elif candidate.differs and candidate.p_value >= SIGNIFICANCE:
+        against = "worse (by over 2 SD)"
     else:
         test = p_value(candidate.p_value)
         against = (

@@ -33,7 +33,10 @@ from foldwise.resources.table_snapshots import table_sources
 from foldwise.resources.tracking.registry import Registry
 from foldwise.resources.tracking.versions import Version
 
-NO_ID = "The model has no id, so predictions cannot be joined to outcomes. Name one with `id`, and retrain."
+NO_ID = (
+    "Version {} has no id, so its predictions cannot be joined to outcomes. "
+    "Only a version that is trained with `id` can be monitored."
+)
 # The keys are the reasons by which an `OutcomeMatcher`, a `Labeller` or the `OutcomeJoin` counts rows.
 NOTES = {
     "trained": "{count:,} of the predictions are not judged: the version that made them may have been "
@@ -189,7 +192,7 @@ class OutcomeJoin:
         source = self._monitoring.source
         if not key.columns:
             # Many models are scored without ids. That is a fault only if a source of outcomes was named.
-            self._note_no_outcomes(NO_ID, is_newest, is_fault=source is not None)
+            self._note_no_outcomes(NO_ID.format(version.number), is_newest, is_fault=source is not None)
             return None
         if source and self._origin is Origin.OUTCOMES_KEY and is_absent(source):
             self._note_no_outcomes(f"There is no {public_address(source)} yet.", is_newest, is_fault=False)

@@ -60,7 +60,7 @@ def decide(
         if changed_inputs:
             return registry.record(candidate, "refused", changed_inputs)
         place = f"It replaces version {champion.number}." if champion else "It is the first champion."
-        reason = f"No check blocks it. {place}"
+        reason = f"No check blocks it. {place}{_waivers_in_words(candidate)}"
         if is_asked:
             reason += " Nobody approved it, because `promotion: auto` turned approval off."
         return _make_champion(
@@ -112,7 +112,13 @@ def _approval_request(candidate: Version, champion: Version | None) -> str:
     return (
         f"No check blocks it, and it is waiting for approval. Meanwhile {meanwhile}. "
         f"To approve it, run `foldwise promote {candidate.name} {candidate.number}`."
+        f"{_waivers_in_words(candidate)}"
     )
+
+
+def _waivers_in_words(version: Version) -> str:
+    """Return a sentence, after a space, on the failures that were waived. It is empty if there are none."""
+    return f" A failure was waived ({version.facts.waived})." if version.facts.waived else ""
 
 
 def _reason_to_refuse(

@@ -158,3 +158,13 @@ def test_a_run_from_flags_is_kept_for_the_ui_until_a_file_takes_its_name(used_de
     used_desk.experiment(folds=4)
     (own,), faults = read_experiments(project)
     assert (own.folds, faults) == (4, {})
+
+
+def test_a_waiver_of_drift_does_not_outlive_its_run(used_desk):
+    project = Project(used_desk.folder, used_desk.home)
+    (experiment,), _ = read_experiments(project)
+
+    project.keep(experiment.changed(waive={"drift": "now in cents", "outliers": "bulk orders"}), None)
+
+    (kept,), _ = read_experiments(project)
+    assert kept.waive == {"outliers": "bulk orders"}

@@ -200,6 +200,7 @@ def test_a_waived_failure_is_promoted_with_its_reason_under_the_classic_rules(de
 
     assert (ran.status, ran.json["verdict"], len(checks)) == (0, "WARN", 7)
     assert "performance: a first draft" in version.facts.waived
+    assert "waived (performance: a first draft" in version.decisions[-1].reason
     assert (checks["performance"].passed, checks["performance"].severity) == (
         False,
         dg.AssetCheckSeverity.WARN,
