@@ -175,7 +175,7 @@ def _declared(keys: FurtherTable) -> dict[str, Wanted]:
 
 def _key_naming(column: str, keys: FurtherTable) -> str:
     """Return which of the table's settings names the column, in words for an error message."""
-    return {keys.key: "its key", keys.time: "its time"}.get(column, "its kinds")
+    return {keys.key: "its `key` setting", keys.time: "its `time` setting"}.get(column, "its `kinds` setting")
 
 
 def _keep_trained_columns(raw: RawTable, trained: Sequence[Column]) -> list[Column]:
@@ -213,8 +213,10 @@ def _as_trained(columns: Sequence[Column], declared: Mapping[str, Wanted]) -> di
 def _require_key_and_time(keys: FurtherTable, profile: Profile) -> None:
     """Raise InputError unless the columns that the table's `key` and `time` name can be used."""
     if keys.key:
-        key = profile.by_name[find_column(keys.key, profile.by_name, key="its key", origin=profile.origin)]
+        key = profile.by_name[
+            find_column(keys.key, profile.by_name, key="its `key` setting", origin=profile.origin)
+        ]
         if key.error_if_used:
             raise InputError(key.error_if_used)
     if keys.time:
-        time_column(profile, keys.time, "its time")
+        time_column(profile, keys.time, "its `time` setting")

@@ -134,7 +134,7 @@ def test_rows_with_their_own_labels_get_features_as_of_their_own_times():
             ),
             (
                 lambda: own_rows_model().predict(applications().drop(columns="customer_id")),
-                "'customer_id', by",
+                "'customer_id', to join",
             ),
             (lambda: own_rows_model().predict(applications().assign(applied_at=pd.NaT)), "blank in 200 rows"),
             (lambda: full_model().predict(as_of="soon"), "as a date or a time"),

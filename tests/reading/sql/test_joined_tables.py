@@ -243,7 +243,10 @@ def test_a_tables_own_query_joins_others_and_none_sees_past_as_of():
     ("tables", "message"),
     [
         ({"a": {"source": "gone.csv"}}, r"tables\.a: .*gone\.csv: there is no such file"),
-        ({"a": {"source": REGIONS, "time": "sizes"}}, "no column 'sizes', named in its time. Did you mean"),
+        (
+            {"a": {"source": REGIONS, "time": "sizes"}},
+            "no column 'sizes', named in its `time` setting. Did you mean",
+        ),
         ({"a": {"source": REGIONS, "time": "size"}}, r"must hold dates.* --table a\.kinds\.size=date"),
         ({"a": {"source": REGIONS, "query": "DROP TABLE b"}}, r"tables\.a\.query: .* is not one SELECT"),
         ({"a": {"source": REGIONS, "query": "FROM 'a.csv'"}}, "and no file"),
