@@ -32,7 +32,7 @@ def promotion_in_words(experiment: Experiment) -> str:
     """Return a sentence that says what becomes of a version that passes its checks."""
     if experiment.promotion == "approve":
         return "A version that passes its checks waits for approval."
-    unless = ", unless an earlier one asked for approval" * (experiment.promotion is None)
+    unless = ", unless an earlier one asked for approval" if experiment.promotion is None else ""
     return f"A version that passes its checks goes into use at once{unless}."
 
 

@@ -47,6 +47,6 @@ def as_markdown(text: str) -> str:
         return text
     longest_backtick_run = max(map(len, re.findall("`+", text)), default=0)
     fence = "`" * (1 + longest_backtick_run)
-    padding = " " * ("`" in text)
+    padding = " " if "`" in text else ""
     # A blank line would end the span.
     return f"{fence}{padding}{' '.join(text.splitlines())}{padding}{fence}"

@@ -193,7 +193,9 @@ def with_experiment_flags(command: Callable[..., Any]) -> Callable[..., Any]:
         parameter("source", Annotated[str, source], inspect.Parameter.empty),
     ]
     for name, flag in OPTIONS.items():
-        option = typer.Option(name, metavar=flag.shape, help=flag.help + " Repeatable." * bool(flag.gather))
+        option = typer.Option(
+            name, metavar=flag.shape, help=flag.help + (" Repeatable." if flag.gather else "")
+        )
         parameters.append(parameter(f"flag_{flag.key}", Annotated[list[str] | None, option]))
     command_parameters = list(inspect.signature(command).parameters.values())[1:]
     parameters += [parameter(one.name, one.annotation, one.default) for one in command_parameters]

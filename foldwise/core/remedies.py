@@ -271,7 +271,7 @@ class Adviser:
         is_sampled = self.evidence.is_sampled or (
             old.task is CLUSTERING and old.data.rows_used > SILHOUETTE_ROWS
         )
-        return words + f", on a sample of {tried_on:,} rows" * is_sampled
+        return words + (f", on a sample of {tried_on:,} rows" if is_sampled else "")
 
     def _why_no_remedy(
         self, check: Check, finding: Finding, trials: list[tuple[RemedyTrial, str | None]]

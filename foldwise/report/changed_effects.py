@@ -21,7 +21,7 @@ def table(diff: VersionDiff, versions: VersionNames) -> TextTable:
         values = f"from {start} to {end}"
         if names_classes:
             values += f", on the {scale_in_words(change, versions)}"
-        name = change.name + " (reversed)" * change.is_reversed
+        name = change.name + (" (reversed)" if change.is_reversed else "")
         rows.append((name, values, _effect_size(change, change.before), _effect_size(change, change.after)))
     what = "the odds" if names_classes else f"the {scale_in_words(diff.effects[0], versions)}"
     note = (

@@ -99,7 +99,7 @@ def _contrast_in_words(result: Result, axis: TermAxis) -> str:
         return ""
     high = _condition(axis, contrast.high, model)
     low = _condition(axis, contrast.low, model)
-    subject = capitalized("on average, " * contrast.is_average + f"rows with {high}")
+    subject = capitalized(("on average, " if contrast.is_average else "") + f"rows with {high}")
     if contrast.probabilities:
         features = model.features
         label = features.classes[1 if contrast.reading.rival is None else contrast.reading.score]

@@ -50,7 +50,9 @@ def importance(result: Result) -> TextTable:
         else:
             effect = column_in_words(result, each.column)
             described.add(each.column)
-        rows.append((each.column + f" {UNSTABLE}" * (each.column in overlapped), percent(each.share), effect))
+        rows.append(
+            (each.column + (f" {UNSTABLE}" if each.column in overlapped else ""), percent(each.share), effect)
+        )
     notes = []
     if unimportant:
         notes.append(

@@ -111,8 +111,10 @@ def tables(moves: Moves, versions: VersionNames, *, with_switches: bool) -> list
     found = [_group_table(name, groups, moves, versions) for name, groups in moves.groups.items()]
     if with_switches and moves.switches and not moves.flips:
         rows = [(each.before, each.after, f"{each.rows:,}") for each in moves.switches[:MOST_SWITCHES]]
-        note = f"These are the commonest of {len(moves.switches):,} kinds of change." * (
-            len(moves.switches) > MOST_SWITCHES
+        note = (
+            f"These are the commonest of {len(moves.switches):,} kinds of change."
+            if len(moves.switches) > MOST_SWITCHES
+            else ""
         )
         found.append(TextTable([*versions.headings, "Rows"], rows, (0, 1), note))
     if moves.movements:

@@ -53,7 +53,9 @@ def verdict_in_words(result: Result, registry: RegistryStatus | None = None) -> 
     causes = sum(not headline.finding.waived for headline in result.headlines)
     if not result.headlines:
         return "This model can be used: it passes every check that applies."
-    text = "This model can be used" + f", with the failure of {listing(waived)} waived" * bool(waived) + "."
+    text = (
+        "This model can be used" + (f", with the failure of {listing(waived)} waived" if waived else "") + "."
+    )
     if causes:
         text += f" {counted(causes, 'finding')} {'needs' if causes == 1 else 'need'} attention."
     return text

@@ -98,7 +98,7 @@ def coefficients(evidence: Evidence) -> TextTable:
             "the indicators of blanks, and indicators that duplicate others. The JSON's vif includes them."
         )
     if multiplies:
-        per = f" per {evidence.experiment.exposure}" * bool(evidence.experiment.exposure)
+        per = f" per {evidence.experiment.exposure}" if evidence.experiment.exposure else ""
         note += f" A relativity multiplies the expected {evidence.experiment.target}{per}."
     if any(map(is_unstable, terms)):
         note += (
@@ -212,8 +212,10 @@ def champion(evidence: Evidence, comparison: ChampionComparison) -> TextTable:
     if comparison.metric in own:
         label = f"{capitalized(metric_name(comparison.metric))}, each on its own data"
         rows.append((label, score(comparison.score), score(own[comparison.metric])))
-    note = f"This model does not use the champion's {listing(comparison.dropped, 10)}." * bool(
-        comparison.dropped
+    note = (
+        f"This model does not use the champion's {listing(comparison.dropped, 10)}."
+        if comparison.dropped
+        else ""
     )
     return TextTable(["Measure", f"Version {comparison.version}", "This model"], rows, note=note)
 

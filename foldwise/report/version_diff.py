@@ -111,7 +111,7 @@ def for_terminal(diff: VersionDiff, checks: StatusChanges, versions: VersionName
             if k or section.sentences:
                 yield ""
             yield as_table(TextTable(content.headings, rows, content.text_columns))
-            more = f"--json lists all {len(content.rows):,}." * (len(rows) < len(content.rows))
+            more = f"--json lists all {len(content.rows):,}." if len(rows) < len(content.rows) else ""
             note = f"{content.note} {more}".strip()
             if note:
                 yield Paragraph("", note)
@@ -186,7 +186,7 @@ def head_to_head_table(comparison: ChampionComparison) -> TextTable | None:
     metric, power = ("rmse", 0.5) if head_to_head.metric == "mse" else (head_to_head.metric, 1)
     label = capitalized(metric_name(metric))
     scores = told_apart([head_to_head.champion**power, head_to_head.candidate**power], 4)
-    note += " A lower score is better." * (metric in LOSSES)
+    note += " A lower score is better." if metric in LOSSES else ""
     return TextTable(["On the same rows", label], list(zip(models, scores, strict=True)), note=note)
 
 

@@ -63,7 +63,7 @@ def weakness_in_words(result: Result) -> Iterator[str]:
 def _blind_spot(evidence: Evidence, spot: BlindSpot) -> str:
     """Return the sentence that compares a class's recall in a blind spot with its recall elsewhere."""
     own = spot.recall
-    share = percent(own.share) + " by weight" * bool(evidence.experiment.weight)
+    share = percent(own.share) + (" by weight" if evidence.experiment.weight else "")
     return (
         f"Where {spot.rule}, the model finds {own.caught:,} of the {own.positives:,} rows with "
         f"{evidence.experiment.target} = {spot.label}. Recall there is {share}, compared with "
@@ -173,7 +173,8 @@ def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> TextTabl
                 *(score(each.metrics[name]) for name in errors),
                 actual + between(each.actual_low, each.actual_high, ends),
                 expected,
-                (f"{each.ratio:.2f}" if each.expected > 0 else UNDEFINED) + f" {OFF_MARK}" * each.is_off,
+                (f"{each.ratio:.2f}" if each.expected > 0 else UNDEFINED)
+                + (f" {OFF_MARK}" if each.is_off else ""),
             )
         )
     note = (

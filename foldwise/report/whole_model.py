@@ -150,7 +150,9 @@ def _how_to_look_up(predictor: Additive, model: Model) -> Iterator[str]:
     if "levels" in shapes:
         yield f"In a table headed “is”, use the row's level, or {OTHER} if that level is not listed."
     yield (
-        f"For an empty cell, use {BLANK}" + f", or {OTHER} if that is not listed" * ("levels" in shapes) + "."
+        f"For an empty cell, use {BLANK}"
+        + (f", or {OTHER} if that is not listed" if "levels" in shapes else "")
+        + "."
     )
     if len(axes) > len(predictor.effects):
         yield (

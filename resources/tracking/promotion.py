@@ -54,7 +54,7 @@ def decide(
             sentences = [
                 _approval_request(candidate, champion),
                 changed_inputs,
-                STILL_ASKED * (promotion is None),
+                (STILL_ASKED if promotion is None else ""),
             ]
             return registry.record(candidate, "waiting", " ".join(filter(None, sentences)))
         if changed_inputs:

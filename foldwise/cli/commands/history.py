@@ -43,7 +43,7 @@ def history(name: Name, as_json: AsJson = False) -> None:
         [
             f"{v.number}{' champion' * (v.number == in_use)}{' candidate' * (v.number == candidate)}",
             _local_time(v.facts.started),
-            v.facts.fingerprint[:8] + f" as of {v.facts.as_of}" * bool(v.facts.as_of),
+            v.facts.fingerprint[:8] + (f" as of {v.facts.as_of}" if v.facts.as_of else ""),
             v.facts.model_in_words,
             v.facts.score_in_words,
             v.facts.verdict,

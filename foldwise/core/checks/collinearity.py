@@ -49,7 +49,7 @@ def collinearity(evidence: Evidence) -> Finding:
             f"No column is redundant. The largest variance inflation factor (VIF) is "
             f"{scale.format(worst, '.1f')} ({scale})."
         )
-        message += " A category's levels are counted as one column." * bool(evidence.model.features.levels)
+        message += " A category's levels are counted as one column." if evidence.model.features.levels else ""
         return Finding(Status.PASS, message, worst)
     own, sets = _harmful_sets(evidence, found)
     if not sets:

@@ -114,7 +114,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
         yield Remedy(f"keeping each {entity} in one fold", change | {"group": entity})
     if finding.rows:
         compared = compared_columns(evidence)
-        on = f" ON ({', '.join(map(quoted, compared))})" * (len(compared) < len(evidence.data.roles))
+        on = f" ON ({', '.join(map(quoted, compared))})" if len(compared) < len(evidence.data.roles) else ""
         yield Remedy(
             "removing the duplicates",
             {"query": query_over(evidence, f"DISTINCT{on} *")},

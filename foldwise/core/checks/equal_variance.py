@@ -86,7 +86,9 @@ def equal_variance(evidence: Evidence) -> Finding:
             float(ratio),
         )
     message += f" The limit for that ratio is {scale.warn:g}."
-    message += " The standard errors and intervals assume equal variance, so they may mislead." * bool(errors)
+    message += (
+        " The standard errors and intervals assume equal variance, so they may mislead." if errors else ""
+    )
     return Finding(status, message + note, float(ratio), (column,) if column else ())
 
 

@@ -152,7 +152,7 @@ def _smallest_cluster(evidence: Evidence) -> Finding:
     outcomes = evidence.sample.outcomes
     cluster_of_row = outcomes.fitted[:, 1].astype(int)
     rows = outcomes.rows[sizes[cluster_of_row] == smallest][:100]
-    message += " So small a cluster usually consists of outliers, so check its rows." * bool(len(rows))
+    message += " So small a cluster usually consists of outliers, so check its rows." if len(rows) else ""
     return Finding(status, message, float(smallest), rows=tuple(rows.tolist()))
 
 

@@ -62,7 +62,7 @@ def independence(evidence: Evidence) -> Finding:
     z = rank_products.sum() / ranks.var() / np.sqrt(n_pairs)
     scale = CORRELATION.set_by(evidence, "independence")
     status = scale.status(abs(value)) if abs(z) > STANDARD_ERRORS else Status.PASS
-    shown = "-" * (value < 0) + scale.format(abs(value), ".2f")
+    shown = ("-" if value < 0 else "") + scale.format(abs(value), ".2f")
     message = f"In the order of {time}, consecutive residuals have an autocorrelation of {shown}"
     if status is Status.PASS:
         why = f"within ±{scale.warn:g}" if abs(value) <= scale.warn else "not statistically significant"

@@ -204,7 +204,7 @@ class _Statement:
             columns.append(("model_version", str(version)))
         output_names = {name for name, _ in columns}
         ids = [
-            ("id_" * (each.name in output_names) + each.name, sql.alias("id", each.name))
+            (("id_" if each.name in output_names else "") + each.name, sql.alias("id", each.name))
             for each in self.carried
         ]
         if sql.dialect.name == "bigquery":

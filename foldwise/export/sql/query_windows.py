@@ -91,7 +91,7 @@ def _order_key(values: SqlValues, order: Node, key: SqlValue) -> str:
     """Return an ORDER BY key that says where NULLs go. DuckDB's default is last, in either direction."""
     is_descending = order["type"] == "DESCENDING"
     blanks_first = order["null_order"] == "NULLS FIRST"
-    sql = values.sortable(key) + " DESC" * is_descending
+    sql = values.sortable(key) + (" DESC" if is_descending else "")
     if values.sql.dialect.name != "bigquery":
         return f"{sql} NULLS {'FIRST' if blanks_first else 'LAST'}"
     # BigQuery sorts NULL as the least value, and allows no other place for it in a RANGE frame.

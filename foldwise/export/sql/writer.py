@@ -111,7 +111,7 @@ def number(value: float) -> str:
     """
     text = repr(float(value) + 0.0)
     is_short_integer = text.endswith(".0") and len(text) < 9
-    return text.removesuffix(".0") if is_short_integer else text + "e0" * ("e" not in text)
+    return text.removesuffix(".0") if is_short_integer else text + ("e0" if "e" not in text else "")
 
 
 def minus(sql: str, value: float) -> str:

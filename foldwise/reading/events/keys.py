@@ -107,7 +107,9 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
     if not n_matched:
         ids = listing([f"{text!r:.40}" for text in entities.texts[:MOST_EXAMPLES].to_pylist()])
         types = (
-            f" They are of different types: {_type_in_words(key)} and {_type_in_words(id_column)}." * is_mixed
+            f" They are of different types: {_type_in_words(key)} and {_type_in_words(id_column)}."
+            if is_mixed
+            else ""
         )
         raise InputError(
             f"{subject} matches no {id_column.name!r}.{types} The keys look like {examples}, and the ids "

@@ -118,7 +118,9 @@ class _LeakFinder:
                     continue
                 if reach.last + (place or 0) >= known_from[key]:
                     later = reach.first_unknown + (place or 0) > 0
-                    return self._clause(feature, key, later, reach.by or "a join" * (scan not in self._homes))
+                    return self._clause(
+                        feature, key, later, reach.by or ("a join" if scan not in self._homes else "")
+                    )
         return None
 
     def _place(self, scan: int, places: Mapping[int, int | None]) -> int | None:
@@ -148,8 +150,8 @@ class _LeakFinder:
             return f"is {self._name} under another name" if same else f"is what {self._name} is computed from"
         what = self._name if key == self._target.key else self._lineage.names.get(key, self._name)
         clause = f"is computed from the {what} of {'a later' if later else 'its own'} row"
-        clause += f", by {by}" * bool(by)
-        return clause + f", and {what} makes the target" * (what != self._name)
+        clause += f", by {by}" if by else ""
+        return clause + (f", and {what} makes the target" if what != self._name else "")
 
     def _record(self, condition: TracedCondition) -> None:
         """Record the condition as a filter on one scan, or as a link between each pair of its scans."""

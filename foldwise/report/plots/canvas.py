@@ -167,7 +167,7 @@ class Canvas:
         shown = shortened(whole, room)
         extras = f' transform="rotate(-90 {x:.1f} {y:.1f})"' * upright
         extras += f' stroke="{WHITE}" stroke-width="3" stroke-linejoin="round" paint-order="stroke"' * halo
-        hover = f"<title>{escape(whole)}</title>" * (shown != whole)
+        hover = f"<title>{escape(whole)}</title>" if shown != whole else ""
         self._parts.append(
             f'<text x="{x:.1f}" y="{y + 0.35 * FONT:.1f}" text-anchor="{anchor}" fill="{colour}"{extras}>'
             f"{escape(in_reading_order(shown))}{hover}</text>"
@@ -176,7 +176,7 @@ class Canvas:
     def line(self, xs: ArrayLike, ys: ArrayLike, pen: Pen = MAIN) -> None:
         points = _points(xs, ys)
         if points:
-            dash = f' stroke-dasharray="{pen.dash}"' * bool(pen.dash)
+            dash = f' stroke-dasharray="{pen.dash}"' if pen.dash else ""
             self._parts.append(
                 f'<path d="M{"L".join(points)}" fill="none" stroke="{pen.colour}" stroke-width="{pen.width}" '
                 f'stroke-linecap="round" stroke-linejoin="round"{dash}/>'

@@ -44,7 +44,7 @@ def _importance_change(diff: VersionDiff, versions: VersionNames, result: Result
         return None
     shown = changes[: rows_that_fit([each.column for each in changes], MOST_ROWS)]
     shares = np.array([[100 * side.share if side else np.nan for side in (c.before, c.after)] for c in shown])
-    caption = f"The first {len(shown)} of {len(changes):,} columns. " * (len(shown) < len(changes))
+    caption = f"The first {len(shown)} of {len(changes):,} columns. " if len(shown) < len(changes) else ""
     canvas = Canvas(
         "Importance in both versions",
         caption + "A missing dot means that the version does not use the column.",
@@ -59,9 +59,9 @@ def _effect_change(change: EffectChange, versions: VersionNames, result: Result)
     multiplies = any(curve and curve.multiplies for curve in (change.before, change.after))
     title = shortened(change.name, 0.55 * INNER) + " in both versions"
     caption = f"{capitalized(scale_in_words(change, versions))}, compared with the average row."
-    caption += " The effect has reversed." * change.is_reversed
-    caption += f" {versions.headings[0]} does not use the column." * (change.before is None)
-    caption += f" {versions.headings[1]} does not use the column." * (change.after is None)
+    caption += " The effect has reversed." if change.is_reversed else ""
+    caption += f" {versions.headings[0]} does not use the column." if change.before is None else ""
+    caption += f" {versions.headings[1]} does not use the column." if change.after is None else ""
     canvas = Canvas(title, caption)
 
     def shown(curve: Curve | None) -> np.ndarray:

@@ -111,7 +111,7 @@ def confusion(result: Result) -> Canvas:
     names = list(result.evidence.model.features.classes)
     caption = "Cells count held-out rows, and are shaded by their share of the actual class. "
     caption += "Correct predictions lie on the diagonal."
-    caption += " Each row counts once here, whatever its weight." * bool(result.evidence.experiment.weight)
+    caption += " Each row counts once here, whatever its weight." if result.evidence.experiment.weight else ""
     merged = len(names) > MOST_IN_THE_MATRIX
     if merged:
         kept = _commonest(result.evidence, MOST_IN_THE_MATRIX - 2)
@@ -191,4 +191,4 @@ def _legend_keys(evidence: Evidence, curves: list[tuple[str, np.ndarray, np.ndar
 def _one_against_the_rest(evidence: Evidence) -> str:
     count = len(evidence.model.features.classes)
     which = "Each class" if count <= MOST_CLASSES else f"Each of the {MOST_CLASSES} commonest classes"
-    return f" {which} is compared with all the others." * (count > 2)
+    return f" {which} is compared with all the others." if count > 2 else ""

@@ -42,9 +42,8 @@ def importance(result: Result) -> Canvas | None:
         which = "between the segments" if result.interpretation.segments else "that the components keep"
         caption = f"Importance is each column's share of the variance {which}."
     caption = (
-        f"The {len(shown)} most important of {len(importances):,}. " * (len(shown) < len(importances))
-        + caption
-    )
+        f"The {len(shown)} most important of {len(importances):,}. " if len(shown) < len(importances) else ""
+    ) + caption
     if any(each.column in overlapped for each in shown):
         caption += f" {UNSTABLE} Closely related to other columns, so its importance is overstated."
     shares = np.array([each.share for each in shown])
@@ -54,7 +53,7 @@ def importance(result: Result) -> Canvas | None:
     ends = np.column_stack([shares - half_widths, shares + half_widths]).clip(0, 1)
     top = next(top for top in (0.2, 0.4, 0.6, 0.8, 1.0) if top >= ends.max())
     canvas = Canvas("Importance by column", caption)
-    labels = [each.column + f" {UNSTABLE}" * (each.column in overlapped) for each in shown]
+    labels = [each.column + (f" {UNSTABLE}" if each.column in overlapped else "") for each in shown]
     rows = RowChart(canvas, scales.shares("Share of the importance", top), labels)
     rows.bars(shares, [BLUE if each.is_clear else GREY for each in shown])
     for xs, y in zip(rows.x(ends), rows.ys, strict=True):
@@ -121,7 +120,7 @@ def _slices(name: str, result: Result) -> Canvas:
     count = rows_that_fit([each.level for each in every], MOST_SLICES)
     largest_first = np.argsort([-each.rows for each in every], kind="stable")
     shown = [every[k] for k in sorted(largest_first[:count])]
-    caption = f"The {len(shown)} largest of {len(every)}. " * (len(shown) < len(every))
+    caption = f"The {len(shown)} largest of {len(every)}. " if len(shown) < len(every) else ""
     caption += "A diamond outside its line suggests that the model is biased in that slice. "
     caption += "Brackets give the number of held-out rows."
     canvas = Canvas(shortened(f"Actual and predicted by {name}", 0.85 * INNER), caption)

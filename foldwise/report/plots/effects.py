@@ -113,7 +113,7 @@ def _draw(effect: Effect, result: Result) -> Canvas:
 
 def _title(effect: Effect, model: Model) -> str:
     is_elapsed_time = len(effect.axes) == 1 and effect.names[0] in model.features.dates
-    return shortened(" with ".join(effect.names) + ": elapsed time" * is_elapsed_time, 0.8 * INNER)
+    return shortened(" with ".join(effect.names) + (": elapsed time" if is_elapsed_time else ""), 0.8 * INNER)
 
 
 def _values_and_bands(effect: Effect, model: Model) -> np.ndarray:
@@ -313,9 +313,9 @@ def _strongest_cells(
     """Draw the `most` strongest rows and columns of `values`, whose shape is (n_labels, n_headings)."""
     sizes = np.nan_to_num(np.abs(values))
     rows, columns = (np.sort(np.argsort(-sizes.max(axis=axis), kind="stable")[:most]) for axis in (1, 0))
-    canvas.caption += f" The {most} levels that matter most are shown." * (max(values.shape) > most)
+    canvas.caption += f" The {most} levels that matter most are shown." if max(values.shape) > most else ""
     shown = values[np.ix_(rows, columns)]
-    canvas.caption += " Empty cells have no rows." * bool(np.isnan(shown).any())
+    canvas.caption += " Empty cells have no rows." if np.isnan(shown).any() else ""
     grid(
         canvas,
         [labels[k] for k in rows],

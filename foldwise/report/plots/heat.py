@@ -63,7 +63,7 @@ def heat_map(effect: Effect, shares: np.ndarray, model: Model, title: str) -> Ca
     caption = pair_caption(model, score, down, across)
     if any(axis.shape == "levels" and len(axis.knots) > MOST_LEVELS for axis in effect.axes):
         caption += f" The {MOST_LEVELS} levels that matter most are shown."
-    caption += " White cells have no rows." * (not has_rows.all())
+    caption += " White cells have no rows." if not has_rows.all() else ""
     canvas = Canvas(title, caption)
     reach = float(np.abs(cells).max(initial=0)) or 1.0
     _colour_key(canvas, reach, model)
@@ -96,7 +96,7 @@ def heat_map(effect: Effect, shares: np.ndarray, model: Model, title: str) -> Ca
 def _positions(axis: TermAxis, sizes: np.ndarray, model: Model) -> tuple[np.ndarray, list[str]]:
     """Return the values along an axis that get a cell each, and their labels, of which some may be empty."""
     if axis.term.cycle == "time of day":
-        return np.arange(24.0), [f"{hour:02}:00" * (hour % 3 == 0) for hour in range(24)]
+        return np.arange(24.0), [(f"{hour:02}:00" if hour % 3 == 0 else "") for hour in range(24)]
     if axis.term.cycle == "time of year":
         return np.add(DAYS_BEFORE_MONTH, 15.0), list(MONTHS)
     if axis.shape == "levels":
@@ -155,8 +155,8 @@ def _fill(
 
 def _colour_key(canvas: Canvas, reach: float, model: Model, *, is_saturated: bool = False) -> None:
     """Draw the colour legend from -`reach` to `reach`. `is_saturated` says that values exceed its ends."""
-    low = value_in_words(-reach, model) + " or less" * is_saturated
-    high = value_in_words(reach, model) + " or more" * is_saturated
+    low = value_in_words(-reach, model) + (" or less" if is_saturated else "")
+    high = value_in_words(reach, model) + (" or more" if is_saturated else "")
     tones = np.linspace(-1, 1, 2 * SHADES + 1)
     step = 7
     start = EDGE + text_width(low) + 6

@@ -58,7 +58,7 @@ def actual_against_expected(result: Result) -> Canvas | None:
     expected, actual = _rates_by_band(evidence)
     if len(expected) < 2:
         return None
-    what = str(experiment.target) + f" per {experiment.exposure}" * bool(experiment.exposure)
+    what = str(experiment.target) + (f" per {experiment.exposure}" if experiment.exposure else "")
     canvas = Canvas(
         "Actual against expected",
         f"The held-out rows are split into {len(expected)} groups by their prediction. A dot on the dashed "

@@ -62,7 +62,9 @@ def strongest_words(found: StrongestWords, result: Result) -> Canvas:
 def _caption_ending(model: Model) -> str:
     """Return the end of the caption, which explains the row counts and where to find the other entries."""
     is_additive = bool(model.predictor.fitted_effects or model.predictor.word_effects)
-    return "Brackets give the number of training rows." + " foldwise export writes them all." * is_additive
+    return "Brackets give the number of training rows." + (
+        " foldwise export writes them all." if is_additive else ""
+    )
 
 
 def _draw(

@@ -66,8 +66,8 @@ def profiles(result: Result) -> Canvas | None:
     canvas = Canvas(
         "Segment profiles",
         "Cells give each segment's mean. Blue is above the mean of all rows, and orange is below it."
-        + f" These {len(shown)} terms differ most." * (len(shown) < len(found))
-        + f" These are the {len(segments)} largest segments." * (len(segments) < len(sizes)),
+        + (f" These {len(shown)} terms differ most." if len(shown) < len(found) else "")
+        + (f" These are the {len(segments)} largest segments." if len(segments) < len(sizes) else ""),
     )
     cells = [
         told_apart(trait.means[segments]) if trait.level is None else [*map(percent, trait.means[segments])]
@@ -149,9 +149,16 @@ def loadings(result: Result) -> Canvas:
     canvas = Canvas(
         "Loadings",
         "A loading is a term's weight in a component. Blue is positive, and orange is negative."
-        + f" These {len(terms)} of {weights.shape[1]:,} terms have the largest."
-        * (len(terms) < weights.shape[1])
-        + f" These are the first {len(weights)} components." * (len(weights) < len(components.loadings)),
+        + (
+            f" These {len(terms)} of {weights.shape[1]:,} terms have the largest."
+            if len(terms) < weights.shape[1]
+            else ""
+        )
+        + (
+            f" These are the first {len(weights)} components."
+            if len(weights) < len(components.loadings)
+            else ""
+        ),
     )
     shown = weights[:, terms].T
     cells = [[f"{weight:+.2f}" for weight in row] for row in shown]

@@ -107,12 +107,15 @@ def variance_inflation(result: Result) -> Canvas | None:
         "Variance inflation",
         f"{_shown_count_sentence(len(terms), len(inflation), 'most inflated')}A high variance inflation "
         "factor (VIF) means that a term is collinear with others, so its coefficient is unreliable."
-        + f" Bars stop at {LARGEST_VIF:,.0f}." * bool(values.max() > LARGEST_VIF)
-        + " ∞ marks a term that others determine exactly, as when several columns share a level."
-        * bool(np.isinf(values).any()),
+        + (f" Bars stop at {LARGEST_VIF:,.0f}." if values.max() > LARGEST_VIF else "")
+        + (
+            " ∞ marks a term that others determine exactly, as when several columns share a level."
+            if np.isinf(values).any()
+            else ""
+        ),
     )
     canvas.legend([(f"Unstable above {UNSTABLE_VIF}", GUIDE, "line")])
-    labels = [term + " (∞)" * bool(np.isinf(value)) for term, value in zip(terms, values, strict=True)]
+    labels = [term + (" (∞)" if np.isinf(value) else "") for term, value in zip(terms, values, strict=True)]
     values = values.clip(1, LARGEST_VIF)
     scale = scales.logarithmic(vif_name(result.evidence, shown), values, 1, 1.2 * UNSTABLE_VIF)
     rows = RowChart(canvas, scale, labels, origin=1)
@@ -159,7 +162,7 @@ def tree(result: Result) -> Canvas | None:
         "The tree and its rules",
         "Follow the conditions that a row meets until you reach a dot. The bar there is "
         + ("the probability of the predicted class." if model.task.has_classes else "the prediction.")
-        + f" The first {deepest} of {depths[-1]} levels are drawn." * bool(deepest < depths[-1]),
+        + (f" The first {deepest} of {depths[-1]} levels are drawn." if deepest < depths[-1] else ""),
     )
     places: dict[int, float] = {}
     for node, steps in (path for path in paths if len(path[1]) <= deepest):

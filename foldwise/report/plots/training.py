@@ -70,7 +70,7 @@ def tuning_curve(result: Result) -> Canvas | None:
         f"The line is the {what} on inner folds, with a band of one standard error. {better} is better."
         + " Grey squares were rejected, because a segment would be too small."
         * any(not point.admitted for point in tuning.curve)
-        + " Each panel holds the other settings at their chosen values." * (len(tuning.chosen) > 1),
+        + (" Each panel holds the other settings at their chosen values." if len(tuning.chosen) > 1 else ""),
     )
     canvas.legend(
         [("Held out", MAIN, "line"), ("Training rows", TRAINING, "line"), ("Chosen", ACCENT, "dot")]

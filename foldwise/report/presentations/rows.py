@@ -103,7 +103,7 @@ def meaning(evidence: Evidence) -> str:
     baseline_text = f"always predicting {baseline_in_words(evidence)}"
     if evidence.task.has_classes:
         usual = evidence.usual_metric
-        where = " (averaged over the classes)" * (usual == "balanced_accuracy")
+        where = " (averaged over the classes)" if usual == "balanced_accuracy" else ""
         return (
             f"On rows that it was not trained on, the model is right {percent(cv[usual])} of the "
             f"time{where}, compared with {percent(evidence.metrics.baseline[usual])} for {baseline_text}."

@@ -112,7 +112,7 @@ def marker_values(evidence: Evidence) -> Iterator[tuple[str, str]]:
             share = own_counts[exclusive].sum() / len(own)
             if share >= NEARLY_ALL:
                 named = listing([repr(levels[code] or "blank") for code in exclusive], 3)
-                found[name] = "one of " * (len(exclusive) > 1) + named, share
+                found[name] = ("one of " if len(exclusive) > 1 else "") + named, share
         for name, (where, share) in found.items():
             when = f"{features.target} is {label!r}"
             yield name, f"{name} is {where} in {share:.0%} of the rows where {when}, and in no other row"
