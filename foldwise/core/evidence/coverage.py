@@ -1,5 +1,7 @@
 """How often a regression's prediction intervals hold the target, on rows that did not size them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from foldwise.core.evidence.evidence import Evidence, Sample
@@ -40,7 +42,11 @@ def conformal(model: Model, sample: Sample) -> Conformal | None:
 def _fit_conformal(model: Model, sample: Sample, places: np.ndarray, predicted: np.ndarray) -> Conformal:
     """Return the intervals that the held-out rows at these places in the sample give."""
     y, weight, _ = sample.outcomes.targets.take(places)
-    return Conformal.fit(y, predicted, weight, proportional=model.family.log_link)
+    fitted = Conformal.fit(y, predicted, weight, proportional=model.family.log_link)
+    if model.conformal is None:
+        return fitted
+    # Coverage must be that of the intervals which this model gives, so they treat the floor as its own do.
+    return replace(fitted, follows_below_floor=model.conformal.follows_below_floor)
 
 
 def coverage(evidence: Evidence) -> Coverage | None:
