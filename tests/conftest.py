@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -67,3 +68,9 @@ def s3():
 
     with running_s3() as server:
         yield server
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from walking the imported libraries again and again during the tests."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
