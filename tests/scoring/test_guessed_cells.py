@@ -157,9 +157,12 @@ def test_sql_matches_a_level_in_either_width(n_levels, tmp_path):
     }
     table = pd.DataFrame({"x": [*effects] * 12, "y": [*effects.values()] * 12})
     result = fitted(table, **EXACT | {"model": "additive"})
-    rows = pd.DataFrame({"x": ["".join(chr(ord(each) + 0xFEE0) for each in "aB-1"), "c型"]})
+    rows = pd.DataFrame(
+        {"x": ["".join(chr(ord(each) + 0xFEE0) for each in "aB-1"), "c型\N{NO-BREAK SPACE}\t"]}
+    )
 
-    found = ENGINES["duckdb"](exported(result, tmp_path), rows).prediction
+    for dialect in ("duckdb", "sqlite"):
+        found = ENGINES[dialect](exported(result, tmp_path, dialect), rows).prediction
 
-    np.testing.assert_allclose(found, result.predict(table[:2]).prediction)
-    np.testing.assert_allclose(found, result.predict(rows).prediction)
+        np.testing.assert_allclose(found, result.predict(table[:2]).prediction)
+        np.testing.assert_allclose(found, result.predict(rows).prediction)

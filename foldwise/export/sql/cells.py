@@ -201,7 +201,7 @@ def _matching_level(
     branches.append((f"{tidy} = ''", blank))
 
     nonblank_levels = [level for level in levels if level]
-    narrow = narrow_forms(sql, nonblank_levels)
+    narrow = narrow_forms(nonblank_levels)
     by_word = [
         (word, sql.literal(level))
         for word, level in _lowered_words(sql, nonblank_levels, narrow).items()
@@ -212,7 +212,8 @@ def _matching_level(
         for code, level in levels_by_number(nonblank_levels).items()
         if level in kept
     ]
-    loose_matches = [case(by_word, of=f"LOWER({translated(sql, tidy, narrow)})")] if by_word else []
+    lowered = f"LOWER({tidied(sql, text, narrow)})"
+    loose_matches = [case(by_word, of=lowered)] if by_word else []
     loose_matches += [case(by_code, of=as_code(sql, text))] if by_code else []
     return case(
         branches, f"COALESCE({', '.join([*loose_matches, otherwise])})" if loose_matches else otherwise
@@ -225,12 +226,16 @@ def blank_words(column: Column, levels: Sequence[str], blanks: Sequence[str]) ->
     return [BLANK, *seen, *spellings.blank_levels(column, levels, blanks)]
 
 
-def tidied(sql: Writer, text: str) -> str:
-    """Return the text with one plain space for each run of spaces of any kind, and none at its ends."""
+def tidied(sql: Writer, text: str, narrow: dict[str, str] | None = None) -> str:
+    """Return the text with one plain space for each run of spaces of any kind, and none at its ends.
+
+    The full-width characters in `narrow` are replaced too.
+    """
+    narrow = narrow or {}
     if sql.dialect.name != "sqlite":
-        return f"TRIM({sql.dialect.replaces.format(text, sql.literal(f'[{ANY_SPACE}]+'), sql.literal(' '))})"
-    for space in "\t\n\r" + ODD_SPACES:
-        text = f"REPLACE({text}, CHAR({ord(space)}), ' ')"
+        spaced = sql.dialect.replaces.format(text, sql.literal(f"[{ANY_SPACE}]+"), sql.literal(" "))
+        return translated(sql, f"TRIM({spaced})", narrow)
+    text = translated(sql, text, dict.fromkeys("\t\n\r" + ODD_SPACES, " ") | narrow)
     # Each space becomes a pair of marks, and the marks that meet within a run cancel.
     return f"TRIM(REPLACE(REPLACE(REPLACE({text}, ' ', CHAR(1, 2)), CHAR(2, 1), ''), CHAR(1, 2), ' '))"
 

@@ -35,13 +35,13 @@ class JoinedCategory:
         self._aliases: dict[Lookup, str] = {}
         nonblank_levels = [level for level in levels if level and "\0" not in level]
         self._numbers = cells.levels_by_number(nonblank_levels)
+        self._narrow = narrow_forms(nonblank_levels)
         if sql.dialect.name == "sqlite":
             self._small = dict(zip(string.ascii_uppercase, string.ascii_lowercase, strict=True))
         else:
-            narrow = narrow_forms(sql, nonblank_levels)
-            spellings = [*nonblank_levels, *_casefolded(nonblank_levels), "".join(narrow.values())]
+            spellings = [*nonblank_levels, *_casefolded(nonblank_levels), "".join(self._narrow.values())]
             self._small = lower_case_map(spellings, _casefolded)
-            self._small |= {wide: letter.lower() for wide, letter in narrow.items()}
+        self._small |= {wide: letter.lower() for wide, letter in self._narrow.items()}
         self._translation = str.maketrans(self._small)
 
         keys = {level: self._key_of(level) for level in nonblank_levels}
@@ -89,8 +89,10 @@ class JoinedCategory:
             whole = sql.cast(sql.cast(value, "bigint"), "text")
             digits = case([(f"{value} = FLOOR({value})", whole)], sql.cast(value, "text"))
             branches.append((f"ABS({cells.as_code(sql, text)}) < 1e{MOST_DIGITS}", digits))
-        tidied = cells.tidied(sql, text)
-        lowered = f"LOWER({tidied})" if sql.dialect.name == "sqlite" else translated(sql, tidied, self._small)
+        if sql.dialect.name == "sqlite":
+            lowered = f"LOWER({cells.tidied(sql, text, self._narrow)})"
+        else:
+            lowered = translated(sql, cells.tidied(sql, text), self._small)
         return sql.alias("key", self._name), case(branches, lowered)
 
     def value(self, lookup: Lookup) -> str:
