@@ -42,8 +42,10 @@ def main(rows: int) -> None:
         "Other rows": lambda: export(rows, 1),
     }
     print(f"| {rows:,} rows | Tick, CPU seconds | Its run | Versions |\n| --- | --- | --- | --- |")
-    with open_instance(project.home) as instance:
-        context = dg.build_schedule_context(instance, repository_def=defs.get_repository_def())
+    with (
+        open_instance(project.home) as instance,
+        dg.build_schedule_context(instance, repository_def=defs.get_repository_def()) as context,
+    ):
         for label, happen in events.items():
             happen()
             start = time.process_time()

@@ -5,7 +5,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import dagster as dg
 import pytest
-from dagster._core.storage.defs_state.base import set_defs_state_storage
 from filelock import FileLock
 
 from foldwise.resources.runs import dagster_home
@@ -18,13 +17,6 @@ FOLDER_NAME = "Zoë's 100% work"
 @pytest.fixture(scope="session", autouse=True)
 def _dagster_caches():
     with dagster_caches():
-        yield
-
-
-@pytest.fixture(autouse=True)
-def _no_earlier_instance():
-    """Dagster can keep a weak reference to an earlier test's instance, and fails once that is collected."""
-    with set_defs_state_storage(None):
         yield
 
 

@@ -198,7 +198,12 @@ def files_holding(folder, text):
 
 def schedule_tick(desk):
     """None if the tick asks for a run, and otherwise why it is skipped."""
-    defs = desk.definitions()
     with desk.instance() as instance:
-        context = dg.build_schedule_context(instance, repository_def=defs.get_repository_def())
-        return defs.resolve_schedule_def("schedule_sales").evaluate_tick(context).skip_message
+        return evaluate_schedule(desk.definitions(), "schedule_sales", instance).skip_message
+
+
+def evaluate_schedule(defs, name, instance):
+    # The context opens an instance of its own. Left to the garbage collector, it would close that too late,
+    # and so put an instance that is gone back into Dagster's global state.
+    with dg.build_schedule_context(instance, repository_def=defs.get_repository_def()) as context:
+        return defs.resolve_schedule_def(name).evaluate_tick(context)

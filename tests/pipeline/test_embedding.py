@@ -9,7 +9,7 @@ import dagster as dg
 import pytest
 
 import foldwise
-from tests.pipeline.desk import sales
+from tests.pipeline.desk import evaluate_schedule, sales
 
 KEYS = {"name": "sales", "target": "units", "folds": 2}
 
@@ -51,8 +51,7 @@ def test_an_asset_feeds_an_experiment_and_a_schedule_stops_short_when_it_is_unch
             defs.resolve_job_def("foldwise_train_sales"),
         )
         assert everything.execute_in_process(instance=instance, asset_selection=[orders.key]).success
-        context = dg.build_schedule_context(instance, repository_def=defs.get_repository_def())
-        (request,) = defs.resolve_schedule_def("foldwise_schedule_sales").evaluate_tick(context).run_requests
+        (request,) = evaluate_schedule(defs, "foldwise_schedule_sales", instance).run_requests
 
         first, again = (training.execute_in_process(instance=instance, tags=request.tags) for _ in range(2))
 
