@@ -42,10 +42,8 @@ class Problem:
 
     def terms(self, number: Callable[[float], Any] = float) -> list[list[Any]]:
         powers = range(1, self.degree + 1)
-        return [
-            [number(1)] * self.intercept + [number(x) ** k for k in powers for x in row]
-            for row in self.X.tolist()
-        ]
+        constant = [number(1)] if self.intercept else []
+        return [constant + [number(x) ** k for k in powers for x in row] for row in self.X.tolist()]
 
 
 def _polynomial(low: float, high: float, degree: int, noise: float, intercept: bool = True) -> Problem:
@@ -113,7 +111,8 @@ def _peers(problem: Problem) -> tuple[list[list[np.ndarray]], list[np.ndarray]]:
     fits = [OLS(y, X).fit()]
     with suppress(np.linalg.LinAlgError):
         fits.append(OLS(y, X).fit(method="qr"))
-    scaler = StandardScaler(with_mean=problem.intercept).fit(terms := X[:, int(problem.intercept) :])
+    terms = X[:, 1:] if problem.intercept else X
+    scaler = StandardScaler(with_mean=problem.intercept).fit(terms)
     scaled = LinearRegression(fit_intercept=problem.intercept, tol=1e-16).fit(scaler.transform(terms), y)
     own = scaled.coef_ / scaler.scale_
     own = np.r_[scaled.intercept_ - scaler.mean_ @ own, own] if problem.intercept else own

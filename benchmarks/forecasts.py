@@ -136,7 +136,8 @@ def peers(problems: list[Problem], ets_series: int | None = None) -> list[dict[s
     with tempfile.TemporaryDirectory() as folder:
         jobs = []
         for k, problem in enumerate(problems):
-            problem.history.to_parquet(path := f"{folder}/{k}.parquet")
+            path = f"{folder}/{k}.parquet"
+            problem.history.to_parquet(path)
             jobs.append([path, problem.season, FREQUENCIES[problem.season], problem.horizon, ets_series])
         script = Path(__file__).with_name("forecast_peers.py")
         return json.loads(subprocess.check_output([*PEERS, script, json.dumps(jobs)]))

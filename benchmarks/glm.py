@@ -41,7 +41,8 @@ PEERS = [
 def ours(frame: pd.DataFrame, model: str) -> tuple[list[float], np.ndarray]:
     """Seconds, CPU seconds and the objective; and each row's fold. Encoding and scoring are timed too."""
     keys = {"name": "glm", "source": "the DataFrame", "model": model, "features": FEATURES, **KEYS[model]}
-    with open_table(experiment := Experiment.parse(keys), frame) as table:
+    experiment = Experiment.parse(keys)
+    with open_table(experiment, frame) as table:
         wall, cpu = time.perf_counter(), time.process_time()
         study = prepare(table, experiment)
         models = [fit_fold(study, k).model for k in range(1, 6)]
@@ -65,7 +66,8 @@ def main(rows: int = 1_000_000) -> None:
     for model in KEYS:
         own, folds = ours(frame, model)
         with tempfile.TemporaryDirectory() as folder:
-            frame.assign(fold=folds).to_parquet(path := Path(folder, "table.parquet"))
+            path = Path(folder, "table.parquet")
+            frame.assign(fold=folds).to_parquet(path)
             script = Path(__file__).with_name("glm_peers.py")
             peers = json.loads(subprocess.check_output([*PEERS, script, path, model]))
         for name, (wall, cpu, objective) in {"foldwise": own, **peers}.items():

@@ -44,7 +44,8 @@ def write(path: str, rows: int) -> None:
         pa.Table.from_pandas(mixed_table(min(ROWS_AT_A_TIME, rows - start), start))
         for start in range(0, rows, ROWS_AT_A_TIME)
     )
-    with pq.ParquetWriter(path, (first := next(parts)).schema) as writer:
+    first = next(parts)
+    with pq.ParquetWriter(path, first.schema) as writer:
         writer.write_table(first)
         for part in parts:
             writer.write_table(part)

@@ -96,7 +96,8 @@ def main() -> None:
     options = parser.parse_args()
     if "memory" in options.cases:
         peak_memory(options.model)
-    if timed := [case for case in options.cases if case != "memory"]:
+    timed = [case for case in options.cases if case != "memory"]
+    if timed:
         time_tenfold(timed, options.model)
 
 

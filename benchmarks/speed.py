@@ -124,7 +124,7 @@ def kmeans() -> None:
             ours,
             f"six KMeans fits, n_init={starts}",
             theirs,
-            "0.5x" * (starts > 1),
+            "0.5x" if starts > 1 else "",
         )
     inertias = result.to_dict()["metrics"]["train"]["inertia"], peer[-1].inertia_
     print(f"| k-means: inertia | {inertias[0]:,.0f} | KMeans | {inertias[1]:,.0f} | | |")

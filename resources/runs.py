@@ -276,7 +276,8 @@ def notify_once(
     entries = (instance.get_run_by_id(run.run_id) or run).tags.get(NOTIFIED_TAG, "").split()
     # Dagster copies a run's tags to its re-executions and retries, so each entry names its run.
     notified = [entry for entry in entries if entry.endswith(f":{run.run_id}")]
-    entry = f"{experiment.name}{':waiting' * (event == 'model_waiting')}:{run.run_id}"
+    subject = f"{experiment.name}:waiting" if event == "model_waiting" else experiment.name
+    entry = f"{subject}:{run.run_id}"
     if entry in notified:
         return
     instance.add_run_tags(run.run_id, {NOTIFIED_TAG: " ".join([*notified, entry])})

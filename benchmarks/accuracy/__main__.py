@@ -48,10 +48,11 @@ def measure(problems: Sequence[Problem], models: Sequence[str], ebm: Path | None
             run, result = ours(table, problem, model)
             runs[model].append(run)
             verdicts[model][result.verdict] += 1
-            picked = f" {result.evidence.model.spec.name}" * (model == "auto")
+            picked = f" {result.evidence.model.spec.name}" if model == "auto" else ""
             cells.append(f"{run.skill:.3f}, {run.seconds:.2f} s, {result.verdict}{picked}")
         task = (table, str(problem.target), result.evidence.task.has_classes)
-        runs[peer].append(run := explainable_boosting(*task, ebm) if ebm else boosting(*task))
+        run = explainable_boosting(*task, ebm) if ebm else boosting(*task)
+        runs[peer].append(run)
         row(problem.name, f"{len(table):,}", *cells, f"{run.skill:.3f}, {run.seconds:.2f} s")
 
     skills = {name: np.array([run.skill for run in own]) for name, own in runs.items()}

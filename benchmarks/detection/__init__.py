@@ -84,7 +84,8 @@ def detection(defects: Sequence[Defect], first: int, seeds: dict[int, int]) -> N
             defect.tasks, seeds.items(), enumerate(defect.strengths)
         ):
             for random in generators(defect.name, n, first, count):
-                result = judged(case := defect.plant(random, n, task, strength), advise=False)
+                case = defect.plant(random, n, task, strength)
+                result = judged(case, advise=False)
                 found[level].append(is_found(case, result.findings[defect.check]))
                 if not level:
                     totals[n].append(found[level][-1])

@@ -62,7 +62,8 @@ def alarms(tool: str, cases: Sequence[Case], cache: Path) -> list[list[str]]:
     """The names of the tool's checks that fire on each case. The peers are slow, so answers are kept."""
     script = Path(__file__).with_name("run_peer.py")
     folders = [cache / "cases" / _store(case, cache / "cases", tool) for case in cases]
-    if pending := [folder for folder in folders if not (folder / "alarms.json").exists()]:
+    pending = [folder for folder in folders if not (folder / "alarms.json").exists()]
+    if pending:
         python = cache / tool / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
         if not python.exists():
             subprocess.run(["uv", "venv", "--quiet", "--python", "3.11", cache / tool], check=True)

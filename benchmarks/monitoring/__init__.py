@@ -29,7 +29,8 @@ def steady_years(count: int) -> None:
     for seed in range(count):
         kind, shifts = list(MODELS)[seed % len(MODELS)], seed % 4 > 1
         world = World(kind, seed, SIZES[seed % len(SIZES)], shift_from=15 if shifts else WEEKS)
-        if weeks := [look.week for look in year(world) if look.finding.fired]:
+        weeks = [look.week for look in year(world) if look.finding.fired]
+        if weeks:
             alarms.append(f"{world}: weeks {weeks}")
     print(f"Steady years with any alarm: {len(alarms)} of {count}", *alarms, sep="\n  ")
 
@@ -63,7 +64,8 @@ def estimates(count: int, peers: bool) -> None:
             for rows, output in zip(weeks, outputs, strict=True):
                 actual.append(reference.metrics(Targets((rows["y"] == "yes").to_numpy(dtype=int)), output))
                 ours.append(reference.estimate(output) | {f"cv_{k}": v for k, v in reference.scores.items()})
-            (folder := Path(scratch, f"{seed:03}")).mkdir()
+            folder = Path(scratch, f"{seed:03}")
+            folder.mkdir()
             _as_scores(reference.output).assign(y=reference.targets.y).to_csv(folder / "reference.csv")
             scored = (_as_scores(output).assign(week=week) for week, output in enumerate(outputs))
             pd.concat(scored).to_csv(folder / "scored.csv")

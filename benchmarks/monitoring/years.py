@@ -76,8 +76,11 @@ class Look:
 
 def year(world: World, *, retrain: bool = False) -> Iterator[Look]:
     """Each week scores a batch, joins the outcomes that have come, and looks at `live_performance`."""
-    versions = [ReferencePerformance.of(evidence := world.train(-1))]
-    key, scored, reviews = RowKey.of(evidence), [], {}
+    evidence = world.train(-1)
+    versions = [ReferencePerformance.of(evidence)]
+    key = RowKey.of(evidence)
+    scored = []
+    reviews = {}
     for week in range(WEEKS):
         rows = world.week(week)
         batch = Batch(str(week), START + timedelta(weeks=week), len(versions), len(rows))

@@ -35,7 +35,8 @@ class Outcome:
     @property
     def is_named(self) -> bool:
         """Whether the check that should stop it fires, and for a leak names a column that is to blame."""
-        if (finding := self.fired.get(self.problem.must_fail)) is None:
+        finding = self.fired.get(self.problem.must_fail)
+        if finding is None:
             return False
         named = {*finding.columns} - {self.problem.target}
         return self.problem.must_fail != "leakage" or bool(named & (self.culprits or named))
@@ -57,7 +58,8 @@ def show(outcome: Outcome, messages: bool) -> None:
 
 
 def summarize(outcomes: Sequence[Outcome]) -> None:
-    if sound := [each for each in outcomes if not each.problem.must_fail]:
+    sound = [each for each in outcomes if not each.problem.must_fail]
+    if sound:
         print(f"\n{len(sound)} sound problems: {_tally(each.verdict for each in sound)}")
         for status in ("FAIL", "WARN"):
             names = [name for each in sound for name in each.with_status(status)]

@@ -176,7 +176,8 @@ def _pooling_notes(encoding: Encoding) -> Iterator[Note]:
         if rare:
             baseline = category.kept[0] or "blank"
             fate = f"are pooled as {name}[other]" if category.pooled else "get no term of their own"
-            fate += f", and are scored like {baseline}" * (encoding.basis.drop_first and not category.pooled)
+            if encoding.basis.drop_first and not category.pooled:
+                fate += f", and are scored like {baseline}"
             yield Note(
                 f"Some levels of {name!r} are too rare to estimate: {listing(rare)}. They {fate}.", name
             )

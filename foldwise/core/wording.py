@@ -56,7 +56,17 @@ def excerpt(text: str, most: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     """Return the count with its noun, as in `1 row` or `1,200 rows`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {plural(noun, count)}"
+
+
+def plural(noun: str, count: int) -> str:
+    """Return the noun as it is for a count of 1, and otherwise with an s."""
+    return noun if count == 1 else f"{noun}s"
+
+
+def row_list(rows: Sequence[int], total: int | None = None) -> str:
+    """Return the rows' numbers as `row 3` or `rows 3, 8 and 12`. `total` is as for `listing`."""
+    return f"{plural('row', total or len(rows))} {listing(rows, total=total)}"
 
 
 def sentences(clauses: Sequence[str], most: int) -> str:

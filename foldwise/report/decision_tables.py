@@ -109,12 +109,16 @@ def cutoffs(evidence: Evidence, ranking: Ranking) -> TextTable:
     rows = []
     has_costs = bool(evidence.experiment.costs)
     for each in ranking.cutoffs:
-        marks = ["in use"] * (each.cutoff == evidence.model.cutoff)
-        marks += ["lowest cost"] * (each is ranking.least_cost)
-        label = ", ".join([number(each.cutoff, 3), *marks])
+        label = number(each.cutoff, 3)
+        if each.cutoff == evidence.model.cutoff:
+            label += ", in use"
+        if each is ranking.least_cost:
+            label += ", lowest cost"
         shares = (each.flagged, each.precision, each.recall, each.false_positive_rate)
-        cells = (f"{share:.1%}" if np.isfinite(share) else UNDEFINED for share in shares)
-        rows.append((label, *cells, *[score(each.cost)] * has_costs))
+        cells = [f"{share:.1%}" if np.isfinite(share) else UNDEFINED for share in shares]
+        if has_costs:
+            cells.append(score(each.cost))
+        rows.append((label, *cells))
     note = (
         "A row is flagged, or predicted positive, if its probability reaches the cutoff. Precision is the "
         "share of flagged rows that are truly positive. Recall is the share of positive rows that are "
@@ -125,10 +129,11 @@ def cutoffs(evidence: Evidence, ranking: Ranking) -> TextTable:
             " The scores at the top of this report differ a little, because each fold tuned its own cutoff. "
             "They are the better estimate for new rows."
         )
-    if not has_costs:
-        note += " To see what each cutoff would cost, set costs in the experiment."
     headings = ["Cutoff", "Flagged", "Precision", "Recall", "False positive rate"]
-    headings += ["Cost per row"] * has_costs
+    if has_costs:
+        headings.append("Cost per row")
+    else:
+        note += " To see what each cutoff would cost, set costs in the experiment."
     return TextTable(headings, rows, note=note)
 
 
@@ -136,7 +141,7 @@ def deciles(evidence: Evidence, ranking: Ranking) -> TextTable:
     """Return the lift table: expected and actual values, lift and gain for each tenth of the rows."""
     rows = [
         (
-            f"{each.tenth}{' (highest)' * (each.tenth == 1)}",
+            "1 (highest)" if each.tenth == 1 else str(each.tenth),
             f"{each.rows:,.0f}",
             *amounts(evidence, [each.expected, each.actual]),
             f"{each.lift:.2f}",

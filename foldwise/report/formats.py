@@ -48,7 +48,7 @@ def number(value: float | None, digits: int = 4, *, signed: bool = False) -> str
         return UNDEFINED
     if value == 0:
         return "0"
-    sign = "+" * signed
+    sign = "+" if signed else ""
     if math.isinf(value):
         return f"{value:{sign}}".replace("inf", "∞")
     if 10 ** (digits - 1) <= abs(value) < 1e12:

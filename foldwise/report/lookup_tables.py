@@ -51,7 +51,7 @@ class Rounding:
 
     def amount(self, value: float, *, signed: bool = True) -> str:
         """Return the value as text. Whole numbers are written out, unless they are very long."""
-        sign = "+" * signed
+        sign = "+" if signed else ""
         if abs(value) < 10.0**LONGEST_WHOLE and self.exponent >= -MOST_DECIMALS:
             return f"{value:{sign}z,.{max(-self.exponent, 0)}f}"
         if abs(value) < self.unit:

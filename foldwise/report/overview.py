@@ -9,7 +9,7 @@ import numpy as np
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Status
 from foldwise.core.result import Result
-from foldwise.core.wording import counted, listing, metric_name
+from foldwise.core.wording import counted, listing, metric_name, plural
 from foldwise.report.formats import capitalized, score, setting
 
 # It has the keys name and version and, once promotion is decided, champion and reason.
@@ -48,7 +48,7 @@ def verdict_in_words(result: Result, registry: RegistryStatus | None = None) -> 
         return f"Do not use this model: {registry['rejected_by']} rejected it in review."
     failed = checks_with_status(result, Status.FAIL)
     if failed:
-        return f"Do not use this model: it fails the {listing(failed)} check{'s' * (len(failed) > 1)}."
+        return f"Do not use this model: it fails the {listing(failed)} {plural('check', len(failed))}."
     waived = [name for name, finding in result.findings.items() if finding.waived]
     causes = sum(not headline.finding.waived for headline in result.headlines)
     if not result.headlines:
@@ -96,7 +96,7 @@ def baseline_in_words(evidence: Evidence) -> str:
         return "the overall rate"
     quantile = evidence.model.family.quantile
     centre = "mean" if not quantile else "median" if quantile == 0.5 else f"{quantile:g} quantile"
-    return f"the {'weighted ' * bool(evidence.experiment.weight)}{centre}"
+    return f"the weighted {centre}" if evidence.experiment.weight else f"the {centre}"
 
 
 def selection_in_words(evidence: Evidence) -> str:

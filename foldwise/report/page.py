@@ -15,7 +15,7 @@ from foldwise.core.checks.rule_sets import rule_set_for
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
-from foldwise.core.wording import counted, listing
+from foldwise.core.wording import counted, listing, row_list
 from foldwise.report import (
     answers,
     commands,
@@ -257,7 +257,7 @@ def _step_for(
     words = []
     rows = finding.rows
     if rows:
-        words.append(f"Look at row{'s' * (len(rows) > 1)} {listing(sorted(rows[:5]), total=len(rows))}.")
+        words.append(f"Look at {row_list(sorted(rows[:5]), total=len(rows))}.")
     if instructions:
         is_short = sum(map(len, instructions[0].lines)) <= LONGEST_CODE_IN_A_STEP
         return NextStep(" ".join([*words, outcome(finding)]), instructions[0] if is_short else None, name)

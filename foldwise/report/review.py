@@ -36,7 +36,7 @@ def _cells(measure: Measure) -> list[str]:
 
     def as_text(value: float) -> str:
         if measure.by_group.are_shares or measure.key in CALIBRATION:
-            return f"{value:{'+' * is_signed}.1%}"
+            return f"{value:+.1%}" if is_signed else f"{value:.1%}"
         return number(value, 3, signed=is_signed)
 
     cells = []

@@ -83,7 +83,8 @@ def coefficients(evidence: Evidence) -> TextTable:
         ]
         columns["p-value"] = [p_value(row.p_value) for row in terms]
     else:
-        columns["SD over folds" + " (log scale)" * multiplies] = [number(row.fold_std, 2) for row in terms]
+        heading = "SD over folds (log scale)" if multiplies else "SD over folds"
+        columns[heading] = [number(row.fold_std, 2) for row in terms]
     if any(row.vif is not None for row in terms):
         columns[vif_name(evidence, terms)] = ["" if row.vif is None else number(row.vif, 3) for row in terms]
     note = (
@@ -127,7 +128,9 @@ def columns(evidence: Evidence) -> TextTable:
         role = evidence.data.roles[column.name]
         if uses.get(column.name):
             treatments = list(_special_treatments(evidence, column, uses[column.name]))
-            treatment = capitalized("; ".join(["orders the folds"] * (role.name == "time") + treatments))
+            if role.name == "time":
+                treatments.insert(0, "orders the folds")
+            treatment = capitalized("; ".join(treatments))
         elif role.name == "feature" and column.name in model.features.typed:
             treatment = "Passed to the Pipeline unchanged"
         elif role.name == "time" and column.name in uses:
@@ -142,8 +145,9 @@ def columns(evidence: Evidence) -> TextTable:
 
 def _role_in_words(evidence: Evidence, role: str) -> str:
     """Return the description of what is done with a column that has this role."""
+    is_logged = evidence.model.features.family.log_target
     return {
-        "target": "The target" + ", fitted as its logarithm" * evidence.model.features.family.log_target,
+        "target": "The target, fitted as its logarithm" if is_logged else "The target",
         "id": "Set aside as an identifier",
         "group": "Groups the rows: each group stays in one fold",
         "time": "Orders the folds",

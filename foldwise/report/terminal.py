@@ -157,9 +157,8 @@ def _ranking_row(candidate: Candidate, comparison: Comparison) -> list[str]:
         against = "worse (by over 2 SD)"
     else:
         test = p_value(candidate.p_value)
-        against = (
-            f"{'worse' if candidate.differs else 'not significantly worse'} (p{'=' * (test[0] != '<')}{test})"
-        )
+        test = f"p{test}" if test.startswith("<") else f"p={test}"
+        against = f"worse ({test})" if candidate.differs else f"not significantly worse ({test})"
     tuning = candidate.result.evidence.fit.tuning
     return [
         candidate.name,
@@ -181,5 +180,6 @@ def _errors_and_failures(comparison: Comparison) -> Iterator[Paragraph]:
         if failed:
             failing.setdefault(listing(failed), []).append(each.name)
     for checks, names in failing.items():
-        text = f"{listing(names, len(names))} fail{'s' * (len(names) == 1)} {checks}."
+        verb = "fails" if len(names) == 1 else "fail"
+        text = f"{listing(names, len(names))} {verb} {checks}."
         yield Paragraph(Status.FAIL, text, "red")

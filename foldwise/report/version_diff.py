@@ -11,7 +11,7 @@ from foldwise.core.evidence.explanation import Importance
 from foldwise.core.evidence.version_diff import VersionDiff
 from foldwise.core.result import Result
 from foldwise.core.tasks.metric_names import LOSSES
-from foldwise.core.wording import counted, excerpt, listing, metric_name, told_apart
+from foldwise.core.wording import counted, excerpt, listing, metric_name, plural, told_apart
 from foldwise.report import changed_effects, moved_rows
 from foldwise.report.console import Paragraph, as_table
 from foldwise.report.formats import capitalized, number, percent, score
@@ -216,11 +216,11 @@ def _columns_in_words(diff: VersionDiff, versions: VersionNames) -> Iterator[str
     for verb, pairs in (("adds", columns.pairs_added), ("drops", columns.pairs_removed)):
         if pairs:
             named = listing([" with ".join(pair) for pair in pairs])
-            yield f"{subject} {verb} the pair{'s' * (len(pairs) > 1)} {named}."
+            yield f"{subject} {verb} the {plural('pair', len(pairs))} {named}."
 
 
 def _features_in_words(names: tuple[str, ...]) -> str:
-    return f"the feature{'s' * (len(names) > 1)} {listing(names, MOST_NAMED)}"
+    return f"the {plural('feature', len(names))} {listing(names, MOST_NAMED)}"
 
 
 def _top_driver_in_words(diff: VersionDiff) -> Iterator[str]:

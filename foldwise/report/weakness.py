@@ -159,7 +159,7 @@ def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> TextTabl
 
     rows = []
     # MAE is added, since R2 and D2 fall in a slice whose target varies little, however small the errors.
-    errors = ["mae"] * (evidence.metrics.judged in ("r2", "d2", "d2_pinball"))
+    errors = ["mae"] if evidence.metrics.judged in ("r2", "d2", "d2_pinball") else []
     for each in found:
         actual, expected, *ends = amounts(
             evidence, [each.actual, each.expected, each.actual_low, each.actual_high]

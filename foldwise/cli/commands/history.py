@@ -39,9 +39,10 @@ def history(name: Name, as_json: AsJson = False) -> None:
             }
         )
         return
+    aliases = {"champion": in_use, "candidate": candidate}
     rows = [
         [
-            f"{v.number}{' champion' * (v.number == in_use)}{' candidate' * (v.number == candidate)}",
+            " ".join([str(v.number), *(alias for alias, holder in aliases.items() if holder == v.number)]),
             _local_time(v.facts.started),
             v.facts.fingerprint[:8] + (f" as of {v.facts.as_of}" if v.facts.as_of else ""),
             v.facts.model_in_words,

@@ -34,6 +34,7 @@ def promote(
         fields = {"action": decision.action, "by": decision.by, "candidate": waiting and waiting.number}
         emit_json({"name": name, "champion": version, "reason": decision.reason, **fields})
         return
-    emit(f"Version {version} is now the champion of {name}{f', approved by {decision.by}' * is_approval}.")
+    approval = f", approved by {decision.by}" if is_approval else ""
+    emit(f"Version {version} is now the champion of {name}{approval}.")
     if waiting:
         emit(f"Version {waiting.number} is still waiting for approval.")

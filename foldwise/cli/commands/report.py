@@ -61,5 +61,5 @@ def _refusals_in_words(refused: list["Version"]) -> str:
     which = (
         "A newer version" if len(refused) == 1 else f"{len(refused)} newer versions were refused. The last"
     )
-    why = f" because it failed {newest.facts.failed_checks}" * newest.failed
+    why = f" because it failed {newest.facts.failed_checks}" if newest.failed else ""
     return f"{which}, version {newest.number}, was refused{why}."

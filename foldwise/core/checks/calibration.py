@@ -143,9 +143,8 @@ def _calibration_of_total(evidence: Evidence) -> Finding:
     message += f" ({scale.describe(lambda limit: f'a difference of {percent(limit)}')})."
     if status is not Status.PASS:
         message += " So sums and averages of the predictions are biased."
-        message += (
-            " A model of the logarithm predicts a typical value, not the mean." * model.family.log_target
-        )
+        if model.family.log_target:
+            message += " A model of the logarithm predicts a typical value, not the mean."
     return Finding(status, message + sample_note(evidence), abs(bias))
 
 

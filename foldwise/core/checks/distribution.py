@@ -138,7 +138,9 @@ def _normality(evidence: Evidence, with_effect_size: bool) -> Finding:
     measured = (
         f"Shapiro-Wilk W = {Thresholds(SCALED_W, None).format(statistic)}, p = {scale.format(p, '.2g')}"
     )
-    rule = f"p is below {scale.warn:g}" + f" and W is below {SCALED_W}" * with_effect_size
+    rule = f"p is below {scale.warn:g}"
+    if with_effect_size:
+        rule += f" and W is below {SCALED_W}"
     verb = "look" if status is Status.PASS else "are not"
     message = f"The residuals {verb} normally distributed ({measured}). They count as not normal if {rule}."
     return Finding(status, message + sample_note(evidence, len(residuals)), p)

@@ -6,7 +6,7 @@ from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.searches.extreme_values import extreme_column, row_filter_remedies
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.wording import amount, listing
+from foldwise.core.wording import amount, row_list
 
 COOKS_DISTANCE = Thresholds(0.5, None, higher_is_better=False)
 FEWEST_SPARE_ROWS = 5
@@ -42,7 +42,7 @@ def influence(evidence: Evidence) -> Finding:
     leverage = notable.leverage[0]
     mean_leverage = evidence.unusual_rows.total_leverage / evidence.data.rows_used
     message = (
-        f"The fit depends heavily on row{'s' * (len(rows) > 1)} {listing(rows.tolist())}. Row "
+        f"The fit depends heavily on {row_list(rows.tolist())}. Row "
         f"{rows[0]} has a Cook's distance of {scale.format(largest, ',.2f')} ({scale}), and "
         f"{leverage / mean_leverage:,.1f} times the mean leverage."
     )

@@ -13,7 +13,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.outliers import Outliers, ResidualStore
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import REGRESSION
-from foldwise.core.wording import counted, listing, percent
+from foldwise.core.wording import counted, listing, percent, row_list
 
 COUNT = Thresholds(0, 2, higher_is_better=False)
 MOST_ROWS_FOR_THE_CLASSIC_COUNT = 100
@@ -24,7 +24,7 @@ MOST_HIDDEN_ROWS = 10
 
 def _row_list(found: Outliers) -> str:
     """Return words that list the rows, such as "rows 3, 8 and 12"."""
-    return f"row{'s' * (found.count > 1)} {listing(found.rows, total=found.count)}"
+    return row_list(found.rows, total=found.count)
 
 
 def _count_finding(found: Outliers, status: Status, limits: str) -> Finding:
@@ -40,8 +40,9 @@ def _count_finding(found: Outliers, status: Status, limits: str) -> Finding:
     message = (
         f"The residual is larger than {cutoff} in {counted(found.count, 'row')}: {_row_list(found)}. That "
         f"accounts for {HARM.format(found.share, '.0%')} of the squared error ({limits})."
-        f"{' Check such rows for data errors.' * (status is not Status.PASS)}"
     )
+    if status is not Status.PASS:
+        message += " Check such rows for data errors."
     return Finding(status, message, float(found.count), rows=found.rows)
 
 

@@ -19,7 +19,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
 from foldwise.core.tasks.metric_names import LOSSES, oriented
-from foldwise.core.wording import listing, metric_name
+from foldwise.core.wording import metric_name, row_list
 
 SKILL = Thresholds(0.05, 0)
 SCALES = {
@@ -83,9 +83,7 @@ def scaled(evidence: Evidence) -> Finding:
     )
     rows = _rows_with_most_loss(evidence) if status is Status.FAIL else ()
     if rows:
-        message += (
-            f" Most of the error comes from row{'s' * (len(rows) > 1)} {listing(rows)}, so look there first."
-        )
+        message += f" Most of the error comes from {row_list(rows)}, so look there first."
     return Finding(status, message, value, rows=rows)
 
 

@@ -8,7 +8,10 @@ QUIET_STATUSES = (None, Status.PASS, Status.SKIP)
 
 
 def statuses_of(findings: Mapping[str, Finding]) -> dict[str, str]:
-    return {name: f"{found.status}{', waived' * bool(found.waived)}" for name, found in findings.items()}
+    return {
+        name: f"{found.status}, waived" if found.waived else str(found.status)
+        for name, found in findings.items()
+    }
 
 
 def status_changes(

@@ -17,7 +17,9 @@ def level_names(axis: TermAxis, model: Model) -> list[str]:
         return list(WEEKDAYS)
     levels = axis.term.expression.levels
     is_pooled = len(axis.knots) > len(levels)
-    names = [level or "blank" for level in levels] + ["other"] * is_pooled
+    names = [level or "blank" for level in levels]
+    if is_pooled:
+        names.append("other")
     for twin in ("blank", "other"):
         for place in [place for place, name in enumerate(names) if name == twin][1:]:
             names[place] += "'"
@@ -118,5 +120,5 @@ def _points(axis: TermAxis, model: Model) -> dict[str, Any]:
         points = level_names(axis, model)
     elif is_date(axis, model):
         points = as_dates(axis.knots)
-    described = {"shape": axis.shape, "points": points + [None] * axis.uses_last_node}
+    described = {"shape": axis.shape, "points": [*points, None] if axis.uses_last_node else points}
     return described | ({"part": axis.term.cycle} if axis.term.cycle else {})

@@ -144,8 +144,10 @@ def _overlap_notes(model: Model, training: Table, test: Table) -> Iterator[str]:
                 f"By {time!r}, {n_early:,} of the test rows come before the last training row. So the score "
                 "is not out of time."
             )
-    elif group and (n_shared := int(cells(test, group).isin(cells(training, group)).sum())):
-        yield (
-            f"In {n_shared:,} of the test rows, {group!r} is one that training saw. So the score may be "
-            "better than on new ones."
-        )
+    elif group:
+        n_shared = int(cells(test, group).isin(cells(training, group)).sum())
+        if n_shared:
+            yield (
+                f"In {n_shared:,} of the test rows, {group!r} is one that training saw. So the score may be "
+                "better than on new ones."
+            )

@@ -51,7 +51,7 @@ def _of_levels(name: str, column: pd.Series) -> Bands:
     kept = sorted(commonest, key=lambda code: (not levels[code], levels[code]))
     places = np.full(len(levels), len(kept))
     places[kept] = np.arange(len(kept))
-    rest = [f"one of {len(levels) - len(kept):,} rarer levels"] * pooled
+    rest = [f"one of {len(levels) - len(kept):,} rarer levels"] if pooled else []
     return Bands(name, places[codes], (*(levels[code] or "blank" for code in kept), *rest))
 
 
@@ -67,7 +67,9 @@ def _of_numbers(name: str, column: pd.Series) -> Bands:
     labels = [low if low == high else f"{low} to {high}" for low, high in ends]
     # NaN sorts last, so the blanks fall in a part after all the others.
     codes = np.searchsorted(highs, values)
-    return Bands(name, codes, (*labels, *["blank"] * (len(ordered) < len(values))), ends)
+    if len(ordered) < len(values):
+        labels.append("blank")
+    return Bands(name, codes, tuple(labels), ends)
 
 
 def _as_text(values: np.ndarray, are_dates: bool) -> list[str]:

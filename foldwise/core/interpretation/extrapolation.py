@@ -17,7 +17,7 @@ from foldwise.core.models.predictors.estimator import EstimatorError
 from foldwise.core.preprocessing.expressions import Cells
 from foldwise.core.preprocessing.steps.dates import Dates
 from foldwise.core.preprocessing.terms import Term
-from foldwise.core.wording import counted, listing, told_apart
+from foldwise.core.wording import counted, row_list, told_apart
 
 # Distances beyond the end, as shares of the training range. Rows between the two count only if they are many.
 NEAR = 0.05
@@ -167,7 +167,7 @@ class Extrapolation:
         )
         where = ("after", "before") if is_a_date else ("above", "below")
         moving = "changing" if len(end.slopes) > 1 else "rising" if end.slopes[0] > 0 else "falling"
-        rows = f"row{'s' * (end.count > 1)} {listing(end.first_rows, total=end.count)}"
+        rows = row_list(end.first_rows, total=end.count)
         found = (
             f"{what} lies {where[end.side < 0]} its training range in {counted(end.count, 'row')}, as far as "
             f"{furthest}: {rows}."

@@ -64,7 +64,8 @@ def describe(evidence: Evidence) -> list[Segment]:
         twins = [other for other in range(count) if other != k and signature(other) == signature(k)]
         for other in twins if found else ():
             most_different = max(found, key=lambda trait: abs(trait.distances[k] - trait.distances[other]))
-            own += [most_different] * all(most_different is not trait for trait in own)
+            if all(most_different is not trait for trait in own):
+                own.append(most_different)
         descriptions.append(listing([trait.in_words(k) for trait in own], len(own)) or NO_TRAITS)
     profiled = [
         [trait for trait, _ in _traits_of_column(evidence, name)] for name in profiled_columns(evidence)

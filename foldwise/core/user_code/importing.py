@@ -129,8 +129,10 @@ def _not_found_message(name: str, folders: Sequence[str]) -> str:
     if name.endswith(".py"):
         return f"There is no module {name!r}. Leave out the .py."
     places = "".join(f"in {folder}, " for folder in folders)
+    if places:
+        places += "or "
     return (
-        f"There is no module {name!r} {places}{'or ' * bool(places)}among the installed packages. "
+        f"There is no module {name!r} {places}among the installed packages. "
         "Install its package, or put the module beside the experiment file or in the working folder."
     )
 

@@ -43,7 +43,8 @@ def read_modules(names: Iterable[str]) -> dict[str, StoredModule]:
     """Return the source of the user's own modules among these, and of those of theirs that they import."""
     files: dict[str, Path] = {}
     for name in names:
-        if name != "__main__" and (folders := folder_of(name)):
+        folders = None if name == "__main__" else folder_of(name)
+        if folders:
             files |= source_files(name, folders)
     return {
         name: StoredModule(str(file), decode_source(file.read_bytes()))

@@ -165,8 +165,9 @@ class Canvas:
         """
         whole = printable(text)
         shown = shortened(whole, room)
-        extras = f' transform="rotate(-90 {x:.1f} {y:.1f})"' * upright
-        extras += f' stroke="{WHITE}" stroke-width="3" stroke-linejoin="round" paint-order="stroke"' * halo
+        extras = f' transform="rotate(-90 {x:.1f} {y:.1f})"' if upright else ""
+        if halo:
+            extras += f' stroke="{WHITE}" stroke-width="3" stroke-linejoin="round" paint-order="stroke"'
         hover = f"<title>{escape(whole)}</title>" if shown != whole else ""
         self._parts.append(
             f'<text x="{x:.1f}" y="{y + 0.35 * FONT:.1f}" text-anchor="{anchor}" fill="{colour}"{extras}>'

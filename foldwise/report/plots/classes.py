@@ -127,7 +127,8 @@ def confusion(result: Result) -> Canvas:
     if (max(map(text_width, names)) + 8) * (len(names) + 1) > INNER - 12:
         headings = [chr(ord("A") + k) for k in range(len(names))]
         names = [f"{letter}: {name}" for letter, name in zip(headings, names, strict=True)]
-    headings = [*headings, *["≠"] * merged]
+    if merged:
+        headings = [*headings, "≠"]
     canvas = Canvas("Confusion matrix", caption)
     cells = [[f"{count:,}" for count in row] for row in counts]
     grid(canvas, names, headings, cells, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))

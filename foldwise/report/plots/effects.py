@@ -150,8 +150,8 @@ def _curve(effect: Effect, model: Model) -> Canvas:
     knots = axis.knots
     name = axis.name
     single = len(effect.values) == 1
-    caption = f"The effect is relative to the average row{', with a 95% band' * single}. "
-    caption += "Grey bars show where the rows lie."
+    band = ", with a 95% band" if single else ""
+    caption = f"The effect is relative to the average row{band}. Grey bars show where the rows lie."
     shown = np.arange(len(knots))
     trend = trend_in_words(effect, model)
     places = np.array(knots, dtype=float)
@@ -261,9 +261,11 @@ def _levels(effect: Effect, model: Model) -> Canvas:
     order = common[np.argsort(-effect.values[leading_score(effect), common], kind="stable")]
     if effect.axes[0].term.cycle:
         order = np.sort(order)
-    caption = f"{len(order)} of {len(names)} levels: the highest, the lowest and the commonest. "
-    caption *= len(order) < len(names)
-    caption += f"Effects are relative to the average row{', with 95% intervals' * single}. "
+    caption = ""
+    if len(order) < len(names):
+        caption += f"{len(order)} of {len(names)} levels: the highest, the lowest and the commonest. "
+    intervals = ", with 95% intervals" if single else ""
+    caption += f"Effects are relative to the average row{intervals}. "
     caption += "Brackets give each level's share of the rows."
     canvas = Canvas(_title(effect, model), caption)
     scores = _scores_to_draw(effect, model, canvas)

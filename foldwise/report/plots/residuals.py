@@ -285,7 +285,10 @@ def _rows_to_draw(result: Result, check: str) -> tuple[Outcomes, np.ndarray]:
 
 
 def _legend_keys(faulty: np.ndarray, fault: str, has_trend: bool = False) -> list[Key]:
-    return [TREND_KEY] * has_trend + [(fault, ACCENT, "dot")] * bool(faulty.any())
+    keys: list[Key] = [TREND_KEY] if has_trend else []
+    if faulty.any():
+        keys.append((fault, ACCENT, "dot"))
+    return keys
 
 
 def _scatter(

@@ -35,7 +35,9 @@ def strongest_levels(effect: Effect, result: Result) -> Canvas:
         else "relative to the average row"
     )
     caption = f"The {len(chosen)} strongest of {count_levels(axis, model):,} levels, {against}"
-    caption += f"{', with 95% intervals' * (len(values) == 1)}. {_caption_ending(model)}"
+    if len(values) == 1:
+        caption += ", with 95% intervals"
+    caption += f". {_caption_ending(model)}"
     canvas = Canvas(shortened(axis.name, 0.8 * INNER), caption)
     labels = [f"{names[k]} ({rows[k]:,})" for k in chosen]
     _draw(canvas, model, labels, values[:, chosen], np.asarray(effect.std_errors)[:, chosen])

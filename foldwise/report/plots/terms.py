@@ -81,7 +81,8 @@ def coefficients(result: Result) -> Canvas | None:
         pens = [Pen.of_class(str(row.label), features.classes) for row in terms]
         by_class = {str(row.label): pen for row, pen in zip(terms, pens, strict=True)}
         keys = [(label, pen, "dot") for label, pen in by_class.items()]
-        canvas.caption += f" {UNSTABLE} Unstable." * any(map(is_unstable, terms))
+        if any(map(is_unstable, terms)):
+            canvas.caption += f" {UNSTABLE} Unstable."
     elif ACCENT in pens:
         keys.append((f"{UNSTABLE} Unstable", ACCENT, "dot"))
     canvas.legend(keys)

@@ -65,13 +65,12 @@ def tuning_curve(result: Result) -> Canvas | None:
         better = "Higher"
         curve = [replace(p, validation=1 - p.validation, train=1 - (p.train or 0)) for p in tuning.curve]
         tuning = Tuning(tuning.chosen, "silhouette", tuple(curve))
-    canvas = Canvas(
-        "Tuning curve",
-        f"The line is the {what} on inner folds, with a band of one standard error. {better} is better."
-        + " Grey squares were rejected, because a segment would be too small."
-        * any(not point.admitted for point in tuning.curve)
-        + (" Each panel holds the other settings at their chosen values." if len(tuning.chosen) > 1 else ""),
-    )
+    caption = f"The line is the {what} on inner folds, with a band of one standard error. {better} is better."
+    if not all(point.admitted for point in tuning.curve):
+        caption += " Grey squares were rejected, because a segment would be too small."
+    if len(tuning.chosen) > 1:
+        caption += " Each panel holds the other settings at their chosen values."
+    canvas = Canvas("Tuning curve", caption)
     canvas.legend(
         [("Held out", MAIN, "line"), ("Training rows", TRAINING, "line"), ("Chosen", ACCENT, "dot")]
     )

@@ -100,7 +100,8 @@ def _stepwise_trends(suspects: list[_Suspect], fit: _WeightedFit, least: float) 
     known: list[np.ndarray] = []
     remaining = 1.0
     for _ in range(MOST_TRENDS):
-        tested = [(trend, suspect) for suspect in suspects if (trend := _trend(suspect, fit, known))]
+        trends = [(_trend(suspect, fit, known), suspect) for suspect in suspects]
+        tested = [(trend, suspect) for trend, suspect in trends if trend]
         if not tested:
             return
         # A bend along the prediction names no column, so it must be clearly the stronger.

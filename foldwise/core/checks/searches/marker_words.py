@@ -42,7 +42,7 @@ class WordOccurrences:
     def named(self, marks: Sequence[int]) -> str:
         """Return words such as "contains 'refund'", to follow the column's name."""
         labels = [repr(self.labels[mark] or "blank") for mark in marks]
-        return f"{self.verb} {'one of ' * (len(labels) > 1)}{listing(labels)}"
+        return f"{self.verb} one of {listing(labels)}" if len(labels) > 1 else f"{self.verb} {labels[0]}"
 
 
 def words_of(evidence: Evidence) -> Iterator[WordOccurrences]:
