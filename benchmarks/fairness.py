@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtri
+from scipy.special import expit, ndtr, ndtri
 
 from foldwise.core.checks.fairness import fairness
 from foldwise.core.evaluation import cross_validate
@@ -38,7 +38,16 @@ WORLDS = (
     World("Ratio 0.6: 30% against 18%, for a fifth of 2,000 rows", 2_000, (0.8, 0.2), ratio=0.6),
     World("Ratio 0.6: 30% against 18%, for a tenth of 2,000 rows", 2_000, (0.9, 0.1), ratio=0.6),
     World("Ratio 0.6: 10% against 6%, for half of 2,000 rows", 2_000, (0.5, 0.5), ratio=0.6, rate=0.1),
-    World("The same, for a model with only two probabilities", 2_000, (0.5, 0.5), 0.6, 0.1, is_flag=True),
+    World(
+        "Two probabilities: 15% against 9%, for half of 2,000 rows",
+        2_000,
+        (0.5, 0.5),
+        0.6,
+        0.15,
+        is_flag=True,
+    ),
+    World("Two probabilities: 10% against 6%", 2_000, (0.5, 0.5), 0.6, 0.1, is_flag=True),
+    World("Two probabilities: 5% against 3%", 2_000, (0.5, 0.5), 0.6, 0.05, is_flag=True),
 )
 
 
@@ -65,11 +74,25 @@ def warns(world: World, seed: int) -> bool:
         return fairness(cross_validate(prepare(table, experiment))).fired
 
 
-def main(n_tables: int = 500) -> None:
-    print("| Tables | WARN |\n| --- | --- |")
+def highest_power(world: World) -> float:
+    """Return the power of the best two-sided test of two shares that has 5% of false alarms.
+
+    No check can find the gap more often, if the decisions are all that the model's output tells. The shares
+    are compared on the arcsine scale, where a share of n rows has a variance of 1 / n (Cohen, 1988).
+    """
+    rates = np.array([world.rate, world.ratio * world.rate])
+    sizes = world.rows * np.array(world.shares)
+    higher, lower = 2 * np.arcsin(np.sqrt(rates))
+    z = (higher - lower) / np.sqrt(np.sum(1 / sizes))
+    return float(ndtr(z - ndtri(0.975)))
+
+
+def main(n_tables: int = 1_000) -> None:
+    print("| Tables | WARN | Best possible |\n| --- | ---: | ---: |")
     for world in WORLDS:
         share = np.mean([warns(world, seed) for seed in range(n_tables)])
-        print(f"| {world.name} | {share:.0%} |", flush=True)
+        best = f"{highest_power(world):.0%}" if world.is_flag else ""
+        print(f"| {world.name} | {share:.1%} | {best} |", flush=True)
 
 
 if __name__ == "__main__":
