@@ -46,7 +46,7 @@ PERIODS = 6
 
 
 @dataclass(frozen=True)
-class _Conversion:
+class Conversion:
     """A formula, `factor * old + offset`, that turns a column's old distribution into its new one."""
 
     factor: float
@@ -74,7 +74,7 @@ def converted_in_new_rows(
     return []
 
 
-def _conversion_of(name: str, old: Evidence, column: pd.Series) -> _Conversion | None:
+def _conversion_of(name: str, old: Evidence, column: pd.Series) -> Conversion | None:
     """Return the change of unit that would explain the column's new values, if there is one."""
     before = values_in_time_order(old, name)
     now = column.dropna().to_numpy()
@@ -103,7 +103,7 @@ def _conversion_of(name: str, old: Evidence, column: pd.Series) -> _Conversion |
     return _conversion_by_factor(name, log_factor, np.sqrt(variance), is_target=name == old.experiment.target)
 
 
-def _temperature_conversions(before: np.ndarray, now: np.ndarray) -> Iterator[_Conversion]:
+def _temperature_conversions(before: np.ndarray, now: np.ndarray) -> Iterator[Conversion]:
     """Yield the conversions from degrees Celsius and to them, where those values could be temperatures."""
     # Far above zero, a temperature's formula is close to a plain factor, which may be real growth.
     if before.mean() and now.mean() and _has_the_same_spread(before / before.mean(), now / now.mean()):
@@ -112,9 +112,9 @@ def _temperature_conversions(before: np.ndarray, now: np.ndarray) -> Iterator[_C
     for units, (factor, offset) in TEMPERATURES.items():
         clause = f"has been converted between {units}"
         if lowest <= before.min() and before.max() <= highest and before.std() < offset / 2:
-            yield _Conversion(factor, offset, clause)
+            yield Conversion(factor, offset, clause)
         if lowest <= now.min() and now.max() <= highest and now.std() < offset / 2:
-            yield _Conversion(1 / factor, -offset / factor, clause)
+            yield Conversion(1 / factor, -offset / factor, clause)
 
 
 def _has_the_same_spread(before: np.ndarray, now: np.ndarray) -> bool:
@@ -125,29 +125,36 @@ def _has_the_same_spread(before: np.ndarray, now: np.ndarray) -> bool:
 
 def _conversion_by_factor(
     name: str, log_factor: float, standard_error: float, *, is_target: bool
-) -> _Conversion | None:
+) -> Conversion | None:
     """Return the conversion that a measured factor stands for, or None if real growth may explain it.
 
     A target may really grow by any factor, so only the known ones count for it.
     """
-    known = dict(KNOWN_FACTORS)
-    if DISTANCE_NAMES.search(name):
-        known["miles and kilometres"] = MILES_AND_KILOMETRES
+    conversion = known_conversion(name, log_factor, standard_error)
+    if conversion:
+        return conversion
     size = abs(log_factor)
-    tolerance = np.clip(STANDARD_ERRORS * standard_error, *FACTOR_TOLERANCES)
-    for units, factor in known.items():
-        if standard_error <= LARGEST_STANDARD_ERROR and abs(size - np.log(factor)) <= tolerance:
-            return _Conversion(factor ** np.sign(log_factor), 0.0, f"has been converted between {units}")
-
     margin = STANDARD_ERRORS * standard_error
     if not is_target and size - margin > np.log(2) and size + margin >= np.log(LEAST_FEATURE_FACTOR):
         factor = float(np.exp(log_factor))
-        return _Conversion(factor, 0.0, rescaling_clause(factor))
+        return Conversion(factor, 0.0, rescaling_clause(factor))
+    return None
+
+
+def known_conversion(name: str, log_factor: float, standard_error: float) -> Conversion | None:
+    """Return the conversion between two known units whose factor has been measured here, if any."""
+    known = dict(KNOWN_FACTORS)
+    if DISTANCE_NAMES.search(name):
+        known["miles and kilometres"] = MILES_AND_KILOMETRES
+    tolerance = np.clip(STANDARD_ERRORS * standard_error, *FACTOR_TOLERANCES)
+    for units, factor in known.items():
+        if standard_error <= LARGEST_STANDARD_ERROR and abs(abs(log_factor) - np.log(factor)) <= tolerance:
+            return Conversion(factor ** np.sign(log_factor), 0.0, f"has been converted between {units}")
     return None
 
 
 def _restores_the_champion(
-    champion: ChampionScorer, rows: pd.DataFrame, conversions: dict[str, _Conversion]
+    champion: ChampionScorer, rows: pd.DataFrame, conversions: dict[str, Conversion]
 ) -> bool:
     """Return whether the champion is inaccurate on the rows as they are, and accurate once converted back."""
     restored = rows.copy()

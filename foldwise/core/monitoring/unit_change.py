@@ -96,13 +96,25 @@ def unit_change_of_whole_column(name: str, old: Evidence, new: Evidence) -> Chan
 
 def _as_change(name: str, clause: str, old: Evidence, new: Evidence) -> Change:
     """Return the Change, which is no sign of a broken export if the `query` itself converts the column."""
-    is_asked_for = is_redefined(name, old, new) and inputs_kept_their_size(name, old, new, LEAST_FACTOR)
-    return Change(name, f"{name} {clause}", broken=not is_asked_for)
+    return Change(name, f"{name} {clause}", broken=not is_converted_by_query(name, old, new))
+
+
+def is_converted_by_query(name: str, old: Evidence, new: Evidence) -> bool:
+    """Return whether a changed `query` computes this column from inputs that kept their size."""
+    return is_redefined(name, old, new) and inputs_kept_their_size(name, old, new, LEAST_FACTOR)
 
 
 def _exact_conversion(name: str, new: Evidence, matched: MatchedRows) -> str | None:
     """Return a clause if most of the rows that both tables hold were converted by one formula."""
+    least = LEAST_EXACT_FACTOR
+    if name == new.experiment.exposure and _is_unchanged(str(new.experiment.target), matched):
+        least = LEAST_EXPOSURE_FACTOR
     before, now = (values.to_numpy() for values in matched.values(name))
+    return conversion_clause(before, now, least)
+
+
+def conversion_clause(before: np.ndarray, now: np.ndarray, least: float = LEAST_EXACT_FACTOR) -> str | None:
+    """Return a clause if most pairs of values differ by a known conversion or a factor of `least` or more."""
     nonzero = (before != 0) & (now != 0)
     before = before[nonzero]
     now = now[nonzero]
@@ -115,9 +127,6 @@ def _exact_conversion(name: str, new: Evidence, matched: MatchedRows) -> str | N
             return f"has been converted between {units}, as in a change of unit"
 
     factor = float(np.median(now / before))
-    least = LEAST_EXACT_FACTOR
-    if name == new.experiment.exposure and _is_unchanged(str(new.experiment.target), matched):
-        least = LEAST_EXPOSURE_FACTOR
     is_exact = np.mean(np.abs(now - factor * before) <= 0.03 * np.abs(now)) > 0.5
     if is_exact and not 1 / least < abs(factor) < least:
         return f"{rescaling_clause(factor)}, as in a change of unit"
