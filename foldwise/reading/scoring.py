@@ -13,6 +13,7 @@ from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import DATAFRAME, Kind, ReadOptions
 from foldwise.core.models.model import Model
 from foldwise.core.table import Column
+from foldwise.core.wording import plural
 from foldwise.reading.formats.decoding import is_unicode
 from foldwise.reading.formats.dispatch import files_on_disk, read_source
 from foldwise.reading.formats.frames import read_frame
@@ -203,15 +204,16 @@ def _require_columns(
     missing = [name for name in dict.fromkeys(needed) if name not in present]
     if missing:
         near = suggestion(missing[0], (name for name in present if name not in known))
+        if near.endswith("?"):
+            remedy = f"{near} If so, rename it."
+        else:
+            remedy = "Add what is missing. If it is not known at the time of scoring, train without it."
+        names = ", ".join(map(repr, missing[:10]))
+        if len(missing) > 10:
+            names += ", ..."
         raise InputError(
-            f"{origin}: the model needs the column{'s' * (len(missing) > 1)} "
-            f"{', '.join(map(repr, missing[:10]))}"
-            f"{', ...' * (len(missing) > 10)}, which the table lacks. "
-            + (
-                f"{near} If so, rename it."
-                if near.endswith("?")
-                else "Add what is missing. If it is not known at the time of scoring, train without it."
-            ),
+            f"{origin}: the model needs the {plural('column', len(missing))} {names}, which the table lacks. "
+            f"{remedy}",
             missing_columns=missing,
         )
 

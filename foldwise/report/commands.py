@@ -26,7 +26,9 @@ def command_for(experiment: Experiment, verb: str = "run", *, named: bool = True
     if "query" in keys:  # It can be long, and would hide the others.
         keys["query"] = keys.pop("query")
     words += [flags_of(key, value) for key, value in keys.items()]
-    return " ".join(filter(None, [*words, flags_of("name", name) * named]))
+    if named:
+        words.append(flags_of("name", name))
+    return " ".join(filter(None, words))
 
 
 def yaml_lines(change: Mapping[str, Any]) -> tuple[str, ...]:
@@ -67,7 +69,7 @@ def relative_path(source: str) -> str:
     if not Path(source).is_relative_to(Path.cwd()):
         return source
     relative = str(Path(source).relative_to(Path.cwd()))
-    return "./" * relative.startswith("-") + relative
+    return f"./{relative}" if relative.startswith("-") else relative
 
 
 def _shown_keys(experiment: Experiment) -> dict[str, Any]:

@@ -316,6 +316,5 @@ def _expectation(column: Column) -> str:
         return "a date, a timestamp or ISO 8601 text, in UTC unless it has a zone"
     if column.kind != "numeric":
         return "a category, in upper or lower case (new levels are accepted)"
-    return (
-        "a number" + (f", in {column.unit}" if column.unit else "") + ", with 5% as 0.05" * column.percentages
-    )
+    words = f"a number, in {column.unit}" if column.unit else "a number"
+    return f"{words}, with 5% as 0.05" if column.percentages else words
