@@ -73,11 +73,11 @@ def relative_path(source: str) -> str:
 
 
 def _shown_keys(experiment: Experiment) -> dict[str, Any]:
-    """Return the keys to show a reader: those that differ from their defaults, without the operating keys."""
-    # `score` and `webhook` hold addresses that a reader should not get.
-    keys = experiment.model_dump(
-        mode="json", exclude={*OPERATING_KEYS, "code_digests"}, exclude_defaults=True
-    )
+    """Return the keys to show a reader: those that have a flag, and differ from their defaults."""
+    # `score` and `webhook` hold addresses that a reader should not get. Without `promotion`, a pasted command
+    # could put a version in use that nobody has approved.
+    hidden = {*OPERATING_KEYS, "code_digests"} - {"promotion"}
+    keys = experiment.model_dump(mode="json", exclude=hidden, exclude_defaults=True)
     # The working folder is searched in any case.
     keys["code"] = [relative_path(folder) for folder in experiment.code if Path(folder) != Path.cwd()]
     if not keys["code"]:

@@ -22,11 +22,7 @@ def costs_in_words(result: Result) -> Iterator[str]:
     costs = evidence.experiment.costs
     if not costs:
         return
-    no_row, every_row = constant_costs(evidence)
-    yield (
-        f"Its errors cost {score(evidence.metrics.cv['cost'])} per row, compared with "
-        f"{score(min(no_row, every_row))} for flagging {'every row' if every_row < no_row else 'no rows'}."
-    )
+    yield cost_in_words(evidence)
     if evidence.experiment.cutoff == "auto" or not (ranking and ranking.least_cost):
         return
     cheapest = ranking.least_cost
@@ -42,6 +38,15 @@ def costs_in_words(result: Result) -> Iterator[str]:
             f"A cutoff of {best} instead of {current} would have cost {score(cheapest.cost)} per row. "
             "Set cutoff to auto to choose the one with the lowest cost."
         )
+
+
+def cost_in_words(evidence: Evidence) -> str:
+    """Return the sentence that compares the model's cost per row with the lowest cost of using no model."""
+    no_row, every_row = constant_costs(evidence)
+    return (
+        f"Its errors cost {score(evidence.metrics.cv['cost'])} per row, compared with "
+        f"{score(min(no_row, every_row))} for flagging {'every row' if every_row < no_row else 'no rows'}."
+    )
 
 
 def constant_costs(evidence: Evidence) -> tuple[float, float]:

@@ -18,6 +18,7 @@ from foldwise.report import answers, overview, review
 from foldwise.report.advice import Invocation, actionable_finding, outcome
 from foldwise.report.commands import call_for, command_for
 from foldwise.report.console import MARGIN, STYLES, Command, Paragraph, as_table
+from foldwise.report.costs import cost_in_words
 from foldwise.report.formats import capitalized, p_value, printable, score, setting
 from foldwise.report.presentations import presentation_of
 from foldwise.report.text_table import TextTable
@@ -42,6 +43,8 @@ def summary(
         overview.tuning_in_words(evidence),
         next(answers.classification_in_words(evidence), None),
     ]
+    if evidence.experiment.costs and evidence.experiment.metric != "cost":
+        sentences.append(cost_in_words(evidence))
     opening: list[RenderableType] = [
         Text.assemble((evidence.experiment.name, "bold"), f": {printable(presentation.subject(evidence))}"),
         Paragraph(result.verdict, "", f"bold {STYLES[result.verdict]}", overview.verdict_in_words(result)),

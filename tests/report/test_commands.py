@@ -42,6 +42,7 @@ EVERY_KEY = {
     "known": ["-price"],
     "period": "week",
     "holidays": "US",
+    "promotion": "approve",
     "gap": "1 month",
     "as_of": "2024-03-31T18:00+02:00",
     "label": {"table": "orders", "value": "count(*) = 0", "within": "90 days", "active": "1 year"},

@@ -54,6 +54,18 @@ def test_the_score_stands_against_the_baseline(case):
     ) in flat(summary(case("ridge")))
 
 
+def test_the_cost_is_given_whatever_the_metric(case):
+    result = case("decided")
+    experiment = result.evidence.experiment.changed(metric="roc_auc")
+    model = replace(result.evidence.model, experiment=experiment)
+    by_auc = replace(result, evidence=replace(result.evidence, model=model))
+
+    assert f"Its errors cost {formats.score(result.evidence.metrics.cv['cost'])} per row" in flat(
+        summary(by_auc)
+    )
+    assert "Its errors cost" not in flat(summary(result))
+
+
 def test_the_gravest_finding_leads_and_passes_are_folded_away(case):
     findings = {
         "convergence": Finding(Status.PASS, "All is well."),
