@@ -93,8 +93,8 @@ def _source_columns(frame: pd.DataFrame, trained: Sequence[Column]) -> Iterator[
 def _misread_thousands(values: np.ndarray, column: Column) -> np.ndarray:
     """Return a mask of the values, with shape (n_rows,), whose decimal point was a thousands separator.
 
-    Values that are plausible as they stand are taken as true numbers. Raise InputError if some are not, but
-    the training column does not settle what they are.
+    Raise InputError for a value that could be read either way, if neither the training column nor the other
+    values settle it.
     """
     sizes = np.abs(values)
     has_fraction = sizes % 1 > 0
@@ -110,9 +110,6 @@ def _misread_thousands(values: np.ndarray, column: Column) -> np.ndarray:
     fits_as_thousands = could_be_thousands & (1000 * sizes <= TOO_LARGE * max(abs(low), abs(high)))
     is_too_small = fits_as_thousands & (TOO_SMALL * sizes < smallest)
     is_too_precise = fits_as_thousands & (sizes.round(column.decimals) != sizes)
-    if not (is_too_small | is_too_precise).any():
-        return nothing
-
     is_far_too_precise = fits_as_thousands & (sizes.round(column.decimals + 1) != sizes)
     if (is_far_too_precise | (is_too_small & has_fraction)).any():
         is_thousands = has_fraction | is_too_small
@@ -120,14 +117,18 @@ def _misread_thousands(values: np.ndarray, column: Column) -> np.ndarray:
         is_unclear = fits_as_thousands & ~is_thousands
     else:
         is_thousands = nothing
-        is_unclear = is_too_small | is_too_precise
+        # Cells with a thousands point give neither 1234, nor a fraction that is too large as thousands.
+        shows_true_numbers = ((sizes >= 1000) | (has_fraction & ~fits_as_thousands)).any()
+        is_unclear = is_too_small | is_too_precise if shows_true_numbers else fits_as_thousands
     if is_unclear.any():
         rows = np.flatnonzero(is_unclear)
         value = values[rows[0]]
+        with_comma = f"{value:g}".replace(".", ",")
         raise InputError(
             f"{DATAFRAME}, {listed('row', (rows + 1).tolist())}: column {column.name!r} holds {value:g}, "
             f"which may stand for {1000 * value:.0f}. Training had a decimal comma, and pandas.read_csv "
-            "reads a thousands separator as a decimal point. Give the cells as text with a decimal comma: "
-            "use JSON strings in a request, and dtype=str with pandas.read_csv."
+            "reads a thousands separator as a decimal point. Give the cells as text with a decimal comma. In "
+            f'JSON, send the string "{with_comma}" or "{1000 * value:.0f}". '
+            "With pandas.read_csv, use dtype=str."
         )
     return is_thousands

@@ -113,11 +113,26 @@ def test_a_thousands_point_in_text_is_read_as_in_training_without_a_setting():
     np.testing.assert_allclose(result.model.predict(pd.DataFrame({"x": ["12.500"]})), [12500])
 
 
-@pytest.mark.parametrize("numbers", [[12.5], [1234.0, 7.25], [12, 3], [1.234, 0.5], [850.125]])
-def test_true_numbers_stay_as_they_are_in_a_column_with_a_decimal_comma(numbers):
+def test_a_number_that_is_plausible_as_a_fraction_and_as_thousands_is_refused():
     result = german_model(5.25, 850, 1234, 43210)
 
-    np.testing.assert_allclose(result.model.predict(pd.DataFrame({"x": numbers})), numbers)
+    for score in (result.model.predict, result.predict):
+        for cells in (["12.500"], ["12.000", "850"], ["12.500", ""]):
+            with pytest.raises(InputError, match=r'send the string "12(,5)?" or "12[05]00"'):
+                score(as_pandas_reads(*cells))
+    for cell, number in (("12,5", 12.5), ("12.5", 12.5), ("12,125", 12.125), ("12500", 12500)):
+        np.testing.assert_allclose(result.model.predict(pd.DataFrame({"x": [cell]})), [number])
+    # MLflow passes the numbers under `inputs` on like this, and never those of a CSV.
+    np.testing.assert_allclose(result.model.predict({"x": np.array([12.5])}), [12.5])
+
+
+def test_true_numbers_stay_as_they_are_in_a_column_with_a_decimal_comma():
+    grouped = german_model(5.25, 850, 1234, 43210)
+    never_bare = german_model(5.25, 850, 1234.5, 43210.5)
+
+    for numbers in ([1234.0, 7.25], [12, 3], [1.234, 0.5], [850.125], [12.5, 99.5], [850.0]):
+        np.testing.assert_allclose(grouped.model.predict(pd.DataFrame({"x": numbers})), numbers)
+    np.testing.assert_allclose(never_bare.model.predict(pd.DataFrame({"x": [12.5]})), [12.5])
 
 
 def test_a_blank_that_may_have_been_a_level_is_refused_unless_the_request_shows_that_it_is_real(tmp_path):
