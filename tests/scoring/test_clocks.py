@@ -57,6 +57,23 @@ def test_a_time_is_read_on_the_same_clock_however_it_is_written(zone, dialect, s
         assert_same_scores(score(result, typed), result.predict(in_utc))
 
 
+def test_a_model_of_several_zones_stops_at_times_that_have_lost_their_offsets(dialect, score):
+    result = trained_in(NEW_YORK, "+05:45")
+    with_utc = trained_in(NEW_YORK, "UTC")
+    in_utc = calls("UTC")[::9]
+    mixed = pd.concat([in_utc, calls(NEW_YORK)[1::9], calls(None)[2::9]]).sort_values("id")
+    typed = in_utc.assign(called=pd.to_datetime(in_utc.called))
+
+    assert_same_scores(score(result, mixed), result.predict(mixed))
+    assert_same_scores(score(result, calls(None)), result.predict(calls(None)))
+    assert_same_scores(score(with_utc, in_utc), with_utc.predict(in_utc))
+    with pytest.raises(Exception, match="needs the local clock"):
+        score(result, in_utc)
+    if dialect != "sqlite":
+        with pytest.raises(Exception, match="needs the local clock"):
+            score(with_utc, typed)
+
+
 @pytest.mark.parametrize("zone", [None, "-03:30"])
 def test_a_query_that_computes_with_a_time_keeps_trainings_clock_or_stops(zone, score):
     result = trained_in(zone, query=COMPUTING)

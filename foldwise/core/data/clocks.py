@@ -35,6 +35,11 @@ def offset_columns(columns: Iterable[Column]) -> list[str]:
     return [offset_column(column.name) for column in columns if column.offsets]
 
 
+def has_several_zones(column: Column) -> bool:
+    """Return whether the column's times have offsets that no one zone explains."""
+    return bool(column.offsets) and not column.zone
+
+
 def is_offset_column(name: str) -> bool:
     return name.endswith(OFFSET_SUFFIX)
 

@@ -5,7 +5,7 @@
 
 from collections.abc import Iterator
 
-from foldwise.core.data.clocks import UTC, offset_text
+from foldwise.core.data.clocks import UTC, has_several_zones, offset_text
 from foldwise.core.errors import InputError
 from foldwise.core.models.model import Model
 from foldwise.core.preprocessing.expressions import DatePart
@@ -18,7 +18,7 @@ SUMMER_TIME = 60  # The minutes by which a zone's own offset may differ from any
 def require_local_clocks(model: Model, profile: Profile) -> None:
     """Raise an InputError for times in UTC if the model needs local times that UTC cannot give back."""
     for trained, scored in _columns_with_date_parts(model, profile):
-        if scored.zone == UTC and trained.offsets and not trained.zone and 0 not in trained.offsets:
+        if scored.zone == UTC and has_several_zones(trained) and 0 not in trained.offsets:
             raise InputError(
                 f"{profile.origin}: the times in {scored.name!r} are in UTC. The model learned from the "
                 f"local clocks of several zones ({_named(trained.offsets)}), which UTC does not show. Write "

@@ -185,6 +185,7 @@ class _Statement:
             value = clocks.in_zone(
                 self.sql, cells.as_timestamp(self.sql, cell, column, self.blanks), column.zone
             )
+        value = clocks.unless_clock_is_lost(self.sql, value, cell, column, self.last)
         return self.sql.alias("clock", column.name), value
 
     def predictions(self, version: int | None) -> str:

@@ -7,7 +7,7 @@ time in UTC.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from foldwise.core.data.clocks import UTC
+from foldwise.core.data.clocks import UTC, has_several_zones
 from foldwise.core.errors import InputError
 from foldwise.core.models.model import Model
 from foldwise.core.preprocessing.expressions import DatePart
@@ -16,6 +16,7 @@ from foldwise.export.sql import cells
 from foldwise.export.sql.writer import Writer, case
 
 NO_OFFSET = "(Z|UTC|[-+]00(:?00)*)$"
+OFFSET_IN_SQLITE = "*:*[-+][0-9][0-9]:[0-9][0-9]"
 
 
 def clocked_columns(model: Model) -> list[Column]:
@@ -32,22 +33,47 @@ def as_clock(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> s
         return utc
     text = sql.as_text(cell)
     if sql.dialect.name == "sqlite":
-        has_offset = f"{text} GLOB '*:*[-+][0-9][0-9]:[0-9][0-9]'"
-        has_zone = f"({has_offset} OR {text} LIKE '%:%Z')"
-        is_local = f"{has_offset} AND SUBSTR({text}, -5) <> '00:00'"
         as_written = f"SUBSTR({text}, 1, LENGTH({text}) - 6)"
     else:
-        has_zone = sql.matches(text, f"^{cells.DATE}{cells.TIME}{cells.OFFSET}$")
-        is_local = (
-            f"{sql.dialect.is_text.format(cell)} AND {has_zone} AND NOT ({sql.matches(text, NO_OFFSET)})"
-        )
         as_written = sql.dialect.replaces.format(text, sql.literal(f"{cells.OFFSET}$"), "''")
-    if sql.dialect.name == "spark":
-        has_zone += f" OR TYPEOF({cell}) = 'timestamp'"
-    branches = [(is_local, sql.dialect.timestamp.format(as_written))]
+    branches = [(_shows_local_offset(sql, cell), sql.dialect.timestamp.format(as_written))]
     if column.zone:
-        branches.append((has_zone, in_zone(sql, utc, column.zone)))
+        branches.append((_has_zone(sql, cell), in_zone(sql, utc, column.zone)))
     return case(branches, utc)
+
+
+def unless_clock_is_lost(sql: Writer, clock: str, cell: str, column: Column, table: str) -> str:
+    """Return the `clock`, or an error for a time that has lost its offset if training had several zones.
+
+    A typed timestamp always has. Text in UTC has if `predict` would refuse the whole `table` for it.
+    """
+    if not has_several_zones(column):
+        return clock
+    is_lost = f"NOT ({sql.dialect.is_text.format(cell)})"
+    if 0 not in column.offsets:
+        is_lost += f" OR (SELECT COUNT(*) FROM {table} WHERE {_shows_local_offset(sql, cell)}) = 0"
+    refusal = sql.failure(
+        "the model needs the local clock, so store this time as text with its own offset", cell, "timestamp"
+    )
+    return case([(f"{_has_zone(sql, cell)} AND ({is_lost})", refusal)], clock)
+
+
+def _has_zone(sql: Writer, cell: str) -> str:
+    """Return the condition that the cell is text with an offset or in UTC, or a timestamp with a zone."""
+    text = sql.as_text(cell)
+    if sql.dialect.name == "sqlite":
+        return f"({text} GLOB '{OFFSET_IN_SQLITE}' OR {text} LIKE '%:%Z')"
+    shows_zone = sql.matches(text, f"^{cells.DATE}{cells.TIME}{cells.OFFSET}$")
+    return f"({shows_zone} OR TYPEOF({cell}) = 'timestamp')" if sql.dialect.name == "spark" else shows_zone
+
+
+def _shows_local_offset(sql: Writer, cell: str) -> str:
+    """Return the condition that the cell is text with an offset other than that of UTC."""
+    text = sql.as_text(cell)
+    if sql.dialect.name == "sqlite":
+        return f"{text} GLOB '{OFFSET_IN_SQLITE}' AND SUBSTR({text}, -5) <> '00:00'"
+    is_text = sql.dialect.is_text.format(cell)
+    return f"{is_text} AND {_has_zone(sql, cell)} AND NOT ({sql.matches(text, NO_OFFSET)})"
 
 
 def in_zone(sql: Writer, utc: str, zone: str | None) -> str:
@@ -70,7 +96,7 @@ def for_the_query(sql: Writer, cell: str, source: Column, passed: Column, blanks
     The query loses the time's offset, so the time is converted to the zone of training afterwards. If that
     would not give a row's own local time, the statement ends with an error.
     """
-    if passed.offsets and not passed.zone:
+    if has_several_zones(passed):
         raise InputError(
             f"The model reads the local clock of {passed.name!r}, whose times are in several zones. The "
             "query also computes with that column, and in SQL that loses each time's zone. Score with "
@@ -94,7 +120,8 @@ def clock_remark(column: Column) -> str:
             f"The time is read as it is written. A time without a zone is taken to be in {column.zone}. "
             "A time in UTC, or a typed timestamp with a zone, is converted to that zone."
         )
+    consequence = "is an error" if has_several_zones(column) else "is read in UTC"
     return (
         "The time is read as it is written. A time without a zone is taken to be local. "
-        "A typed timestamp with a zone has lost its offset, and is read in UTC."
+        f"A typed timestamp with a zone has lost its offset, and {consequence}."
     )
