@@ -62,7 +62,7 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
         profile = reading.table.profile
         checks = expectation_results(experiment)
         may_stop = ONLY_IF_CHANGED in context.run.tags
-        newest = version_trained_on(registry, changed, profile.fingerprint) if may_stop else None
+        newest = version_trained_on(registry, changed, profile) if may_stop else None
         if newest:
             warehouse.close()
             context.log_event(dg.AssetObservation(key(experiment, "raw_table"), unchanged_in_words(newest)))

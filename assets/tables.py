@@ -38,7 +38,7 @@ def table(experiment: Experiment, name: str, upstream: dg.AssetKey | None = None
     def asset(foldwise: dg.ResourceParam[Stores], **inputs: Any) -> dg.MaterializeResult:
         frame = as_frame(inputs["table"], origin) if fed_by else None
         profile, snapshot = foldwise.warehouse.read_table(experiment, name, frame)
-        version = dg.DataVersion(profile.fingerprint)
+        version = dg.DataVersion(profile.content_key)
         return dg.MaterializeResult(metadata=table_metadata(profile, snapshot), data_version=version)
 
     return asset

@@ -14,7 +14,7 @@ from foldwise.assets.displays.champion import unrecorded_champion
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, Scoring
 from foldwise.core.redaction import is_store_scheme, is_web
-from foldwise.core.table import SOURCE
+from foldwise.core.table import SOURCE, Profile
 from foldwise.pipelines.jobs import Jobs
 from foldwise.reading.addresses import source_files, source_stamp
 from foldwise.reading.sources import open_table
@@ -179,12 +179,11 @@ class Triggers:
         # On bad input the run meets the same trouble, where it is seen and someone is told.
         with suppress(InputError):
             newest = newest_with_same_settings(self.registry, experiment)
-            if newest:
-                fingerprint = newest.facts.fingerprint
-                if is_source_unchanged(self.registry.home, experiment, fingerprint) or (
-                    _are_small(experiment.sources) and _fingerprint(experiment) == fingerprint
-                ):
-                    return dg.SkipReason(unchanged_in_words(newest))
+            if newest and (
+                is_source_unchanged(self.registry.home, experiment, newest)
+                or (_are_small(experiment.sources) and newest.facts.is_trained_on(_profile(experiment)))
+            ):
+                return dg.SkipReason(unchanged_in_words(newest))
         return dg.RunRequest(tags=IF_CHANGED)
 
     def _table_state(self, instance: dg.DagsterInstance) -> str:
@@ -287,9 +286,9 @@ def _safe_state(state: Callable[[], str]) -> str:
         return "unreadable"
 
 
-def _fingerprint(experiment: Experiment) -> str:
+def _profile(experiment: Experiment) -> Profile:
     with open_table(experiment) as table:
-        return table.profile.fingerprint
+        return table.profile
 
 
 def _watch_seconds() -> int:

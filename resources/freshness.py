@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from foldwise.core.experiment import DATAFRAME, Experiment
+from foldwise.core.table import Profile
 from foldwise.reading.addresses import source_stamp
 from foldwise.reading.atomic import replace_text
 from foldwise.resources.home import Home
@@ -39,17 +40,19 @@ def table_stamp(experiment: Experiment, read_earlier: Mapping[str, str | None] =
     return None if None in stamps else " ".join(map(str, stamps))
 
 
-def record_fingerprint(home: Home, experiment: Experiment, stamp: str | None, fingerprint: str) -> None:
-    """Record the fingerprint of the table that was read while the source had this stamp."""
+def record_reading(home: Home, experiment: Experiment, stamp: str | None, profile: Profile) -> None:
+    """Record the content of the table that was read while the source had this stamp."""
     if stamp:
-        replace_text(home.folder("read") / _mark_name(experiment), _mark(experiment, stamp, fingerprint))
+        mark = _mark(experiment, stamp, profile.content_key)
+        replace_text(home.folder("read") / _mark_name(experiment), mark)
 
 
-def is_source_unchanged(home: Home, experiment: Experiment, fingerprint: str) -> bool:
-    """Return whether the source is unchanged since it gave the table with this fingerprint."""
+def is_source_unchanged(home: Home, experiment: Experiment, version: Version) -> bool:
+    """Return whether the source is unchanged since it gave the table that the version was trained on."""
+    content_key = version.facts.content_key or version.facts.fingerprint
     stamp = table_stamp(experiment)
     file = home.path / "read" / _mark_name(experiment)
-    return bool(stamp and file.exists() and file.read_text() == _mark(experiment, stamp, fingerprint))
+    return bool(stamp and file.exists() and file.read_text() == _mark(experiment, stamp, content_key))
 
 
 def newest_with_same_settings(registry: Registry, experiment: Experiment) -> Version | None:
@@ -83,10 +86,10 @@ def newest_with_same_settings(registry: Registry, experiment: Experiment) -> Ver
     return same_settings[-1] if is_in_use or _was_chosen_by_hand(champion, versions) else None
 
 
-def version_trained_on(registry: Registry, experiment: Experiment, fingerprint: str) -> Version | None:
-    """Return the version that training on the table with this fingerprint would only give again, if any."""
+def version_trained_on(registry: Registry, experiment: Experiment, profile: Profile) -> Version | None:
+    """Return the version that training on the table with this profile would only give again, if any."""
     newest = newest_with_same_settings(registry, experiment)
-    return newest if newest and newest.facts.fingerprint == fingerprint else None
+    return newest if newest and newest.facts.is_trained_on(profile) else None
 
 
 def _was_chosen_by_hand(champion: Version | None, versions: list[Version]) -> bool:
@@ -112,5 +115,5 @@ def _mark_name(experiment: Experiment) -> str:
     return f"{experiment.name}.replay" if experiment.as_of else experiment.name
 
 
-def _mark(experiment: Experiment, stamp: str, fingerprint: str) -> str:
-    return digest(stamp, experiment_digest(experiment), fingerprint)
+def _mark(experiment: Experiment, stamp: str, content_key: str) -> str:
+    return digest(stamp, experiment_digest(experiment), content_key)

@@ -115,7 +115,7 @@ def _write_scores(registry: Registry, version: Version, experiment: Experiment, 
 def _mark_of_scores(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> str:
     """Return a digest of the version, the state of the sources, the destination and the read options.
 
-    The state is the sources' stamps or, if any has none, the fingerprint of the rows to score.
+    The state is the sources' stamps or, if any has none, the content key of the rows to score.
     """
     sources = [scoring.source] if scoring.source else []
     if experiment.label and experiment.source != DATAFRAME:
@@ -133,7 +133,7 @@ def _mark_of_scores(registry: Registry, version: Version, experiment: Experiment
         evidence = registry.result(version).evidence
         tables = table_sources(registry, version, evidence, experiment, latest=True)
         with Scorer(evidence, expect={}, tables=tables).open(scoring.source or None, scoring.read) as table:
-            state = table.profile.fingerprint
+            state = table.profile.content_key
     return digest(version.run_id, state, _public_destination(scoring), scoring.read.model_dump_json())
 
 

@@ -18,7 +18,7 @@ from foldwise.reading.addresses import source_stamp
 from foldwise.reading.snapshots import SnapshotFile, open_snapshot, write_snapshot
 from foldwise.reading.sources import open_with_inputs
 from foldwise.resources.attempts import AttemptFolder, Request, attempts_in
-from foldwise.resources.freshness import record_fingerprint, table_stamp
+from foldwise.resources.freshness import record_reading, table_stamp
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import as_trained
 from foldwise.resources.table_snapshots import LatestTables, snapshot_name
@@ -84,7 +84,7 @@ class Warehouse:
         self._ahead = None
         if reading is None:
             reading = self._read(experiment, frame, *self._last_read(experiment, experiment.tables))
-        record_fingerprint(self.home, experiment, reading.stamp, reading.table.profile.fingerprint)
+        record_reading(self.home, experiment, reading.stamp, reading.table.profile)
         if experiment.source == DATAFRAME and reading.inputs and not experiment.as_of:
             # Scoring needs the newest entities, even if no model is trained on them.
             LatestTables(self.home, experiment).store(SOURCE, reading.inputs[SOURCE], None)

@@ -1,6 +1,7 @@
 """The typed table, as the statistics see it. `foldwise.reading` makes them."""
 
 import base64
+import hashlib
 import re
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -55,7 +56,7 @@ class Column:
     # fixed offset such as "+05:30". None if there is no such zone. `core.data.clocks` says how it is used.
     zone: str | None = field(default=None, compare=False, kw_only=True)
     unzoned: int = field(default=0, compare=False, kw_only=True)  # Times without a zone, among some with one.
-    # Of each row's offset, which the fingerprint leaves out. It keeps two tables' snapshots apart.
+    # Of each row's offset, which the fingerprint leaves out. `Profile.content_key` includes it.
     offsets_digest: str = field(default="", compare=False, kw_only=True)
     percentages: bool = field(default=False, compare=False)
     blank_words: tuple[str, ...] = ()  # Words such as NA that were blanks here, rather than levels.
@@ -206,6 +207,14 @@ class Profile:
     events: EventFeatures | None = None  # With a further table that has a `key`.
     test: TestSample | None = None
     partial_periods: PartialPeriods | None = None
+
+    @property
+    def content_key(self) -> str:
+        """The fingerprint, followed by a digest of any offsets from UTC, which give the local clocks."""
+        offsets = "".join(column.offsets_digest for column in self.columns)
+        if not offsets:
+            return self.fingerprint
+        return f"{self.fingerprint}-{hashlib.sha256(offsets.encode()).hexdigest()[:16]}"
 
     @property
     def rows_read(self) -> int:

@@ -79,6 +79,7 @@ def _facts(attempt: AttemptFolder, result: Result, dagster_run_id: str, registry
         metric=document["metrics"]["primary"],
         score=score_of(document),
         fingerprint=document["data"]["fingerprint"],
+        content_key=result.evidence.data.profile.content_key,
         snapshot=request.snapshot,
         experiment_digest=experiment_digest(request.experiment),
         started=request.started,

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel
 
+from foldwise.core.table import Profile
+
 # The reasons that are recorded for a move which nobody asked foldwise to make.
 MOVED_OUTSIDE = "The alias was moved here outside foldwise."
 FOUND_OUTSIDE = "The alias was found here: it was moved outside foldwise, or by a run that then died."
@@ -24,6 +26,7 @@ class VersionFacts(BaseModel, frozen=True):
     metric: str
     score: float | None = None
     fingerprint: str
+    content_key: str = ""  # That of its table's profile, unless the version is from before those were kept.
     snapshot: str
     experiment_digest: str
     # When its run began to read the source, which is how fresh its data is.
@@ -36,6 +39,12 @@ class VersionFacts(BaseModel, frozen=True):
     as_of: str = ""  # The past time that the run replayed, if it did.
     chosen: str = ""  # The model that `auto` picked.
     promotion: str = ""  # As the experiment set it, or `approve` if an earlier version asked for that.
+
+    def is_trained_on(self, profile: Profile) -> bool:
+        """Return whether this table has the content that the version was trained on."""
+        if self.content_key:
+            return self.content_key == profile.content_key
+        return self.fingerprint == profile.fingerprint
 
     @property
     def model_in_words(self) -> str:

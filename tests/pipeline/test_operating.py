@@ -3,6 +3,7 @@
 from textwrap import dedent
 
 import dagster as dg
+import pandas as pd
 import pytest
 import yaml
 
@@ -141,6 +142,22 @@ def test_a_tick_reads_no_large_source_and_its_run_stops_if_nothing_changed(used_
 
     used_desk.export(sales(4))
     assert schedule_tick(used_desk) is None
+
+
+@pytest.mark.slow
+def test_a_tick_retrains_when_only_the_offsets_of_the_times_have_changed(desk):
+    table = sales()
+    moments = pd.date_range("2024-01-01", periods=len(table), freq="7h", tz="UTC")
+    desk.export(table.assign(sold=moments))
+    assert desk("run", desk.experiment(folds=2, schedule="@daily")).status == 0
+
+    desk.export(table.assign(sold=[moment.isoformat() for moment in moments]))
+    assert "version 1" in schedule_tick(desk)
+
+    desk.export(table.assign(sold=moments.tz_convert("Asia/Tokyo")))
+    assert schedule_tick(desk) is None
+    assert run_job(desk, "train_sales", tags={ONLY_IF_CHANGED: "true"}).success
+    assert "version 2" in schedule_tick(desk)
 
 
 @pytest.mark.slow

@@ -75,6 +75,7 @@ def test_the_values_and_the_fingerprint_are_those_of_utc():
     in_utc = mixed().assign(at=pd.to_datetime(MIXED, utc=True).tz_localize(None))
     with opened(mixed()) as written, opened(in_utc) as moved:
         assert written.profile.fingerprint == moved.profile.fingerprint
+        assert written.profile.content_key != moved.profile.content_key == moved.profile.fingerprint
 
 
 @pytest.mark.parametrize(
