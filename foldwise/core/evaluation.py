@@ -181,8 +181,9 @@ def _pooling_notes(encoding: Encoding) -> Iterator[Note]:
             yield Note(
                 f"Some levels of {name!r} are too rare to estimate: {listing(rare)}. They {fate}.", name
             )
+    flagged = {term.columns[0] for term in encoding.terms if term.kind == "blank"}
     for name in (features.numbers[j] for j in features.with_blanks):
-        if name not in encoding.blank_flags:
+        if name not in flagged:
             yield Note(
                 f"{name!r} has too few blanks to estimate their effect, so they get no term of their own.",
                 name,

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from foldwise.core.data.features import spelling
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.effects import as_dates, is_date
 from foldwise.core.models.effects import Effect, TermAxis
@@ -18,7 +19,7 @@ from foldwise.core.preprocessing.steps.dates import Dates
 from foldwise.core.preprocessing.steps.levels import Category
 from foldwise.core.preprocessing.steps.numbers import Numbers
 
-Kind = Literal["base", "per unit", "fill", "knot", "from", "trend", "level", "blank", "other", "word"]
+Kind = Literal["base", "per unit", "fill", "knot", "from", "trend", "level", "blank", "code", "other", "word"]
 
 
 class EntryKey(NamedTuple):
@@ -26,7 +27,7 @@ class EntryKey(NamedTuple):
 
     column: str | None
     kind: Kind
-    level: str | None = None  # It may also hold a word or, for a date column, `at` written as a date.
+    level: str | None = None  # It may also hold a word, a missing-value code, or `at` written as a date.
     at: float | None = None
 
 
@@ -93,8 +94,7 @@ def _entries(predictor: Predictor, model: Model) -> Iterator[Entry]:
     intercept, *slopes = encoding.to_own_units() @ design_weights
     yield Entry((EntryKey(None, "base"),), intercept)
     weighted = list(zip(encoding.terms, slopes, strict=True))
-    blanks = {term.columns[0]: weights for term, weights in weighted if term.kind == "blank"}
-    levels = {(term.columns[0], term.level): weights for term, weights in weighted if term.kind == "level"}
+    flags = {(term.columns[0], term.level): weights for term, weights in weighted if term.kind != "number"}
     numbers = [(term, weights) for term, weights in weighted if term.kind == "number"]
     no_effect = np.zeros_like(intercept)
     for (term, weights), power in zip(numbers, encoding.powers, strict=True):
@@ -103,14 +103,17 @@ def _entries(predictor: Predictor, model: Model) -> Iterator[Entry]:
             continue
         [column] = term.columns
         fill = float(encoding.mean[power[0]])
-        if encoding.basis.degree == 1:
-            yield Entry((EntryKey(column, "blank"),), fill * weights + blanks.get(column, no_effect))
-        else:
-            yield Entry((EntryKey(term.name, "fill", at=fill),), blanks.get(column, no_effect))
+        # The entry for a code has it as its level, and that for a blank has none.
+        for code in (None, *map(spelling, model.features.missing_codes.get(column, ()))):
+            of_flag = flags.get((column, code), no_effect)
+            if encoding.basis.degree == 1:
+                yield Entry((EntryKey(column, "code" if code else "blank", code),), fill * weights + of_flag)
+            else:
+                yield Entry((EntryKey(term.name, "fill", code, fill),), of_flag)
     for category in encoding.categories:
         # The reference level has no term. Levels that were not kept have one only if they are pooled.
         for place, level in zip(_level_places(category), [*category.kept, None], strict=True):
-            yield Entry((place,), levels.get((category.column, level), no_effect))
+            yield Entry((place,), flags.get((category.column, level), no_effect))
 
 
 @_entries.register

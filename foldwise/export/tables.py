@@ -23,9 +23,12 @@ KINDS = {
     "base": "Every row takes this.",
     "level": "For a cell that holds this level, in any case or spacing.",
     "blank": "For a blank cell, in place of the column's other entries.",
+    "code": "For a cell that holds the missing-value code in `level`, in place of the column's other "
+    "entries.",
     "other": "For a level that is not listed. Also for a blank, if the column has no entry for blanks.",
     "per unit": "Multiply it by the term's value or, for a relativity, raise it to that power.",
-    "fill": "For a blank cell. Also put `at` in the cell's place in every term.",
+    "fill": "For a blank cell or, if `level` has a missing-value code, for a cell that holds it. Also put "
+    "`at` in the cell's place in every term.",
     "knot": "For the number `at`. Between two knots interpolate, and beyond them take the nearest. "
     "Interpolate a relativity's logarithm.",
     "from": "For the numbers from `at` up to the next entry's. The first also takes those below it.",

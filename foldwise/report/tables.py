@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from foldwise.core.data.features import spelling
 from foldwise.core.data.roles import NOT_KEPT
 from foldwise.core.evidence.champion_comparison import ChampionComparison
 from foldwise.core.evidence.evidence import Evidence
@@ -199,6 +200,8 @@ def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> It
         yield f"transformed by {transform}"
     if name in evidence.data.blanks:
         yield "blanks are filled with the mean"
+    for code in encoding.features.missing_codes.get(name, ()):
+        yield f"{spelling(code)} is taken for a missing value"
     mean = learned["mean"]
     deviation = learned["deviation"]
     # The values around the mean tell a year from an amount of the same size.

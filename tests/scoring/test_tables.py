@@ -29,6 +29,9 @@ def share(entries, cell, suffix):
     if isinstance(cell, str):
         listed = entries[f"level{suffix}"] == cell
         return shares + (listed if listed.any() else kind == "other")
+    is_code = (kind == "code") & (entries.get(f"level{suffix}") == f"{cell:g}")
+    if is_code.any():
+        return shares + is_code
     if (kind == "per unit").any():
         return shares + cell * (kind == "per unit")
     at = entries[f"at{suffix}"]

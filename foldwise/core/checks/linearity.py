@@ -16,6 +16,7 @@ from foldwise.core.checks.remedy import (
 )
 from foldwise.core.checks.searches.curvature import MOST_TRENDS, ROWS, Trend, trends
 from foldwise.core.checks.searches.sampling import sample_note
+from foldwise.core.data.features import spelling
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.preprocessing.encoding import count_terms
@@ -126,14 +127,20 @@ def _terms_for_trend(evidence: Evidence, trend: Trend) -> Iterator[tuple[str, tu
     names = trend.columns
     if not names or evidence.experiment.time in names or any(frame[n].dtype.kind != "f" for n in names):
         return
-    centres = {name: float(f"{frame[name].mean():.3g}") for name in names}
+    features = evidence.model.features
+    numbers = {name: features.numbers_of(frame, name) for name in names}
+    centres = {name: float(f"{np.nanmean(numbers[name]):.3g}") for name in names}
+    cells = {name: quoted(name) for name in names}
+    for name in cells:
+        for code in features.missing_codes.get(name, ()):
+            cells[name] = f"nullif({cells[name]}, {spelling(code)})"
     products = {"_x_".join(names): names}
     if trend.kind == "column":
         powers = {"squared": 2, "cubed": 3}
         products = {f"{names[0]}_{word}": names * k for word, k in powers.items() if k <= trend.degree}
     for label, factors in products.items():
-        sql = " * ".join(f"({quoted(name)}::DOUBLE {-centres[name]:+})" for name in factors)
-        yield label, (sql, np.prod([frame[name] - centres[name] for name in factors], axis=0))
+        sql = " * ".join(f"({cells[name]}::DOUBLE {-centres[name]:+})" for name in factors)
+        yield label, (sql, np.prod([numbers[name] - centres[name] for name in factors], axis=0))
 
 
 LINEARITY = Check(

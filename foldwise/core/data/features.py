@@ -11,6 +11,7 @@ from pydantic import Field, PlainValidator
 from scipy import sparse
 
 from foldwise.core.data.clocks import MINUTES_PER_DAY, clock_offsets, offset_column
+from foldwise.core.data.missing_codes import tagged_nan
 from foldwise.core.data.words import Vocabulary
 from foldwise.core.errors import InputError
 from foldwise.core.families import Family, Gaussian
@@ -60,7 +61,7 @@ class Rows(RowArrays):
     """Some rows of the table, not yet filled, scaled or encoded."""
 
     index: np.ndarray  # Positions in the table as read, from 0.
-    numbers: np.ndarray  # Transformed, with NaN for a blank.
+    numbers: np.ndarray  # Transformed, with NaN for a blank and a tagged NaN for a missing-value code.
     codes: np.ndarray  # Positions among each category's levels, or -1 for one that is not there.
     y: np.ndarray  # The target in its own units, or a position among the classes; zero without a target.
     weight: np.ndarray | None = None
@@ -87,7 +88,7 @@ class Features:
     numbers: tuple[str, ...]
     levels: dict[str, tuple[str, ...]]  # Each category's levels, sorted, with BLANK last where it occurs.
     transforms: dict[str, Transform] = field(default_factory=dict)
-    with_blanks: tuple[int, ...] = ()  # The positions, among the numbers, of those that have blanks.
+    with_blanks: tuple[int, ...] = ()  # The positions, among the numbers, of those with blanks or codes.
     two_valued: tuple[int, ...] = ()  # Likewise of those with two values, which need no powers.
     only_rounding: tuple[int, ...] = ()  # Those that vary by rounding alone, and were asked for by name.
     target: str | None = None
@@ -108,6 +109,8 @@ class Features:
     # The first and last day since 1970 that count as real in each date column. Other dates are placeholders,
     # such as 9999-12-31, and are read as blanks.
     date_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # The values, such as -999, that stand for a missing number in a column. They are filled as blanks are.
+    missing_codes: dict[str, tuple[float, ...]] = field(default_factory=dict)
     # It follows from the model's settings, and is not stored: a Study or a Model puts it back.
     family: Annotated[Family, PlainValidator(lambda _: Gaussian()), Field(exclude=True)] = Gaussian()  # noqa: RUF009
 
@@ -137,6 +140,7 @@ class Features:
             dates=tuple(name for name in self.dates if name not in names),
             zones=rest(self.zones),
             date_ranges=rest(self.date_ranges),
+            missing_codes=rest(self.missing_codes),
             words=rest(self.words),
             places=tuple(place for place in self.places if not any(name in names for name in place)),
         )
@@ -171,6 +175,11 @@ class Features:
     def number_positions(self) -> dict[str, int]:
         """Return, by name, the column of `Rows.numbers` that holds each numeric column."""
         return {name: position for position, name in enumerate(self.numbers)}
+
+    @cached_property
+    def code_flags(self) -> tuple[tuple[str, int], ...]:
+        """Return the column of each missing-value code, with the code's position among that column's."""
+        return tuple((name, k) for name, codes in self.missing_codes.items() for k in range(len(codes)))
 
     @cached_property
     def category_positions(self) -> dict[str, int]:
@@ -211,8 +220,10 @@ class Features:
         return {name: pd.Index(levels) for name, levels in self.levels.items()}
 
     def numbers_of(self, frame: pd.DataFrame, name: str) -> np.ndarray:
-        """Return a column as floats, before any transform. A blank or a placeholder date is NaN."""
+        """Return a column as floats, before any transform. A blank, placeholder date or code is NaN."""
         values = as_numbers(frame[name])
+        for position, code in enumerate(self.missing_codes.get(name, ())):
+            values = np.where(values == code, tagged_nan(position), values)
         if name not in self.date_ranges:
             return values
         earliest, latest = self.date_ranges[name]
@@ -229,7 +240,8 @@ class Features:
             np.take(self.numbers_of(frame, name), take, out=numbers[:, j], mode="clip")
             if name in self.transforms:
                 _require_domain(numbers[:, j], self.transforms[name], name, index)
-                numbers[:, j] = getattr(np, self.transforms[name])(numbers[:, j])
+                column = numbers[:, j]
+                getattr(np, self.transforms[name])(column, out=column, where=~np.isnan(column))
         codes = np.empty((len(take), len(self.levels)), dtype=np.int32, order="F")
         for j, (name, lookup) in enumerate(self._lookups.items()):
             codes[:, j] = codes_among(frame[name], lookup)[take]

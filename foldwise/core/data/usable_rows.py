@@ -9,6 +9,7 @@ import pandas as pd
 
 from foldwise.core.data.classes import find_classes, positive_notes
 from foldwise.core.data.features import BLANK, as_dates, as_numbers, factorize, refuse_rows
+from foldwise.core.data.missing_codes import count_outer_values, find_missing_codes
 from foldwise.core.data.panels import count_times_before_gap, entity_columns, gap_of, number_entities
 from foldwise.core.data.placeholder_dates import is_placeholder_time, real_date_range
 from foldwise.core.data.words import common_words
@@ -39,6 +40,7 @@ class UsableRows:
     notes: tuple[Note, ...]
     date_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # As in `Features`.
     placeholders: dict[str, list[str]] = field(default_factory=dict)  # The placeholder dates of each column.
+    missing_codes: dict[str, tuple[float, ...]] = field(default_factory=dict)  # As in `Features`.
 
 
 def find_usable_rows(
@@ -48,11 +50,12 @@ def find_usable_rows(
     has_classes: bool,
     categories: Sequence[str],
     texts: Sequence[str] = (),
+    coded: Sequence[str] = (),
 ) -> UsableRows:
     """Return the usable rows, with their levels, words, classes, groups and times.
 
-    It reads only categories, texts, dates, keys, weights, exposures and columns with blanks, so a
-    complete numeric table costs no pass.
+    `coded` names the numbers that are searched for missing-value codes. It reads only those, and categories,
+    texts, dates, keys, weights, exposures and columns with blanks. So most numeric tables cost no pass.
     """
     columns = table.profile.by_name
 
@@ -79,15 +82,13 @@ def find_usable_rows(
     levels = {name: set[str]() for name in categories}
     sampled_texts = {name: list[pd.Series]() for name in texts}
     days = {name: np.empty(0) for name in features if columns[name].kind == "date"}
+    outer_values = {name: Counter[float]() for name in coded}
     sampling_step = -(-table.profile.n_rows // MOST_TEXTS_COUNTED)
     keys = (experiment.target if has_classes else None, experiment.group, experiment.time)
     entity_keys = entity_columns(experiment)
     pieces = {name: list[pd.Series]() for name in (*keys, *entity_keys) if name}
-    wanted = list(
-        dict.fromkeys(
-            [*levels, *texts, *days, *pieces, *with_blanks, *incomplete(experiment.target), *sizes.values()]
-        )
-    )
+    searched = [*levels, *texts, *days, *coded, *with_blanks]
+    wanted = list(dict.fromkeys([*searched, *pieces, *incomplete(experiment.target), *sizes.values()]))
 
     used = np.ones(table.profile.n_rows, dtype=bool)
     start = 0
@@ -122,6 +123,8 @@ def find_usable_rows(
             found.update(factorize(kept[name])[1])
         for name, known in days.items():
             days[name] = np.union1d(known, np.floor(as_numbers(kept[name].dropna())))
+        for name, counts in outer_values.items():
+            counts.update(count_outer_values(as_numbers(kept[name])))
         for name, series in pieces.items():
             series.append(kept[name])
         for name, series in sampled_texts.items():
@@ -161,6 +164,7 @@ def find_usable_rows(
         name: days[name][(days[name] < first) | (days[name] > last)]
         for name, (first, last) in date_ranges.items()
     }
+    missing_codes = {name: find_missing_codes(counts) for name, counts in outer_values.items()}
     return UsableRows(
         used=used,
         blanks={name: int(count) for name, count in blanks.items() if count},
@@ -175,6 +179,7 @@ def find_usable_rows(
         notes=(*notes, *(() if labels is None else positive_notes(classes, labels, experiment))),
         date_ranges=date_ranges,
         placeholders={name: as_dates(found) for name, found in placeholders.items() if len(found)},
+        missing_codes={name: codes for name, codes in missing_codes.items() if codes},
     )
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.features import as_dates, as_numbers, factorize
+from foldwise.core.data.features import as_dates, as_numbers, factorize, spelling
+from foldwise.core.data.missing_codes import count_outer_values, find_missing_codes
 
 BANDS = 5
 MOST_VALUES = 10
@@ -38,7 +39,10 @@ class Bands:
 
 
 def bands(name: str, column: pd.Series) -> Bands:
-    """Return the column's parts: a category's levels, or a number's values or, if many, its fifths."""
+    """Return the column's parts: a category's levels, or a number's values or, if many, its fifths.
+
+    Blanks, and each missing-value code such as -999, make a part of their own.
+    """
     return _of_numbers(name, column) if column.dtype.kind in "fiM" else _of_levels(name, column)
 
 
@@ -57,7 +61,8 @@ def _of_levels(name: str, column: pd.Series) -> Bands:
 
 def _of_numbers(name: str, column: pd.Series) -> Bands:
     values = as_numbers(column)
-    ordered = np.sort(values[~np.isnan(values)])
+    missing_codes = () if column.dtype.kind == "M" else find_missing_codes(count_outer_values(values))
+    ordered = np.sort(values[~np.isnan(values) & ~np.isin(values, missing_codes)])
     highs = distinct = ordered[np.diff(ordered, prepend=-np.inf) > 0]
     if len(distinct) > MOST_VALUES:
         highs = np.unique(ordered[np.arange(1, BANDS + 1) * len(ordered) // BANDS - 1])
@@ -65,9 +70,12 @@ def _of_numbers(name: str, column: pd.Series) -> Bands:
     words = _as_text(np.r_[lows, highs], column.dtype.kind == "M")
     ends = tuple(zip(words[: len(lows)], words[len(lows) :], strict=True))
     labels = [low if low == high else f"{low} to {high}" for low, high in ends]
-    # NaN sorts last, so the blanks fall in a part after all the others.
     codes = np.searchsorted(highs, values)
-    if len(ordered) < len(values):
+    for code in missing_codes:
+        codes[values == code] = len(labels)
+        labels.append(spelling(code))
+    if np.isnan(values).any():
+        codes[np.isnan(values)] = len(labels)
         labels.append("blank")
     return Bands(name, codes, tuple(labels), ends)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import Rows
+from foldwise.core.data.missing_codes import has_tag, tagged_nan
 from foldwise.core.evidence.effects import strongest
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.families.categorical import Brier
@@ -18,7 +19,8 @@ from foldwise.core.interpretation.swapping import as_scores, is_a_sum_of_columns
 from foldwise.core.models.effects import Effect, Position, TermAxis, interpolate
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors.estimator import EstimatorError
-from foldwise.core.preprocessing.expressions import PERIODS, Cells, Lookup, Number
+from foldwise.core.preprocessing.expressions import PERIODS, Cells, HoldsCode, IsBlank, Lookup, Number, Sum
+from foldwise.core.preprocessing.steps.blank_flags import BlankFlags
 from foldwise.core.preprocessing.steps.numbers import Numbers
 from foldwise.core.preprocessing.terms import Term
 
@@ -100,6 +102,8 @@ def _along_a_column(evidence: Evidence, name: str) -> Effect | None:
         is_usual = ~np.isnan(settings) if levels is None else settings >= 0
         return _of_usual_values(evidence, name, axis, axis.place(cells), settings, is_usual)
     position = axis.place(cells)
+    if name in model.features.missing_codes:
+        curves = _with_one_missing_node(curves, cells, len(axis.knots))
     if not is_code:
         return _centred(evidence, axis, curves, position)
     # The settings end in the levels of some random rows, which stand for all those that have no node.
@@ -107,6 +111,17 @@ def _along_a_column(evidence: Evidence, name: str) -> Effect | None:
     means = of_random_rows.mean(axis=2)
     effect = _centred(evidence, axis, curves[..., : axis.size], position, means)
     return effect and replace(effect, spread=float(np.sqrt(of_random_rows[0].var(axis=1).mean())))
+
+
+def _with_one_missing_node(curves: np.ndarray, cells: np.ndarray, n_knots: int) -> np.ndarray:
+    """Return the curves with the nodes of the blank and of each code averaged into one, by their rows.
+
+    `curves` has shape (n_models, n_scores, n_knots + 1 + n_codes), and `cells` holds the sampled numbers.
+    """
+    of_knots, of_missing = np.split(curves, [n_knots], axis=2)
+    code_rows = [has_tag(cells, position).sum() for position in range(of_missing.shape[2] - 1)]
+    rows = np.array([np.isnan(cells).sum() - sum(code_rows), *code_rows])
+    return np.dstack([of_knots, np.average(of_missing, axis=2, weights=rows if rows.any() else None)])
 
 
 def _curves(evidence: Evidence, name: str, settings: np.ndarray) -> np.ndarray:
@@ -227,7 +242,13 @@ def _number_axis(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, n
     term = Term(
         name, "number", Numbers.name, Number(name, float(encoding.mean[features.number_positions[name]]))
     )
-    return TermAxis(term, "lines", knots, encoding.blank_flags.get(name)), values, np.r_[given, np.nan]
+    blank = encoding.blank_flags.get(name)
+    codes = features.missing_codes.get(name, ())
+    if codes:
+        is_missing = Sum((IsBlank(name), *(HoldsCode(name, code) for code in codes)))
+        blank = Term(f"{name}[blank]", "blank", BlankFlags.name, is_missing)
+    settings = np.array([*given, np.nan, *map(tagged_nan, range(len(codes)))])
+    return TermAxis(term, "lines", knots, blank), values, settings
 
 
 def _level_axis(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, np.ndarray]:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.core.data.features import as_numbers
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation.bands import bands
 from foldwise.core.tasks import CLUSTERING
@@ -127,7 +126,7 @@ def _traits_of_column(
     segments = _segment_of_each_row(evidence)
     series: Iterable[tuple[str | None, np.ndarray]]
     if column.dtype.kind == "f":
-        series = [(None, as_numbers(column))]
+        series = [(None, evidence.model.features.numbers_of(evidence.sample.frame, name))]
     else:
         parts = bands(name, column)
         series = (

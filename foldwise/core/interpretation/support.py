@@ -55,7 +55,7 @@ class CommonSupport:
         rows = rows[:: len(rows) // MOST_ROWS + 1]
         [column] = axis.term.columns
         if column in features.transforms:  # The knots are in the column's own units, and the rows are not.
-            cells = evidence.sample.frame.loc[rows.index, column].to_numpy(dtype=float)
+            cells = features.numbers_of(evidence.sample.frame.loc[rows.index, [column]], column)
             position = axis.place(cells)
         else:
             position = axis.locate(values_of(Cells(features, rows)))

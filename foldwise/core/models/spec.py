@@ -205,6 +205,7 @@ class ModelSpec:
     candidates: Callable[[Any, Features, int], dict[str, dict[str, Any]]] | None = None
     least_squares: bool = False
     robust: bool = False  # Outlying rows do it little harm.
+    isolates_values: bool = False  # Its splits can set any value apart, such as a missing-value code.
     is_estimator: bool = False  # It is the user's own, so its settings and its workings are not known.
     typed_columns: bool = False  # It is given a DataFrame, dates and text too, and not our terms.
     # Raises an InputError, before any fold is trained, if a fit of this design could not be stored.

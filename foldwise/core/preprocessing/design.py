@@ -317,7 +317,7 @@ def _encode_factor(
     summary: Summary, encoding: Encoding, maps: list[tuple[list[int], SummaryMap]]
 ) -> np.ndarray:
     """Return a cell's factor with the columns [1, centred terms, centred response]."""
-    ones, _, response, _, _ = summary.parts(encoding.features)
+    ones, _, response, *_ = summary.parts(encoding.features)
     X = np.empty((len(ones), len(encoding.terms)), order="F")
     for positions, terms_of in maps:
         X[:, positions] = terms_of(summary)

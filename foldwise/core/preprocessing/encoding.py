@@ -14,7 +14,7 @@ from scipy import sparse
 from foldwise.core.data.features import Features, Rows
 from foldwise.core.errors import InputError
 from foldwise.core.preprocessing.compact import CompactMatrix, FlagLayout
-from foldwise.core.preprocessing.expressions import Cells, Expression, Number
+from foldwise.core.preprocessing.expressions import Cells, Expression, IsBlank, Number
 from foldwise.core.preprocessing.steps import STEPS
 from foldwise.core.preprocessing.steps.levels import NO_TERM, Category, flag_lookups, learn_categories
 from foldwise.core.preprocessing.steps.numbers import Numbers, Power, label_of
@@ -101,7 +101,7 @@ class Encoding:
     @cached_property
     def blank_flags(self) -> dict[str, Term]:
         """Return, by column, the term that flags its blanks, for the numeric columns that have one."""
-        return {term.columns[0]: term for term in self.terms if term.kind == "blank"}
+        return {term.columns[0]: term for term in self.terms if isinstance(term.expression, IsBlank)}
 
     def category(self, column: str) -> Category:
         return self.categories[self.features.category_positions[column]]

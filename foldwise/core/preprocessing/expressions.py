@@ -15,6 +15,7 @@ from pydantic import Field
 from scipy import sparse
 
 from foldwise.core.data.features import SECONDS_PER_DAY, Features, Rows
+from foldwise.core.data.missing_codes import has_tag
 
 Cycle = Literal["time of day", "weekday", "time of year"]
 PERIODS: dict[Cycle, int] = {"time of day": 24, "weekday": 7, "time of year": 366}
@@ -42,7 +43,7 @@ class Cells:
         return cells
 
     def numbers(self, column: str) -> np.ndarray:
-        """Return the column's numbers after any transform, with NaN for a blank."""
+        """Return the column's numbers after any transform, with NaN for a blank or a missing-value code."""
         return self._replaced.get(column, self).rows.numbers[:, self.features.number_positions[column]]
 
     def codes(self, column: str) -> np.ndarray:
@@ -103,7 +104,7 @@ class ColumnExpression(BaseExpression):
 class Number(ColumnExpression):
     """The column's number, after any transform. A date counts as its days since 1970."""
 
-    fill: float  # Stands in for a blank.
+    fill: float  # Stands in for a blank, and for a missing-value code.
     # A number this close to `fill` becomes `fill`, so that no solver can fit a constant's rounding errors.
     tolerance: float = 0.0
     kind: Literal["number"] = "number"
@@ -123,7 +124,23 @@ class IsBlank(ColumnExpression):
     kind: Literal["is_blank"] = "is_blank"
 
     def evaluate(self, cells: Cells) -> np.ndarray:
-        return np.isnan(cells.numbers(self.column)).astype(np.float64)
+        values = cells.numbers(self.column)
+        is_blank = np.isnan(values)
+        for position in range(len(cells.features.missing_codes.get(self.column, ()))):
+            is_blank &= ~has_tag(values, position)
+        return is_blank.astype(np.float64)
+
+
+@dataclass(frozen=True)
+class HoldsCode(ColumnExpression):
+    """An expression that is 1 where a numeric column holds this missing-value code, and 0 elsewhere."""
+
+    code: float
+    kind: Literal["holds_code"] = "holds_code"
+
+    def evaluate(self, cells: Cells) -> np.ndarray:
+        position = cells.features.missing_codes[self.column].index(self.code)
+        return has_tag(cells.numbers(self.column), position).astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -252,6 +269,6 @@ class Function(BaseExpression):
 
 
 Expression = Annotated[
-    Number | IsBlank | Lookup | DatePart | WordSum | Sum | Scaled | Product | Function,
+    Number | IsBlank | HoldsCode | Lookup | DatePart | WordSum | Sum | Scaled | Product | Function,
     Field(discriminator="kind"),
 ]

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from foldwise.core.data.features import Features, Rows
+from foldwise.core.data.missing_codes import has_tag
 from foldwise.core.errors import InputError
 from foldwise.core.families.family import total_weight, weights_of
 from foldwise.core.preprocessing.compact import FEW_FLAGS, FlagLayout
@@ -29,7 +30,8 @@ class FactorColumns(NamedTuple):
     ones: np.ndarray
     numbers: np.ndarray
     response: np.ndarray
-    blanks: np.ndarray
+    blanks: np.ndarray  # These flag the missing-value codes too.
+    missing_codes: np.ndarray
     levels: np.ndarray
 
 
@@ -40,7 +42,7 @@ class Summary:
     The vectors have an entry for each numeric column, and then one for the response.
 
     `factor` is any F with F'F = A'A, where a row of A is
-    [1, numbers and response less their origins (0 for a blank), blank flags, a flag for every level].
+    [1, numbers and response less their origins (0 for a blank), flags of blanks, of codes and of levels].
     With weights, a row of A is multiplied by the root of its weight, and `observed` adds up weights.
     Whatever a training set learns turns A into its design by a linear map, which applies to F as well.
     """
@@ -54,11 +56,12 @@ class Summary:
     factor: Array | None
     level_weights: Array | None = None  # None without weights.
     level_positives: Array | None = None  # The rows with a target above 0, where the family has a log link.
+    code_weights: Array | None = None  # The rows' total weight at each of `Features.code_flags`, if any.
 
     def parts(self, features: Features) -> FactorColumns:
         """Return the columns of the factor, split by what they stand for."""
         assert self.factor is not None
-        ends = np.cumsum([1, len(features.numbers), 1, len(features.with_blanks)])
+        ends = np.cumsum([1, len(features.numbers), 1, len(features.with_blanks), len(features.code_flags)])
         return FactorColumns(*np.split(self.factor, ends, axis=1))
 
 
@@ -85,7 +88,14 @@ class Totals:
         self.mean = base + offset
         self.deviation = np.sqrt(np.maximum(sum_of_squares, 0) / self.total)
         # How much there is to estimate a flag from: its rows, or its weight where that is more.
-        self.blank_sizes = (self.total - total_observed) * max(1, self.n / self.total)
+        rows_per_weight = max(1, self.n / self.total)
+        self.blank_sizes = (self.total - total_observed) * rows_per_weight
+        code_weights = [summary.code_weights for summary in summaries if summary.code_weights is not None]
+        self.code_sizes = sum(code_weights, np.zeros(len(features.code_flags))) * rows_per_weight
+        for (name, _), size in zip(features.code_flags, self.code_sizes, strict=True):
+            j = features.number_positions[name]
+            is_only_rounding = self.blank_sizes[j] - size < 1e-12 * self.total * rows_per_weight
+            self.blank_sizes[j] = 0 if is_only_rounding else self.blank_sizes[j] - size
 
         def by_category(name: str) -> list[np.ndarray]:
             parts = [getattr(summary, name) for summary in summaries]
@@ -102,7 +112,7 @@ def width(features: Features) -> int:
 
 
 def _dense_width(features: Features) -> int:
-    return 2 + len(features.numbers) + len(features.with_blanks)
+    return 2 + len(features.numbers) + len(features.with_blanks) + len(features.code_flags)
 
 
 def level_starts(features: Features) -> list[int]:
@@ -143,6 +153,7 @@ class _Accumulator:
         self.level_counts = np.zeros(self.starts[-1], dtype=np.int64)
         self.level_weights = np.zeros(self.starts[-1]) if features.weight else None
         self.level_positives = np.zeros(self.starts[-1]) if features.family.takes_exposure else None
+        self.code_weights = np.zeros(len(features.code_flags))
         self.layout = FlagLayout([np.arange(*ends) for ends in pairwise(self.starts)]) if compact else None
         self.width = _dense_width(features) if compact or method == "totals" else width(features)
         size = width(features) if method == "products" else self.width
@@ -169,9 +180,14 @@ class _Accumulator:
             flags[:, flag] = blank
             observed[j] -= blank.sum() if weight is None else weight[blank].sum()
         self.observed += observed
+        n_blank_flags = len(self.features.with_blanks)
+        for flag, (name, position) in enumerate(self.features.code_flags):
+            holds_code = has_tag(rows.numbers[:, self.features.number_positions[name]], position)
+            flags[:, n_blank_flags + flag] = holds_code
+            self.code_weights[flag] += weights_of(rows) @ holds_code
         self._count_levels(rows)
         if self.width > _dense_width(self.features):
-            starts = np.array(self.starts[:-1], dtype=np.intp) + len(self.features.with_blanks)
+            starts = np.array(self.starts[:-1], dtype=np.intp) + n_blank_flags + len(self.code_weights)
             np.put_along_axis(flags, rows.codes + starts, 1, axis=1)
         with np.errstate(over="ignore", invalid="ignore"):
             if self.layout:
@@ -220,7 +236,8 @@ class _Accumulator:
         factors = {"totals": lambda _: None, "qr": lambda factor: factor, "products": root_of}
         factor = factors[self.method](self.matrix)
         totals = (self.origin, self.observed, self.sums.copy(), self.squares.copy(), self.level_counts)
-        return Summary(self.n, *totals, factor, self.level_weights, self.level_positives)
+        code_weights = self.code_weights if self.features.code_flags else None
+        return Summary(self.n, *totals, factor, self.level_weights, self.level_positives, code_weights)
 
 
 def root_of(products: np.ndarray) -> np.ndarray:

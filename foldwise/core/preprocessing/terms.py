@@ -9,7 +9,8 @@ import numpy as np
 from foldwise.core.data.features import BLANK, Features, Rows
 from foldwise.core.preprocessing.expressions import Cells, Cycle, DatePart, Expression, Number
 
-# A `level` term flags one level of a category. A `category` term is the whole category as one code.
+# A `blank` term flags a number's blanks, or one of its missing-value codes. A `level` term flags one level of
+# a category. A `category` term is the whole category as one code.
 TermKind = Literal["number", "blank", "level", "category"]
 
 
@@ -21,7 +22,7 @@ class Term:
     kind: TermKind
     step: str  # The name of the step that made it.
     expression: Expression  # In its own units.
-    level: str | None = None  # The level that a `level` term flags. None stands for the pooled levels.
+    level: str | None = None  # The level or the code that it flags. None stands for the pooled levels.
     centre: float = 0.0
     scale: float = 1.0
     # These describe a `number` term's expression over the training rows. A flag keeps the defaults.
@@ -59,7 +60,7 @@ class Term:
 
     @property
     def flagged(self) -> str:
-        """Return what a flag's column holds where the flag is set: its level, `blank` or `other`."""
+        """Return what a flag's column holds where the flag is set: its level or code, `blank` or `other`."""
         if self.kind == "level" and self.level is None:
             return "other"
         return self.level or "blank"

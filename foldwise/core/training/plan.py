@@ -9,8 +9,9 @@ import numpy as np
 from foldwise.core.data import column_uses
 from foldwise.core.data.classes import FOR_A_NUMBER
 from foldwise.core.data.column_uses import MOST_LEVELS
-from foldwise.core.data.features import Features, Transform
+from foldwise.core.data.features import Features, Transform, spelling
 from foldwise.core.data.folds import Folds
+from foldwise.core.data.missing_codes import may_hold_codes
 from foldwise.core.data.roles import NOT_KEPT, Role, assign_roles, matching_names, name_key, resolve_columns
 from foldwise.core.data.usable_rows import UsableRows, find_usable_rows
 from foldwise.core.data.words import FEWEST_ROWS
@@ -96,7 +97,8 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
             + (", or forecast the target from its own past with --horizon." if is_series else ".")
         )
     categories, texts = _categories_and_texts(names, experiment, profile, spec)
-    usable = find_usable_rows(table, experiment, names, spec.task.has_classes, categories, texts)
+    coded = _columns_to_search_for_codes(names, experiment, profile, spec)
+    usable = find_usable_rows(table, experiment, names, spec.task.has_classes, categories, texts, coded)
     wordless = [name for name in texts if name not in usable.words and name not in categories]
     roles |= dict.fromkeys(wordless, Role("ignored", "free text in which no word recurs"))
     features = _features(
@@ -209,6 +211,17 @@ def _categories_and_texts(
     return categories, [column.name for column in columns if column_uses.is_text(column)]
 
 
+def _columns_to_search_for_codes(
+    names: list[str], experiment: Experiment, profile: Profile, spec: ModelSpec
+) -> list[str]:
+    """Return the features in which a value such as -999 may be a missing-value code that the model needs."""
+    if spec.isolates_values or spec.any_column or spec.typed_columns:
+        return []
+    columns = profile.by_name
+    declared = {name for given in experiment.kinds for name in matching_names(given, columns)}
+    return [name for name in names if name not in declared and may_hold_codes(columns[name])]
+
+
 def _features(
     names: list[str],
     found: UsableRows,
@@ -222,7 +235,9 @@ def _features(
     numbers = tuple(name for name in names if name not in found.levels and name not in found.words)
     # A user's Pipeline is given the dates as they were written.
     date_ranges = {} if spec.typed_columns else found.date_ranges
-    with_blanks = {*found.blanks, *(name for name in found.placeholders if name in date_ranges)}
+    with_placeholders = [name for name in found.placeholders if name in date_ranges]
+    with_blanks = {*found.blanks, *found.missing_codes, *with_placeholders}
+    n_amounts = [columns[name].distinct - len(found.missing_codes.get(name, ())) for name in numbers]
     special = [columns[name] for name in numbers if spec.any_column]
     _validate_monotone(
         {} if spec.is_estimator else getattr(grid.first, "monotone", {}), numbers, {*columns} - {*names}
@@ -238,7 +253,7 @@ def _features(
         found.levels,
         _transforms({} if spec.is_estimator else getattr(grid.first, "transform", {}), numbers),
         with_blanks=tuple(j for j, name in enumerate(numbers) if name in with_blanks),
-        two_valued=tuple(j for j, name in enumerate(numbers) if columns[name].distinct <= 2),
+        two_valued=tuple(j for j, count in enumerate(n_amounts) if count <= 2),
         only_rounding=tuple(j for j, name in enumerate(numbers) if columns[name].only_rounding),
         target=experiment.target,
         classes=found.classes,
@@ -252,6 +267,7 @@ def _features(
         places=tuple(column_uses.places(special)),
         typed={name: columns[name].kind for name in names if spec.typed_columns},
         date_ranges=date_ranges,
+        missing_codes=found.missing_codes,
     ).of(grid.first.make_family(len(found.classes)))
 
 
@@ -321,6 +337,13 @@ def _placeholder_notes(features: Features, usable: UsableRows) -> Iterator[Note]
                 "usually a placeholder, so the model treats it as a blank.",
                 name,
             )
+    for name, codes in features.missing_codes.items():
+        yield Note(
+            f"In {name!r}, the model takes {listing([spelling(code) for code in codes])} to stand for a "
+            "missing value. Such a cell is filled with the training mean, and each code gets an indicator "
+            "term. To keep it as an amount, give the column the kind numeric.",
+            name,
+        )
 
 
 def _encoding_notes(features: Features, profile: Profile, spec: ModelSpec) -> Iterator[Note]:
@@ -352,7 +375,7 @@ def _encoding_notes(features: Features, profile: Profile, spec: ModelSpec) -> It
         yield Note(f"{latitude!r} and {longitude!r} are modelled together as a location.", latitude)
     filled = {features.numbers[j] for j in features.with_blanks}
     for column in profile.columns:
-        if column.name in filled:
+        if column.name in filled and (column.missing or column.name not in features.missing_codes):
             yield Note(
                 f"Blanks in {column.name!r} are filled with the training mean, and get an indicator term.",
                 column.name,

@@ -10,6 +10,7 @@ from foldwise.core.preprocessing.expressions import (
     BaseExpression,
     DatePart,
     Function,
+    HoldsCode,
     IsBlank,
     Lookup,
     Number,
@@ -45,6 +46,7 @@ class TermWriter:
         parts = dict.fromkeys(part for term in model.terms for part in term.expression.walk())
         self._numbers = [part for part in parts if isinstance(part, Number)]
         self._blanks = [part.column for part in parts if isinstance(part, IsBlank)]
+        self._missing_codes = [part for part in parts if isinstance(part, HoldsCode)]
         self._date_parts = [part for part in parts if isinstance(part, DatePart)]
         # The levels that some term tells apart. All others are one level.
         self._levels = {
@@ -75,6 +77,9 @@ class TermWriter:
         for column in self._blanks:
             flag = f"CASE WHEN {self._blank_condition(column)} THEN 1 ELSE 0 END"
             features.append((sql.alias("blank", column), flag))
+        for code in self._missing_codes:
+            flag = f"CASE WHEN {sql.alias('cell', code.column)} = {number(code.code)} THEN 1 ELSE 0 END"
+            features.append((self._expression(code), flag))
         for part in self._date_parts:
             value = dates.date_part(sql, sql.alias("clock", part.column), part.part)
             if part.column in self.model.features.date_ranges:
@@ -127,10 +132,13 @@ class TermWriter:
         value = cells.as_days(self.sql, cell) if self._columns[part.column].kind == "date" else cell
         transform = self.model.features.transforms.get(part.column)
         is_blank = self._blank_condition(part.column)
+        codes = self.model.features.missing_codes.get(part.column)
+        if codes:
+            is_blank = f"({is_blank} OR {cell} IN ({', '.join(map(number, codes))}))"
         if transform:
             function, domain = TRANSFORMS[transform]
             value = case([(is_blank, fill), (f"{value} {domain}", f"{function}({value})")])
-        elif part.column in self.model.features.date_ranges:
+        elif codes or part.column in self.model.features.date_ranges:
             value = case([(is_blank, fill)], value)
         else:
             value = f"COALESCE({value}, {fill})"
@@ -195,6 +203,11 @@ class TermWriter:
     @_expression.register
     def _is_blank(self, expression: IsBlank) -> str:
         return self.sql.alias("blank", expression.column)
+
+    @_expression.register
+    def _holds_code(self, expression: HoldsCode) -> str:
+        position = self.model.features.missing_codes[expression.column].index(expression.code)
+        return self.sql.alias(f"missing{position + 1}", expression.column)
 
     @_expression.register
     def _lookup(self, expression: Lookup) -> str:

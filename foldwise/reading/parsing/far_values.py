@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from foldwise.core.data.missing_codes import count_outer_values
 from foldwise.core.wording import counted
 from foldwise.reading.parsing.blanks import blank_flag
 from foldwise.reading.spool import Chunk
 
 MOST_AT_ONE_END = 4  # A survey may use -9, -8 and -7 for three kinds of missing answer.
-TAIL = 30
 MANY_VALUES = 20
 # These limits are gaps to the nearest other value, as multiples of the range of the other values.
 FAR = 1
@@ -37,10 +37,7 @@ def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> list[s
         return []
     sizes = Counter[float]()
     for chunk in chunks:
-        numbers = chunk().to_numpy()
-        found, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-        ends = slice(None) if len(found) <= 2 * TAIL else np.r_[:TAIL, -TAIL:0]
-        sizes.update(dict(zip(found[ends].tolist(), counts[ends].tolist(), strict=True)))
+        sizes.update(count_outer_values(chunk().to_numpy()))
     values = np.union1d(values, list(sizes))
     far = sorted({value for group in _far_groups(values, sizes.__getitem__) for value in group})
     rest = values[~np.isin(values, far)]
@@ -113,8 +110,8 @@ def _advice(name: str, value: float, size: int, rest: np.ndarray) -> str:
     code = repr(value).removesuffix(".0")
     # A value that another column could well hold is blanked in this one alone.
     flag = f"--read blanks={code}" if value <= -99 or value >= 9_999 else blank_flag(name, code)
-    meaning = "a code for missing" if size > 1 else "an error or a code for missing, correct it or"
+    meaning = "a code for missing," if size > 1 else "an error or a code for missing, correct it or"
     return (
         f"holds {code} in {counted(size, 'row')}, far from its other values, which run from "
-        f"{rest[0]:.6g} to {rest[-1]:.6g}. If that is {meaning}{',' * (size > 1)} add {flag}."
+        f"{rest[0]:.6g} to {rest[-1]:.6g}. If that is {meaning} add {flag}."
     )

@@ -167,7 +167,8 @@ def _curve(effect: Effect, model: Model) -> Canvas:
             caption += f" The axis is compressed towards {reached}, which only a few rows reach."
     if shares[-1] and single:
         blank = value_in_words(effect.values[0, -1], model)
-        caption += f" The effect of a blank ({percent(shares[-1])} of rows) is {blank}."
+        missing = "a blank or a code" if axis.name in model.features.missing_codes else "a blank"
+        caption += f" The effect of {missing} ({percent(shares[-1])} of rows) is {blank}."
     xs = places[shown]
     at = shown
     if axis.shape == "steps":

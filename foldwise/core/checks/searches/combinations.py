@@ -46,7 +46,7 @@ def combination(
     usable = np.array([set(term.columns).isdisjoint(without) for term in encoding.terms])
     if not usable.any() or len(encoding.features.classes) > 2:
         return None
-    flagged = [encoding.features.number_positions[column] for column in encoding.blank_flags]
+    flagged = [names.index(term.columns[0]) for term in encoding.terms if term.kind == "blank"]
     # A filled blank would break an exact sum.
     complete = np.flatnonzero(~np.isnan(rows.numbers[:, flagged]).any(axis=1))
     places = complete if len(complete) >= min(FEWEST_COMPLETE_ROWS, len(rows)) else np.arange(len(rows))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from foldwise.core.data.features import factorize
+from foldwise.core.data.features import factorize, spelling
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.wording import column_amounts, counted, listing
 
@@ -66,13 +66,17 @@ def set_after_the_outcome(evidence: Evidence, names: Collection[str]) -> Iterato
 
 
 def marker_blanks(evidence: Evidence) -> Iterator[tuple[str, str]]:
-    """Yield each feature that is filled, or blank, only in rows with one outcome, and a clause on it."""
+    """Yield each feature that is filled, blank or a code only in rows with one outcome, with a clause."""
     features = evidence.model.features
     outcome, labels = outcomes_of(evidence)
     sizes = np.bincount(outcome)
-    for name in evidence.data.blanks:
-        blank = evidence.sample.frame[name].isna().to_numpy()
-        for state, flagged in (("blank", outcome[blank]), ("filled in", outcome[~blank])):
+    for name in dict.fromkeys([*evidence.data.blanks, *features.missing_codes]):
+        cells = evidence.sample.frame[name]
+        codes = features.missing_codes.get(name, ())
+        states = {"blank": cells.isna(), **{spelling(code): cells == code for code in codes}}
+        states["filled in"] = cells.notna() & ~cells.isin(codes)
+        for state, is_in_state in states.items():
+            flagged = outcome[is_in_state.to_numpy()]
             if not len(flagged) or np.ptp(flagged):
                 continue
             share = len(flagged) / sizes[flagged[0]]

@@ -115,6 +115,7 @@ TREE = ModelSpec(
     fit=_fit,
     to_compare={"max_depth": "auto"},
     robust=True,
+    isolates_values=True,
 )
 REGRESSION_TREE = ModelSpec(
     name="regression_tree",
@@ -123,4 +124,5 @@ REGRESSION_TREE = ModelSpec(
     settings=RegressionTreeSettings,
     fit=_fit,
     to_compare={"max_depth": "auto"},
+    isolates_values=True,
 )

@@ -1,0 +1,85 @@
+"""Finds the codes for a missing value among a column's numbers, such as -999 among ages.
+
+In `Rows.numbers` a code is a NaN, and so is filled and skipped wherever a blank is. The NaN's spare bits say
+which code it was, as they do for R's `NA` and for its tagged missing values. Copies of the array keep them.
+"""
+
+import re
+from collections import Counter
+from itertools import product
+
+import numpy as np
+
+from foldwise.core.table import Column
+
+# Such as -1, -9, 77, 98, 99.9, 999, 8888 and -9999. Well logs use -999.25.
+CUSTOMARY_CODE = re.compile(r"-[1789]|-999\.25|-?(?:9[9.]*[5-9]|7{2,}|8{2,})")
+PRICE = re.compile(r".*9|.*\.95")
+MOST_AT_ONE_END = 4
+VALUES_KEPT = 30  # At each end of a column.
+MANY_VALUES = 20
+# Codes need this many rows, and a gap of this many times the range of the other values. Either pair will do.
+ROWS_AND_GAPS = ((3, 3.0), (10, 1.0))
+FEWEST_NEGATIVE_ROWS = 5
+NAN_BITS = np.float64(np.nan).view(np.int64)
+
+
+def tagged_nan(position: int) -> np.float64:
+    """Return the NaN that stands for the code at this position among its column's codes."""
+    return np.int64(NAN_BITS + 1 + position).view(np.float64)
+
+
+def has_tag(values: np.ndarray, position: int) -> np.ndarray:
+    """Return a mask of the values that stand for the code at this position among their column's codes."""
+    return np.asarray(values.view(np.int64) == NAN_BITS + 1 + position)
+
+
+def may_hold_codes(column: Column) -> bool:
+    """Return whether the column's lowest or highest number looks like a code."""
+    ends = [end for end in (column.low, column.high) if end is not None]
+    return column.kind == "numeric" and any(_matches(CUSTOMARY_CODE, end) for end in ends)
+
+
+def count_outer_values(values: np.ndarray) -> Counter[float]:
+    """Return the number of rows that hold each of the lowest and the highest values."""
+    found, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    outer = slice(None) if len(found) <= 2 * VALUES_KEPT else np.r_[:VALUES_KEPT, -VALUES_KEPT:0]
+    return Counter(dict(zip(found[outer].tolist(), counts[outer].tolist(), strict=True)))
+
+
+def find_missing_codes(sizes: Counter[float]) -> tuple[float, ...]:
+    """Return a column's codes in ascending order, given the total of `count_outer_values` over its rows."""
+    values = sorted(sizes)
+    # The widest cuts come first, since a code that is left in would make every gap look short.
+    cuts = product(range(MOST_AT_ONE_END + 1), repeat=2)
+    for n_low, n_high in sorted(cuts, key=sum, reverse=True):
+        stop = len(values) - n_high
+        if stop - n_low < 2:
+            continue
+        rest = np.array(values[n_low:stop])
+        groups = [group for group in (values[:n_low], values[stop:]) if group]
+        if all(_are_codes(group, sum(sizes[value] for value in group), rest) for group in groups):
+            return tuple(value for group in groups for value in group)
+    return ()
+
+
+def _are_codes(group: list[float], n_rows: int, rest: np.ndarray) -> bool:
+    """Return whether some values at one end of a column are codes. `group` and `rest` are ascending."""
+    if not all(_matches(CUSTOMARY_CODE, value) for value in group):
+        return False
+    gap = max(rest[0] - group[-1], group[0] - rest[-1])
+    steps = np.diff(rest)
+    are_only_negatives = group[-1] < 0 <= rest[0]
+    if are_only_negatives and len(rest) > 10 and n_rows >= FEWEST_NEGATIVE_ROWS:
+        # Just below 0 or 1, -1 may be the next step of a scale.
+        return bool(group[0] < -1 or gap > 3 * steps[:5].max())
+    # Among a few uneven values, such as doses or tariffs, a wide gap is nothing unusual.
+    is_sparse = len(rest) < MANY_VALUES and np.median(steps) != 1
+    are_prices = np.mean([_matches(PRICE, value) for value in rest]) > 0.5
+    if group[0] > -99 and (is_sparse or are_prices):
+        return False
+    return any(n_rows >= rows and gap > times * np.ptp(rest) for rows, times in ROWS_AND_GAPS)
+
+
+def _matches(pattern: re.Pattern[str], value: float) -> bool:
+    return bool(pattern.fullmatch(str(value).removesuffix(".0")))
