@@ -90,7 +90,8 @@ class FurtherTables:
         try:
             refuse_stored_order(plan)
             sql.require_distinct(column.name for column in needs)
-            written = write_query(sql, plan, source, needs, names, self.joined)
+            blanks = self._experiment.tables[name].read.blanks
+            written = write_query(sql, plan, source, needs, wanted, self.joined, blanks)
         except InputError as error:
             raise InputError(f"tables.{name}: {error}") from None
 

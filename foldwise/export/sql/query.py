@@ -12,6 +12,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import Column
 from foldwise.export.sql import cells, clocks
+from foldwise.export.sql.query_ties import unless_ties_matter
 from foldwise.export.sql.query_translation import SqlColumn, SqlTable, Translator
 from foldwise.export.sql.query_values import Digits, Kind, NotPortableError, SqlValue
 from foldwise.export.sql.writer import LINE_BREAK, Writer, indented, select
@@ -21,6 +22,7 @@ from foldwise.reading.sql.needs import ColumnUse
 from foldwise.reading.sql.queries import Node, Query, nodes
 from foldwise.reading.sql.scoring_query import ScoringQuery, given_names
 from foldwise.reading.sql.syntax import columns_by_pattern, lowered
+from foldwise.reading.sql.ties import TieOrder, order_dependent_parts, with_ties_broken
 
 SOURCE = "foldwise_source"
 KINDS: dict[str, Kind] = {"numeric": "number", "date": "date"}
@@ -68,10 +70,38 @@ def write_query(
     plan: ScoringQuery,
     source: str,
     needs: Sequence[Column],
+    wanted: Sequence[Column],
+    read_table: ReadTable,
+    blanks: Sequence[str],
+) -> WrittenQuery:
+    """Return the query that gives the `wanted` columns, from the stage `source` with the columns `needs`.
+
+    It stops with an error if they depend on the order of tied rows.
+    """
+    names = [column.name for column in wanted]
+    written = _with_tie_order(sql, plan, source, needs, names, read_table, "ascending")
+    parts = order_dependent_parts(plan.query)
+    if not parts:
+        return written
+    opposite = _with_tie_order(sql, plan, source, needs, names, read_table, "descending")
+    if opposite == written:
+        return written
+    columns = {written.aliases[column.name]: column for column in wanted}
+    return written._replace(
+        select=unless_ties_matter(sql, written.select, opposite.select, columns, parts, blanks)
+    )
+
+
+def _with_tie_order(
+    sql: Writer,
+    plan: ScoringQuery,
+    source: str,
+    needs: Sequence[Column],
     wanted: Sequence[str],
     read_table: ReadTable,
+    order: TieOrder,
 ) -> WrittenQuery:
-    """Return the query that gives the `wanted` columns, from the stage `source` with the columns `needs`."""
+    """Return the query in the target dialect, with tied rows in this order."""
     aliases = {name: sql.alias("q", name.lower()) for name in wanted}
     tables = {name: read_table(name, plan.query, wanted) for name in plan.tables}
     source_table = JoinedTable(source, {sql.alias("q", column.name.lower()): column for column in needs})
@@ -82,7 +112,7 @@ def write_query(
         for name, table in {"source": source_table, **tables}.items()
     }
     copies = _numbered_copies(plan, wanted, sources)
-    translator = Translator(sql, sources)
+    translator = Translator(sql, sources, ties_descend=order == "descending")
     try:
         table = translator.translate(plan.query.root)
     except NotPortableError as error:
@@ -104,9 +134,8 @@ def write_query(
     # DuckDB numbers a subquery's repeated names from 1.
     renumbered = {name: f"{stem}_{copy - 1}" for name, (stem, copy) in copies.items()}
     results = {renumbered.get(name, name): alias for name, alias in aliases.items()}
-    return WrittenQuery(
-        _for_duckdb(sql, plan.query, source_table, tables, results, as_integers), aliases, as_integers
-    )
+    text = _for_duckdb(sql, with_ties_broken(plan.query, order), source_table, tables, results, as_integers)
+    return WrittenQuery(text, aliases, as_integers)
 
 
 def _numbered_copies(
@@ -161,7 +190,7 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
     refuse_stored_order(plan)
     _refuse_case_clashes(derivation, plan)
     text, aliases, as_integers = write_query(
-        sql, plan, SOURCE, needs, [each.name for each in wanted], read_table
+        sql, plan, SOURCE, needs, wanted, read_table, experiment.read.blanks
     )
 
     computed = known.keys() & (

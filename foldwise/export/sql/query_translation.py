@@ -75,6 +75,7 @@ class TranslationScope:
     # In a select that groups, the columns that can stand outside an aggregate. Otherwise None.
     keys: frozenset[str] | None = None
     outer: "TranslationScope | None" = None
+    row_keys: Sequence[str] = ()  # The SQL of the values that tell the select's rows apart.
 
     def find(self, path: Sequence[str]) -> SqlValue:
         """Return the value of a column reference such as ["t", "x"], from this scope or an outer one."""
@@ -94,8 +95,12 @@ class TranslationScope:
 class Translator:
     """A translator of one query, from DuckDB's syntax tree to another engine's SQL."""
 
-    def __init__(self, sql: Writer, sources: Mapping[str, SqlTable]) -> None:
-        """Take the tables that the query can name as `sources`, by their names in lower case."""
+    def __init__(self, sql: Writer, sources: Mapping[str, SqlTable], ties_descend: bool = False) -> None:
+        """Take the tables that the query can name as `sources`, by their names in lower case.
+
+        Rows that tie in a window are put in the order of their values, or its reverse with `ties_descend`.
+        """
+        self._ties_descend = ties_descend
         self._sql = sql
         self._sources = sources
         self._tables = count(1)
@@ -118,9 +123,14 @@ class Translator:
 
         keys = _group_keys(select)
         group_scope = replace(scope, keys=frozenset(mentions(keys)) if groups_rows(select) else None)
-        items: list[SqlColumn] = []
-        for item in select["select_list"]:
-            items += self._items(item, replace(group_scope, items=tuple(items)))
+        items = self._select_list(select, group_scope)
+        if windows_in(select["select_list"]):
+            # A key of GROUP BY may name an item, so the items are translated again once the keys are known.
+            row_keys = [value for _, value in clause.columns]
+            if groups_rows(select):
+                row_keys = [self._value(key, replace(scope, items=items)) for key in keys]
+            varying = [key.sql for key in row_keys if key.kind != "blank" and key.constant is None]
+            items = self._select_list(select, replace(group_scope, row_keys=varying))
         is_distinct = any(modifier["type"] == "DISTINCT_MODIFIER" for modifier in select["modifiers"])
         if is_distinct:
             items = [SqlColumn(name, self.values.exact(value)) for name, value in items]
@@ -140,6 +150,12 @@ class Translator:
             for own, (name, value) in zip(names, items, strict=True)
         ]
         return SqlTable("(\n" + indented("\n".join(lines)) + "\n)", fields)
+
+    def _select_list(self, select: Node, scope: TranslationScope) -> list[SqlColumn]:
+        items: list[SqlColumn] = []
+        for item in select["select_list"]:
+            items += self._items(item, replace(scope, items=tuple(items)))
+        return items
 
     def _from(self, node: Node, scope: TranslationScope) -> FromClause:
         if node["type"] == "JOIN":
@@ -245,7 +261,7 @@ class Translator:
                 name = node["function_name"]
                 return FUNCTIONS[name](Call(self.values, name, arguments, id(node)))
             case "WINDOW":
-                return window(self.values, node, translate)
+                return window(self.values, node, translate, scope.row_keys, self._ties_descend)
             case "COMPARISON":
                 return self._comparison(node["type"], translate(node["left"]), translate(node["right"]))
             case "BETWEEN":

@@ -1,10 +1,11 @@
 """The aggregates and windows of DuckDB that are written for other engines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from foldwise.export.sql.query_values import NotPortableError, SqlValue, SqlValues
 from foldwise.reading.sql.queries import Node
+from foldwise.reading.sql.ties import counts_rows
 
 AGGREGATES = {"sum": "SUM", "avg": "AVG", "mean": "AVG", "min": "MIN", "max": "MAX"}
 AGGREGATES |= {"count": "COUNT", "count_star": "COUNT"}
@@ -43,19 +44,27 @@ def aggregate(values: SqlValues, call: Node, translate: Translate, over: str = "
     )
 
 
-def window(values: SqlValues, call: Node, translate: Translate) -> SqlValue:
-    """Return a window function. One that counts rows needs an ORDER BY, since a table has no order."""
+def window(
+    values: SqlValues, call: Node, translate: Translate, row_keys: Sequence[str], ties_descend: bool
+) -> SqlValue:
+    """Return a window function. One that counts rows needs an ORDER BY, since a table has no order.
+
+    `row_keys` has the SQL of the values that tell rows apart. They decide the order of tied rows.
+    """
     name = call["function_name"]
-    counts_rows = name in ("lag", "lead", "row_number")
-    if call["ignore_nulls"] or call["exclude_clause"] != "NO_OTHER" or (counts_rows and not call["orders"]):
+    if call["ignore_nulls"] or call["exclude_clause"] != "NO_OTHER":
         raise NotPortableError
     clauses = []
     if call["partitions"]:
         keys = (_partition_key(values, translate(key)) for key in call["partitions"])
         clauses.append(f"PARTITION BY {', '.join(keys)}")
     if call["orders"]:
-        keys = (_order_key(values, order, translate(order["expression"])) for order in call["orders"])
-        clauses.append(f"ORDER BY {', '.join(keys)}")
+        orders = [_order_key(values, order, translate(order["expression"])) for order in call["orders"]]
+        if counts_rows(call):
+            tied_on = [*call["partitions"], *(order["expression"] for order in call["orders"])]
+            equal = {translate(each).sql for each in tied_on}
+            orders += [f"{key} DESC" if ties_descend else key for key in row_keys if key not in equal]
+        clauses.append(f"ORDER BY {', '.join(orders)}")
     if name in AGGREGATES:
         over = " ".join([*clauses, _frame(values, call, translate)]).strip()
         return aggregate(values, call, translate, f" OVER ({over})")

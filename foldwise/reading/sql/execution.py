@@ -25,6 +25,7 @@ from foldwise.reading.sql.queries import Query, QueryError
 from foldwise.reading.sql.row_order import ROW_NUMBER, in_source_order
 from foldwise.reading.sql.scans import Joinable, further_columns, without_source
 from foldwise.reading.sql.syntax import lowered
+from foldwise.reading.sql.ties import repeatable_sql
 
 # Scoring needs these fields of a column, and only the source's cells show them.
 HOW_IT_WAS_WRITTEN = (
@@ -182,8 +183,9 @@ def _execute(
     names_hint = f"The tables are called {listing([SOURCE, *tables], 20)}" if tables else ""
     with as_source(source, named) as database:
         try:
+            sql = repeatable_sql(in_source_order(query) if named else query, database)
             database.execute("SELECT setseed(0)").fetchall()
-            add_query_result(database, in_source_order(query).sql if named else query.sql, raw)
+            add_query_result(database, sql, raw)
             joins = join_notes(query, list(named), database) if named else []
         except duckdb.PermissionException:
             raise InputError(

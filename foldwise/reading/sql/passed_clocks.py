@@ -18,6 +18,7 @@ from foldwise.reading.spool import Chunk, Spool, in_runs
 from foldwise.reading.sql.queries import Query, nodes
 from foldwise.reading.sql.row_order import in_source_order
 from foldwise.reading.sql.syntax import as_text, expression, groups_rows
+from foldwise.reading.sql.ties import repeatable_sql
 
 RUN_LENGTH = 2**16
 
@@ -104,11 +105,12 @@ def _offsets_through_query(
     or does not repeat the first run's times exactly.
     """
     carrying = _carrying_offsets(in_source_order(query) if tables else query, origins)
-    sql = f"SELECT {quoted(name)}, {quoted(offset_column(name))} FROM ({carrying})"
     times: list[Chunk] = []
     offsets: list[Chunk] = []
     further = {each: OffsetsAsColumns(table, table.profile.columns) for each, table in tables.items()}
     with as_source(OffsetsAsColumns(source, source.profile.columns), further) as database:
+        carrying = repeatable_sql(Query.parse(carrying), database)
+        sql = f"SELECT {quoted(name)}, {quoted(offset_column(name))} FROM ({carrying})"
         try:
             database.execute("SELECT setseed(0)").fetchall()
             for batch in database.sql(sql).to_arrow_reader(RUN_LENGTH):

@@ -19,6 +19,7 @@ from foldwise.reading.sql.needs import ColumnUse
 from foldwise.reading.sql.queries import Query
 from foldwise.reading.sql.scoring_query import for_scoring, made_of, target_columns
 from foldwise.reading.sql.syntax import as_text
+from foldwise.reading.sql.ties import repeatable_sql
 
 
 def with_scoring_needs(
@@ -86,11 +87,12 @@ def _needs_target(
         f"CAST({quoted(column.name)} AS FLOAT)" if column.kind == "numeric" else quoted(column.name)
         for column in columns
     )
-    lost_rows = (
-        f"SELECT {values} FROM ({as_text(query.tree)}) EXCEPT ALL SELECT {values} FROM "
-        f"(WITH source AS (SELECT {without_target} FROM source) FROM ({plan.query.sql})) LIMIT 1"
-    )
+    scoring = f"WITH source AS (SELECT {without_target} FROM source) FROM ({plan.query.sql})"
     with as_source(source, query.among(tables)) as database:
+        trained, scored = (
+            repeatable_sql(Query.parse(sql), database) for sql in (as_text(query.tree), scoring)
+        )
+        lost_rows = f"SELECT {values} FROM ({trained}) EXCEPT ALL SELECT {values} FROM ({scored}) LIMIT 1"
         try:
             database.execute("SELECT setseed(0)").fetchall()
             return bool(database.execute(lost_rows).fetchall())

@@ -1,0 +1,62 @@
+"""Stops the exported statement where the order of tied rows changes what the query gives.
+
+`predict` takes tied rows in the table's order, and a warehouse's table has none. So the statement runs the
+query with its ties in two opposite orders, and compares the results. A tie that changes nothing passes.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from foldwise.core.table import Column
+from foldwise.core.wording import listing
+from foldwise.export.sql import cells
+from foldwise.export.sql.writer import Writer, indented, number, select
+
+# Computed numbers are compared in steps of this share of their range in training.
+PRECISION = 1e-7
+LONGEST_QUOTATION = 80
+
+
+def unless_ties_matter(
+    sql: Writer,
+    ascending: str,
+    descending: str,
+    columns: Mapping[str, Column],
+    parts: Sequence[str],
+    blanks: Sequence[str],
+) -> str:
+    """Return a SELECT of the `ascending` query's rows, which fails unless `descending` gives the same rows.
+
+    `columns` has the queries' columns by alias, and `parts` quotes what depends on the order of rows.
+    """
+    compared = [(alias, _comparable(sql, alias, column, blanks)) for alias, column in columns.items()]
+    first = select([*compared, ("side", "1")], "foldwise_ties_ascending")
+    second = select([*compared, ("side", "-1")], "foldwise_ties_descending")
+    both = indented(f"{first}\nUNION ALL\n{second}")
+    unmatched = (
+        f"SELECT SUM(side) AS surplus FROM (\n{both}\n) AS t\n"
+        f"GROUP BY {', '.join(columns)}\nHAVING SUM(side) > 0"
+    )
+    quotations = listing([f"`{part[:LONGEST_QUOTATION]}`" for part in parts], most=3)
+    words = (
+        f"rows tie in the order of {quotations}, so their scores would depend on the engine. End that "
+        "ORDER BY with a unique column and train again, or score with foldwise predict. Rows affected"
+    )
+    failure = sql.failure(words, "SUM(surplus)", "double")
+    test = f"SELECT CASE WHEN COUNT(*) > 0 THEN {failure} ELSE 0 END\nFROM (\n{indented(unmatched)}\n) AS t"
+    return (
+        f"WITH foldwise_ties_ascending AS (\n{indented(ascending)}\n), "
+        f"foldwise_ties_descending AS (\n{indented(descending)}\n)\n"
+        f"SELECT * FROM foldwise_ties_ascending\nWHERE 0 = (\n{indented(test)}\n)"
+    )
+
+
+def _comparable(sql: Writer, alias: str, column: Column, blanks: Sequence[str]) -> str:
+    """Return SQL for the column without the last digits, in which sums taken in two orders differ."""
+    if column.kind != "numeric" or not column.made_from:
+        return alias
+    low = column.low or 0.0
+    high = column.high or 0.0
+    step = PRECISION * (high - low or abs(high) or 1.0)
+    step = min(step, 0.001) if column.whole else step
+    # The odd offset keeps round numbers, such as 0, away from the edge of a step.
+    return f"FLOOR({cells.as_number(sql, alias, column, blanks)} / {number(step)} + 0.3183e0)"

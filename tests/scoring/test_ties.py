@@ -1,0 +1,89 @@
+"""The exported SQL stops where the order of tied rows would change a feature, and only there."""
+
+from functools import cache
+
+import pytest
+
+from tests.scoring.engines import ENGINES, exported
+from tests.scoring.generated_queries import orders
+from tests.scoring.test_query_features import assert_scored_as_trained, trained
+from tests.sweeps import quick_at
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+BY_DAY = "OVER (PARTITION BY cust ORDER BY day)"
+OF_ROWS = "SELECT id, y, {} AS f FROM source"
+OF_CUSTOMERS = "SELECT id, y, f FROM source JOIN ({}) USING (cust)"
+NUMBERED = f"(SELECT *, row_number() {BY_DAY} AS place FROM source)"
+GAPS = f"(SELECT *, day - lag(day) {BY_DAY} AS gap FROM source)"
+cached = cache(trained)
+
+
+@pytest.fixture
+def run(dialect, request, tmp_path):
+    engine = ENGINES.get(dialect) or request.getfixturevalue(dialect)
+    return lambda result, frame: engine(exported(result, tmp_path, dialect), frame)
+
+
+@pytest.mark.parametrize(
+    "query",
+    quick_at(
+        {0},
+        [
+            OF_ROWS.format(f"lag(amount, 1, 0) {BY_DAY}"),
+            OF_ROWS.format("avg(amount) OVER (PARTITION BY cust ORDER BY day ROWS 2 PRECEDING)"),
+            OF_CUSTOMERS.format(f"SELECT cust, amount AS f FROM {NUMBERED} WHERE place = 2"),
+        ],
+    ),
+)
+def test_a_tie_that_changes_a_feature_stops_the_statement(run, query):
+    result, _ = cached(query)
+    untied = orders().drop_duplicates(["cust", "day"])
+
+    with pytest.raises(Exception, match=r"rows tie in the order of `.*OVER.*Rows affected: \d"):
+        run(result, orders())
+    assert_scored_as_trained(run(result, untied[::-1]), result.predict(untied).set_index("id").prediction)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "query",
+    [
+        OF_ROWS.format(f"rank() {BY_DAY} + sum(amount) {BY_DAY}"),
+        OF_CUSTOMERS.format(f"SELECT cust, day AS f FROM {NUMBERED} WHERE place = 1"),
+        OF_CUSTOMERS.format(f"SELECT cust, sum(gap / 7.3) + avg(amount) AS f FROM {GAPS} GROUP BY 1"),
+    ],
+)
+def test_a_tie_that_changes_no_feature_does_not(run, query):
+    result, expected = cached(query)
+
+    assert_scored_as_trained(run(result, orders()[::-1]), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"SELECT id, y, first_value({{}}) {BY_DAY} AS f FROM source",
+        OF_ROWS.format("(SELECT {} FROM source b WHERE b.cust = source.cust ORDER BY day LIMIT 1)"),
+        OF_CUSTOMERS.format("SELECT DISTINCT ON (cust) cust, {} AS f FROM source ORDER BY day"),
+        OF_CUSTOMERS.format("SELECT cust, arg_max({}, day) AS f FROM source GROUP BY ALL"),
+        "SELECT a.id, a.y, b.{} AS f FROM source a ASOF JOIN source b ON a.day >= b.day",
+    ],
+)
+def test_duckdb_may_pick_one_of_several_tied_rows_only_if_their_values_are_equal(query, tmp_path):
+    result, expected = trained(query.format("day"))
+    assert_scored_as_trained(ENGINES["duckdb"](exported(result, tmp_path), orders()[::-1]), expected)
+
+    result, _ = trained(query.format("amount"))
+    with pytest.raises(Exception, match="rows tie in the order of"):
+        ENGINES["duckdb"](exported(result, tmp_path), orders())
+
+
+@pytest.mark.slow
+def test_scoring_repeats_training_though_it_drops_a_window_and_a_filter():
+    unused = "avg(amount) OVER (PARTITION BY status) AS unused"
+    query = f"SELECT id, y, {unused}, lag(amount, 1, 0) {BY_DAY} AS f FROM source WHERE cust > 3"
+    result, expected = trained(query, orders(900))
+
+    assert_scored_as_trained(result.predict(orders(900)), expected)
