@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 
 import numpy as np
@@ -298,7 +298,11 @@ class EntityRows:
         """Return the time to score as of when none is given, which is where the label's table ends."""
         keyed = self._events.table(label.table)
         require_columns(keyed, tables[label.table])
-        return extent_of(tables[label.table], str(keyed.time)).scoring_time
+        extent = extent_of(tables[label.table], keyed)
+        if keyed.period and extent.scoring_time > datetime.now(UTC).replace(tzinfo=None):
+            # The newest period has not ended, so its rows hold only its totals so far.
+            return extent.scoring_time - keyed.period.offset
+        return extent.scoring_time
 
     def _at(self, moment: datetime, table: TypedTable, spool: Spool) -> TypedTable:
         """Return the table with this time in every row."""
@@ -347,8 +351,11 @@ class EntityRows:
         )
         for keyed in self._events.tables:
             if keyed.time and keyed.name in tables and times is not None:
-                extent = extent_of(tables[keyed.name], keyed.time)
-                notes += dated_table_notes(keyed, tables[keyed.name], extent, times.drop_duplicates())
+                extent = extent_of(tables[keyed.name], keyed)
+                is_declared = self._experiment.tables[keyed.name].period is not None
+                notes += dated_table_notes(
+                    keyed, tables[keyed.name], extent, times.drop_duplicates(), is_declared=is_declared
+                )
                 notes += late_row_notes(keyed, extent, times)
                 time_columns[repr(keyed.name)] = tables[keyed.name].profile.by_name[keyed.time]
         notes += zone_notes(time_columns)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from foldwise.core.span import Span, SpanText
+
 Statistic = Literal[
     "rows",  # The number of rows, or 0.
     "days",  # The number of distinct days, in UTC, that have a row, or 0.
@@ -25,14 +27,16 @@ Statistic = Literal[
 MOST_UNITS = 1e28
 MICROSECONDS_PER_SECOND = 1_000_000
 MICROSECONDS_PER_DAY = 86_400 * MICROSECONDS_PER_SECOND
+# A local midnight, moved this far ahead, lies on its own date in UTC. That holds from UTC-10 to UTC+13.
+HOURS_AHEAD = 13
 
 
 @dataclass(frozen=True)
 class Recipe:
     """How one feature is computed from an entity's rows in one table.
 
-    In a table with times, it reads the rows with `row's time - seconds <= time + delay < row's time`.
-    The delay is that of its `KeyedTable`.
+    In a table with times, it reads the rows with `row's time - seconds <= last moment < row's time`.
+    An event's last moment is its time, or the end of the day or period that its `KeyedTable` says it names.
     """
 
     name: str  # The column's name, such as "orders: mean amount, last 90 days".
@@ -54,16 +58,21 @@ class KeyedTable:
     name: str
     key: str
     time: str | None = None
-    # Its times are dates, so an event may have happened at any hour of its day.
+    # Some or all of its times are dates. Such an event may have happened at any hour of its day.
     is_dated_by_day: bool = False
+    # The dates are the midnights of the clocks that are so many minutes ahead of UTC. Empty for all times.
+    midnights: tuple[int, ...] = ()
+    period: SpanText | None = None  # Every time starts a period of this length, which is over a day.
 
     @property
-    def delay(self) -> int:
-        """The microseconds from an event's time to the last moment at which it may have happened.
+    def resolution(self) -> Span | None:
+        """The stretch of time that a date stands for, or None if all the times are instants."""
+        return self.period or (Span(1, "day") if self.is_dated_by_day else None)
 
-        A row sees an event only after that moment. So an event with a plain date counts from the next day.
-        """
-        return MICROSECONDS_PER_DAY - 1 if self.is_dated_by_day else 0
+    @property
+    def minutes_behind(self) -> int:
+        """The minutes by which a period may end later on the table's own clock than it does in UTC."""
+        return -min([0, *self.midnights])
 
 
 @dataclass(frozen=True)

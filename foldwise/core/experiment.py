@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from foldwise.core.config import Keys, Text, TextList
-from foldwise.core.span import Moment, SpanText
+from foldwise.core.span import Moment, Span, SpanText
 from foldwise.core.study_kind import FORECAST, ROWS, StudyKind
 from foldwise.core.user_code.estimators import keys_for_estimator, shown_name
 from foldwise.core.user_code.importing import folder_of, function_reference
@@ -99,6 +100,17 @@ class Monitoring(Keys):
     retrain: bool = False
 
 
+def _period_as_span(given: Any) -> Span:
+    """Return the span that a table's `period` names, which is zero for an instant. Or raise a ValueError."""
+    words = {"instant": "0", "day": "1 day", "week": "1 week", "month": "1 month"}
+    words |= {"quarter": "3 months", "year": "1 year"}
+    with suppress(ValueError):
+        span = Span.parse(words.get(str(given).strip().lower(), given))
+        if span.is_multiple_of(Span(1, "day")):
+            return span
+    raise ValueError(f"write one of {', '.join(words)}, or whole days, weeks or months, such as 2 weeks")
+
+
 class FurtherTable(Keys):
     """A table beside the source. A `query` can name it, and with a `key` its rows become features."""
 
@@ -108,11 +120,15 @@ class FurtherTable(Keys):
     query: str | None = None  # Over its own rows as `source`, and over the other tables.
     key: Text | None = None  # The column that holds the experiment's `id`.
     time: Text | None = None
+    # What each time stands for. By default the times show it. It is left out of digests while it is unset.
+    period: Annotated[SpanText, BeforeValidator(_period_as_span)] | None = Field(
+        None, exclude_if=lambda period: period is None
+    )
 
     @property
-    def definition(self) -> tuple[str | None, ...]:
+    def definition(self) -> tuple[str | Span | None, ...]:
         """The keys that decide which rows the table has, and what they stand for."""
-        return (self.query, self.key, self.time)
+        return (self.query, self.key, self.time, self.period)
 
 
 class Label(Keys):

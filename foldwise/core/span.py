@@ -65,6 +65,19 @@ class Span:
         return self.unit in ("month", "year")
 
     @property
+    def months(self) -> int:
+        """The length in months of a span that follows the calendar."""
+        return self.count * (12 if self.unit == "year" else 1)
+
+    def is_multiple_of(self, other: "Span") -> bool:
+        """Return whether this span is a whole number of the other, wherever it starts."""
+        if other.follows_calendar:
+            return self.follows_calendar and self.months % other.months == 0
+        if self.follows_calendar:
+            return other.days == 1
+        return round(self.days * 86_400) % round(other.days * 86_400) == 0
+
+    @property
     def offset(self) -> "pd.DateOffset":
         """The span as pandas adds it to times, or takes it from them."""
         import pandas as pd

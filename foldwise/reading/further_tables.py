@@ -10,10 +10,11 @@ import pandas as pd
 
 from foldwise.core.data.roles import find_column, matching_names
 from foldwise.core.errors import InputError
+from foldwise.core.events import KeyedTable
 from foldwise.core.experiment import DATAFRAME, Experiment, FurtherTable
 from foldwise.core.table import NO_FRAMES, Column, Frames, Profile, TableSummary
-from foldwise.reading.events.as_of import table_before
-from foldwise.reading.events.keyed_tables import time_column
+from foldwise.reading.events.as_of import ended_before, table_before
+from foldwise.reading.events.keyed_tables import keyed_table, time_column
 from foldwise.reading.events.lookahead import with_table_lookahead
 from foldwise.reading.formats.dispatch import read_source
 from foldwise.reading.formats.frames import read_frame
@@ -34,11 +35,12 @@ def open_tables(
     frames: Frames = NO_FRAMES,
     *,
     trained: Sequence[TableSummary] = (),
+    keyed: Sequence[KeyedTable] = (),
     only: Collection[str] | None = None,
 ) -> Iterator[dict[str, TypedTable]]:
     """Yield the further tables by name, as `read_tables` gives them."""
     with Spool() as spool:
-        yield read_tables(experiment, frames, spool, trained=trained, only=only)
+        yield read_tables(experiment, frames, spool, trained=trained, keyed=keyed, only=only)
 
 
 def read_tables(
@@ -47,14 +49,17 @@ def read_tables(
     spool: Spool,
     *,
     trained: Sequence[TableSummary] = (),
+    keyed: Sequence[KeyedTable] = (),
     only: Collection[str] | None = None,
 ) -> dict[str, TypedTable]:
     """Return the further tables by name, each after its own query, in the experiment's order.
 
-    With a model's `trained` summaries, each column is read as it was in training. With `only`, no more is
-    read than those tables and the ones that their queries name.
+    With a model's `trained` summaries, each column is read as it was in training. With its `keyed` tables,
+    their times stand for what they did then. With `only`, no more is read than those tables and the ones
+    that their queries name.
     """
     summaries = {summary.name: summary for summary in trained}
+    dated = {each.name: each for each in keyed}
     tables: dict[str, TypedTable] = {}
     finished = [name for name, given in frames.items() if not isinstance(given, pd.DataFrame)]
     for name in reading_order(experiment, only, finished):
@@ -63,6 +68,9 @@ def read_tables(
             tables[name] = _read_named(experiment, name, given, tables, summaries.get(name), spool)
         else:
             tables[name] = table_before(as_typed(given, spool), experiment, name, spool)
+        if experiment.as_of and experiment.tables[name].key:
+            dating = dated.get(name) or keyed_table(experiment, name, tables[name])
+            tables[name] = ended_before(tables[name], dating, experiment.as_of, spool)
     return {name: tables[name] for name in experiment.tables if name in tables}
 
 

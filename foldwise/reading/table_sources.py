@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from foldwise.core.errors import InputError, suggestion
+from foldwise.core.events import KeyedTable
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.core.span import parse_moment
@@ -23,11 +24,13 @@ class TableSources:
     experiment: Experiment
     trained: tuple[TableSummary, ...]  # How each table was read in training.
     frames: Frames = field(default_factory=dict)
+    keyed: tuple[KeyedTable, ...] = ()  # What the times of each keyed table stood for in training.
 
     @classmethod
     def of(cls, evidence: Evidence) -> "TableSources":
         """Return the sources that the model was trained from, which lack any password."""
-        return cls(evidence.experiment, evidence.data.profile.tables)
+        profile = evidence.data.profile
+        return cls(evidence.experiment, profile.tables, keyed=profile.events.tables if profile.events else ())
 
     def moved_to(self, current: Experiment | None) -> "TableSources":
         """Return the same tables, with the sources and `read` settings that `current` gives them."""
@@ -90,7 +93,7 @@ class TableSources:
         # DuckDB is slow to import, so only an experiment with further tables loads it.
         from foldwise.reading.further_tables import open_tables
 
-        return open_tables(self.experiment, self.frames, trained=self.trained, only=only)
+        return open_tables(self.experiment, self.frames, trained=self.trained, keyed=self.keyed, only=only)
 
     def own_source(self) -> str | pd.DataFrame:
         """Return the experiment's own source, as a table to be scored."""

@@ -96,7 +96,7 @@ class Labeller:
             try:
                 table = self._stack.enter_context(sources.as_of(None).open(only=[label.table]))[label.table]
                 require_columns(keyed, table)
-                self._opened[cache_key] = table, extent_of(table, str(keyed.time))
+                self._opened[cache_key] = table, extent_of(table, keyed)
             except InputError as error:
                 self._opened[cache_key] = error
         opened = self._opened[cache_key]

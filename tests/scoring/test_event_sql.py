@@ -10,7 +10,7 @@ import pytest
 import sqlglot
 
 from foldwise import InputError
-from foldwise.core.events import Statistic
+from foldwise.core.events import KeyedTable, Statistic
 from foldwise.export.sql.dialects import find_dialect
 from foldwise.export.sql.end_of_data import end_of_data
 from foldwise.export.sql.writer import Writer
@@ -94,6 +94,44 @@ def test_events_with_plain_dates_count_from_the_next_day_in_sql_too(engine, tmp_
     assert_same_scores(in_order(found), in_order(result.predict(rows)))
 
 
+def totals_by(step, zone=None, end="2024-07-01"):
+    """Return a total for each of 30 customers and 14 periods, dated by the period's start."""
+    starts = pd.date_range(end=end, periods=14, freq=step, normalize=True).tz_localize(zone)
+    totals = pd.DataFrame({"customer_id": np.tile(np.arange(1, 31), 14), "ordered_at": starts.repeat(30)})
+    return totals.assign(amount=np.random.default_rng(0).gamma(2, totals.customer_id).round(2))
+
+
+def partly_dates():
+    orders = shop()["orders"][5:]
+    return orders.assign(ordered_at=orders.ordered_at + pd.to_timedelta(orders.ordered_at.dt.hour * 7, "s"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("orders", "within", "as_of"),
+    [
+        (totals_by("MS"), "1 month", "2024-08-01"),
+        (totals_by("QS-FEB", "Europe/Berlin"), "3 months", "2024-08-01"),
+        (totals_by("W-MON"), "14 days", "2024-07-08"),
+        (totals_by("YS", end="2200-01-01"), "1 year", "2200-01-01"),
+        (partly_dates(), "60 days", None),
+    ],
+    ids=["months", "quarters", "weeks", "a year that has not ended", "dates among times"],
+)
+def test_periods_and_dates_among_times_get_the_same_scores(engine, orders, within, as_of, tmp_path):
+    dialect, run = engine
+    tables = {"orders": {"source": orders, "key": "customer_id", "time": "ordered_at"}}
+    features = ["orders: days since the last", "orders: last amount", "orders: days with a row, all time"]
+    label = SPEND | {"within": within, "active": "3 years"}
+    result = trained(orders, tables=tables, label=label, features=features)
+    expected = result.predict()
+
+    found = run(exported(result, tmp_path, dialect, table="orders"), {"orders": orders})
+
+    assert as_of is None or (expected.cutoff_time == as_of).all()
+    assert_same_scores(in_order(found), in_order(expected))
+
+
 @cache
 def tree_of_lapsing():
     label = SPEND | {"value": "count(*) = 0", "active": "100 days"}
@@ -165,7 +203,8 @@ def test_a_join_that_only_duckdb_has_is_refused_elsewhere_by_name(tmp_path):
 
 @pytest.mark.slow
 def test_the_data_end_where_predict_finds_it_whatever_strays_and_outages_there_are():
-    stages = end_of_data(Writer(find_dialect("duckdb")), "source", "cutoff")
+    keyed = KeyedTable("events", "id", "time")
+    stages = end_of_data(Writer(find_dialect("duckdb")), keyed, "source", "cutoff")
     sql = f"WITH {', '.join(f'{name} AS ({query})' for name, query in stages)} SELECT cutoff_time FROM cutoff"
     rng = np.random.default_rng(0)
     n_with_strays = 0
@@ -178,8 +217,9 @@ def test_the_data_end_where_predict_finds_it_whatever_strays_and_outages_there_a
             "us"
         )
         table = SimpleNamespace(batches=lambda names, times=times: [times.to_frame("time")])
-        extent = extent_of(table, "time")
+        extent = extent_of(table, keyed)
         n_with_strays += bool(extent.n_late_strays)
 
-        assert in_duckdb(sql, times.astype("int64").to_frame("moment")).cutoff_time[0] == extent.scoring_time
+        events = pd.DataFrame({"written": times, "moment": times}).astype("int64")
+        assert in_duckdb(sql, events).cutoff_time[0] == extent.scoring_time
     assert 5 < n_with_strays < 35

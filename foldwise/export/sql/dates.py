@@ -18,11 +18,11 @@ def date_part(sql: Writer, clock: str, part: Cycle) -> str:
         value = case([(str(day), str((day - 1) % 7)) for day in range(7)], of=from_sunday)
     else:
         months = [(str(month), str(days)) for month, days in enumerate(DAYS_BEFORE_MONTH, 1)]
-        value = f"{case(months, of=_field(sql, clock, 'MONTH'))} + {_field(sql, clock, 'DAY')} - 1"
+        value = f"{case(months, of=date_field(sql, clock, 'MONTH'))} + {date_field(sql, clock, 'DAY')} - 1"
     return sql.cast(f"COALESCE({value}, -1)", "double")
 
 
-def _field(sql: Writer, clock: str, field: str) -> str:
+def date_field(sql: Writer, clock: str, field: str) -> str:
     if sql.dialect.name == "sqlite":
         return sql.cast(f"STRFTIME('{SQLITE_FORMATS[field]}', {clock})", "int")
     return sql.cast(sql.dialect.date_part.format(clock, field), "int")

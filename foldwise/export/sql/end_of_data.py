@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
-from foldwise.export.sql.writer import Writer, number, select
+from foldwise.core.events import HOURS_AHEAD, KeyedTable
+from foldwise.core.span import Span
+from foldwise.export.sql.dates import date_field
+from foldwise.export.sql.writer import Writer, case, number, select
 from foldwise.reading.events.extent import FEWEST_STRAY_DAYS, MOST_STRAY_SHARE, STRAY_GAP_RATIO
 
 # In microseconds.
@@ -15,12 +18,49 @@ def day_of(sql: Writer, moment: str) -> str:
     return f"FLOOR({sql.cast(moment, 'double')} / {DAY})"
 
 
-def end_of_data(sql: Writer, events: str, name: str) -> Iterator[tuple[str, str]]:
+def last_moment(sql: Writer, keyed: KeyedTable, time: str) -> str:
+    """Return the last moment at which an event may have happened, as `dating.last_moments` does."""
+    if keyed.period:
+        end = _period_start(sql, keyed.period, time, n_later=1)
+        return f"{end} + {keyed.minutes_behind * 60 * SECOND - 1}"
+    if not keyed.is_dated_by_day:
+        return time
+    clocks = (f"{time} + {offset * 60 * SECOND}" if offset else time for offset in keyed.midnights)
+    is_date = " OR ".join(f"({clock}) = {_midnight(sql, day_of(sql, clock))}" for clock in clocks)
+    return case([(is_date or "TRUE", f"{time} + {DAY - 1}")], time)
+
+
+def _midnight(sql: Writer, day: str) -> str:
+    """Return the start, in microseconds, of a day that is counted from 1970."""
+    return f"{sql.cast(day, 'bigint')} * {DAY}"
+
+
+def _period_start(sql: Writer, period: Span, time: str, n_later: int) -> str:
+    """Return the start of the period that lies `n_later` periods after the time's own, in microseconds."""
+
+    def first_of_month(day: str) -> str:
+        timestamp = sql.dialect.from_seconds.format(f"({sql.cast(day, 'bigint')} * 86400)")
+        return f"{day} - {date_field(sql, timestamp, 'DAY')} + 1"
+
+    day = day_of(sql, f"{time} + {HOURS_AHEAD * 3_600 * SECOND}")
+    n_days = round(n_later * period.days)
+    if not period.follows_calendar:
+        return _midnight(sql, f"{day} + {n_days}")
+    # Half a month more lands in the right month, whatever the lengths of those between.
+    return _midnight(sql, first_of_month(f"{first_of_month(day)} + {n_days + 15}"))
+
+
+def end_of_data(sql: Writer, keyed: KeyedTable, events: str, name: str) -> Iterator[tuple[str, str]]:
     """Yield each stage's name and SELECT. The last is `name`, with one row of `cutoff` and `cutoff_time`.
 
     One mistyped year among the `events` would otherwise make every entity look long gone.
     """
-    by_day = [("day_number", day_of(sql, "moment")), ("n_rows", "COUNT(*)"), ("newest", "MAX(moment)")]
+    by_day = [
+        ("day_number", day_of(sql, "written")),
+        ("n_rows", "COUNT(*)"),
+        ("newest", "MAX(written)"),
+        ("last_moment", "MAX(moment)"),
+    ]
     yield "foldwise_days", f"{select(by_day, events)}\nWHERE moment IS NOT NULL\nGROUP BY 1"
 
     most_strays = f"{sql.dialect.greatest}(1, {number(MOST_STRAY_SHARE)} * SUM(n_rows) OVER ())"
@@ -57,9 +97,14 @@ def end_of_data(sql: Writer, events: str, name: str) -> Iterator[tuple[str, str]
     yield "foldwise_bounds", select(bounds, "foldwise_pauses CROSS JOIN foldwise_usual")
 
     has_only_dates = f"MAX(newest - day_number * {DAY}) = 0"
-    next_day = "(MAX(day_number) + 1) * 86400"
-    next_second = f"FLOOR({sql.cast('MAX(newest)', 'double')} / {SECOND}) + 1"
-    seconds = sql.cast(f"CASE WHEN {has_only_dates} THEN {next_day} ELSE {next_second} END", "bigint")
+    next_day = f"({day_of(sql, 'MAX(last_moment)')} + 1) * 86400"
+    next_second = f"FLOOR({sql.cast('MAX(last_moment)', 'double')} / {SECOND}) + 1"
+    branches = [(has_only_dates, next_day)]
+    if keyed.period:
+        # A period that has not ended holds only its totals so far.
+        is_open = f"MAX(last_moment) >= {sql.dialect.microseconds.format('CURRENT_TIMESTAMP')}"
+        branches = [(is_open, f"{_period_start(sql, keyed.period, 'MAX(newest)', n_later=0)} / {SECOND}")]
+    seconds = sql.cast(case(branches, next_second), "bigint")
     end = select([("seconds", seconds)], "foldwise_days CROSS JOIN foldwise_bounds")
     is_no_stray = "COALESCE(day_number >= first_day, TRUE) AND COALESCE(day_number < first_stray_day, TRUE)"
     yield "foldwise_end", f"{end}\nWHERE {is_no_stray}"

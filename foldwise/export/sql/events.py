@@ -13,9 +13,9 @@ from foldwise.core.experiment import Label
 from foldwise.core.table import Column
 from foldwise.core.wording import listing
 from foldwise.export.sql import cells
-from foldwise.export.sql.end_of_data import DAY, SECOND, day_of, end_of_data
+from foldwise.export.sql.end_of_data import DAY, SECOND, day_of, end_of_data, last_moment
 from foldwise.export.sql.further_tables import FurtherTables
-from foldwise.export.sql.writer import Writer, case, number, select
+from foldwise.export.sql.writer import Writer, case, indented, number, select
 
 CUTOFF = "foldwise_cutoff"
 ROWS = "foldwise_rows"
@@ -84,9 +84,8 @@ class EventStages:
         for keyed in self._keyed:
             yield self._name("events", keyed), self._keyed_rows(keyed)
         if self._label:
-            yield from end_of_data(
-                self._sql, self._name("events", self._events.table(self._label.table)), CUTOFF
-            )
+            keyed = self._events.table(self._label.table)
+            yield from end_of_data(self._sql, keyed, self._name("events", keyed), CUTOFF)
         yield from self._rows(source, source_cells)
 
         columns = {alias: f"t.{alias}" for alias in self.aliases.values()}
@@ -135,7 +134,10 @@ class EventStages:
         return cells.as_word(self._sql, typed, Column(column.name, "category", 0, 0), (), ())
 
     def _keyed_rows(self, keyed: KeyedTable) -> str:
-        """Return a SELECT of a table's `entity`, its `moment` and the columns that its recipes read."""
+        """Return a SELECT of a table's `entity`, its times and the columns that its recipes read.
+
+        `written` is an event's own time, and `moment` the last at which it may have happened.
+        """
         recipes = [recipe for recipe in self._recipes if recipe.table == keyed.name and recipe.column]
         names = filter(None, [keyed.key, keyed.time, *(recipe.column for recipe in recipes)])
         table = self._tables.read(keyed.name, names)
@@ -145,12 +147,13 @@ class EventStages:
 
         columns = {"entity": self._key(cell(keyed.key), self._tables.column(keyed.name, keyed.key))}
         # In a table without times, every row is the latest.
-        columns["moment"] = self._microseconds(cell(keyed.time)) if keyed.time else "0"
+        columns["written"] = self._microseconds(cell(keyed.time)) if keyed.time else "0"
         for recipe in recipes:
             value = cell(recipe.column)
             column = self._tables.column(keyed.name, str(recipe.column))
             columns[self._field(recipe)] = self._as_level(value, column) if recipe.is_category else value
-        return select(columns.items(), table)
+        events = f"(\n{indented(select(columns.items(), table))}\n) AS e"
+        return select([("e.*", "e.*"), ("moment", last_moment(self._sql, keyed, "e.written"))], events)
 
     def _rows(self, source: str, source_cells: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         """Yield the stages that give the rows to score, with their `entity` and their `cutoff`."""
@@ -184,14 +187,12 @@ class EventStages:
     def _active_entities(self, label: Label) -> str:
         """Return a SELECT of the entities with an event before the cutoff, within `label.active` if set."""
         keyed = self._events.table(label.table)
-        moment = _last_moment(keyed)
-        conditions = [f"{moment} < c.cutoff"]
+        conditions = ["e.moment < c.cutoff"]
         if label.active and label.active.follows_calendar:
-            months = label.active.count * (12 if label.active.unit == "year" else 1)
-            start = self._sql.dialect.months_earlier.format("c.cutoff_time", months)
-            conditions.append(f"{moment} >= {self._microseconds(start)}")
+            start = self._sql.dialect.months_earlier.format("c.cutoff_time", label.active.months)
+            conditions.append(f"e.moment >= {self._microseconds(start)}")
         elif label.active:
-            conditions.append(f"{moment} >= c.cutoff - {round(label.active.days * 86_400) * SECOND}")
+            conditions.append(f"e.moment >= c.cutoff - {round(label.active.days * 86_400) * SECOND}")
         events = self._name("events", keyed)
         return f"SELECT e.entity FROM {events} AS e CROSS JOIN {CUTOFF} AS c WHERE {' AND '.join(conditions)}"
 
@@ -199,7 +200,7 @@ class EventStages:
         """Return a SELECT of the recipes' aggregates and the latest event's time, by entity and cutoff."""
         columns = [("entity", "t.entity"), ("cutoff", "t.cutoff"), ("latest", "MAX(e.moment)")]
         columns += [(self._alias(recipe), self._statistic(recipe)) for recipe in recipes]
-        earlier = f" AND {_last_moment(keyed)} < t.cutoff" if keyed.time else ""
+        earlier = " AND e.moment < t.cutoff" if keyed.time else ""
         joined = (
             f"(SELECT DISTINCT entity, cutoff FROM {ROWS}) AS t\n"
             f"LEFT JOIN {self._name('events', keyed)} AS e ON e.entity = t.entity{earlier}"
@@ -223,8 +224,7 @@ class EventStages:
         """Return the recipe as an aggregate over the events `e` of the row `t`."""
         sql = self._sql
         field = f"e.{self._field(recipe)}" if recipe.column else ""
-        moment = _last_moment(self._events.table(recipe.table))
-        in_span = [f"{moment} >= t.cutoff - {recipe.seconds * SECOND}"] if recipe.seconds else []
+        in_span = [f"e.moment >= t.cutoff - {recipe.seconds * SECOND}"] if recipe.seconds else []
 
         def where(value: str, *conditions: str) -> str:
             every = " AND ".join([*in_span, *conditions])
@@ -240,13 +240,13 @@ class EventStages:
             case "rows":
                 return n_rows
             case "days":
-                return count(day_of(sql, "e.moment"), distinct=True)
+                return count(day_of(sql, "e.written"), distinct=True)
             case "distinct":
                 return count(field, distinct=True)
             case "days_since_first":
-                return f"{sql.cast('t.cutoff - MIN(e.moment)', 'double')} / {DAY}"
+                return f"{sql.cast('t.cutoff - MIN(e.written)', 'double')} / {DAY}"
             case "days_since_last":
-                return f"{sql.cast('t.cutoff - MAX(e.moment)', 'double')} / {DAY}"
+                return f"{sql.cast('t.cutoff - MAX(e.written)', 'double')} / {DAY}"
             case "sum":
                 return f"COALESCE(SUM({where(units)}), 0) / {scale}"
             case "mean":
@@ -259,8 +259,3 @@ class EventStages:
         raise InputError(
             f"The feature {recipe.name!r} cannot be written in SQL. Score with `foldwise predict`."
         )
-
-
-def _last_moment(keyed: KeyedTable) -> str:
-    """Return the SQL for the last moment at which the event `e` may have happened."""
-    return f"e.moment + {keyed.delay}" if keyed.delay else "e.moment"

@@ -7,11 +7,13 @@ import numpy as np
 
 from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
+from foldwise.core.events import KeyedTable
 from foldwise.core.experiment import Experiment
 from foldwise.core.span import moment_text
 from foldwise.core.table import Note
 from foldwise.core.wording import counted
 from foldwise.reading.events.columns import taken_rows, whole_column
+from foldwise.reading.events.dating import last_moments
 from foldwise.reading.events.keyed_tables import has_source_of, time_column
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.spool import Spool
@@ -35,6 +37,18 @@ def table_before(table: TypedTable, experiment: Experiment, name: str, spool: Sp
     if not (experiment.as_of and times and columns[times[0]].kind == "date"):
         return table
     return before(table, times[0], experiment.as_of, spool)
+
+
+def ended_before(table: TypedTable, keyed: KeyedTable, moment: datetime, spool: Spool) -> TypedTable:
+    """Return a keyed table without the rows whose day or period had not ended by the moment."""
+    if not keyed.is_dated_by_day:
+        return table
+    times = whole_column(table, str(keyed.time)).to_numpy("datetime64[us]")
+    is_open = last_moments(keyed, times) >= np.datetime64(moment)
+    why = f"whose {'period' if keyed.period else 'day'} had not ended by {moment_text(moment)}"
+    if (is_open | np.isnat(times)).all():
+        raise InputError(f"{table.profile.origin}: it has only rows {why}. Give a later `as_of`.")
+    return _without_rows(table, is_open, why, spool)
 
 
 def source_before_as_of(experiment: Experiment, source: TypedTable, spool: Spool) -> TypedTable:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.clocks import offset_column, offset_columns
 from foldwise.core.data.outages import Outage, lone_outage
+from foldwise.core.events import KeyedTable
 from foldwise.core.span import Span
 from foldwise.core.table import Table
+from foldwise.reading.events.dating import last_moments, period_starts, phases
 
 # Stray dates, such as 1900-01-01 or a mistyped 2204, are a few rows that lie far from all the others.
 MOST_STRAY_SHARE = 0.01
@@ -17,8 +18,6 @@ STRAY_GAP_RATIO = 3  # A stray date's gap is over this many times the longest pa
 # A last day with less than this share of its weekday's usual rows was still being written.
 UNFINISHED_SHARE = 0.5
 WEEKS_COMPARED = 4
-# With this share of its times at midnight, a table holds dates. One with readings every 12 hours has half.
-MIDNIGHT_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -27,18 +26,21 @@ class TableExtent:
 
     first: pd.Timestamp
     last: pd.Timestamp
+    # The first day or second after the newest event's last moment, at which features count every event.
+    scoring_time: pd.Timestamp
     has_only_dates: bool  # Every time is a midnight, so each stands for a whole day.
     is_last_day_finished: bool = False
+    is_mostly_dates: bool = False  # Most events count only from the end of their day or period.
     n_early_strays: int = 0
     n_late_strays: int = 0
     longest_pause: int = 0  # This is in days, from one day with an event to the next.
     outage: Outage | None = None
+    newest_period: pd.Timestamp | None = None  # Its start, in a table of periods.
 
     @property
-    def scoring_time(self) -> pd.Timestamp:
-        """Return the first day or second after the newest event, at which features count every event."""
-        step = "D" if self.has_only_dates else "s"
-        return self.last.floor(step) + pd.Timedelta(1, step)
+    def end(self) -> pd.Timestamp:
+        """The newest time or, in a table of periods, the end of the newest period."""
+        return self.last if self.newest_period is None else self.scoring_time
 
     def closed_until(self, within: Span) -> pd.Timestamp:
         """Return the time by which a window of this length must end, for all its events to have arrived.
@@ -46,45 +48,42 @@ class TableExtent:
         The time is a midnight, or for a window in hours, minutes or seconds a whole one of those units, so
         that cutoffs are round.
         """
+        if self.newest_period is not None:  # Its totals may be those of the period so far.
+            return self.newest_period
         if self.is_last_day_finished:
             return self.scoring_time
         return self.last.floor({"second": "s", "minute": "min", "hour": "h"}.get(within.unit, "D"))
 
 
-def extent_of(table: Table, time: str) -> TableExtent:
-    """Return the extent of a column of times that is not all blank."""
-    days = _by_day(table, time)
+def extent_of(table: Table, keyed: KeyedTable) -> TableExtent:
+    """Return the extent of a keyed table whose times are not all blank."""
+    days = _by_day(table, str(keyed.time), keyed)
     day_numbers = days.index.to_numpy()
     counts = days["size"].to_numpy()
     start, stop = _without_strays(day_numbers, counts)
     usual_days = days.iloc[start:stop]
     has_only_dates = bool((usual_days["max"] == usual_days["max"].dt.normalize()).all())
+    scoring_time = usual_days["last_moment"].max().floor("s") + pd.Timedelta(1, "s")
     return TableExtent(
         first=usual_days["min"].iloc[0],
         last=usual_days["max"].iloc[-1],
+        scoring_time=scoring_time.ceil("D") if has_only_dates else scoring_time,
         has_only_dates=has_only_dates,
         is_last_day_finished=has_only_dates and _has_usual_rows(usual_days["size"]),
+        is_mostly_dates=bool(2 * days["n_dates"].sum() > counts.sum()),
         n_early_strays=int(counts[:start].sum()),
         n_late_strays=int(counts[stop:].sum()),
         longest_pause=int(np.diff(day_numbers[start:stop]).max(initial=0)),
         outage=lone_outage(usual_days["size"]),
+        newest_period=_newest_period(keyed.period, usual_days) if keyed.period else None,
     )
 
 
-def has_mostly_dates(table: Table, time: str) -> bool:
-    """Return whether most of the column's times are midnights, in UTC or in the zone that they name."""
-    offsets = offset_columns([table.profile.by_name[time]])
-    n_midnights = 0
-    n_times = 0
-    for batch in table.batches([time, *offsets]):
-        times = batch[time]
-        is_midnight = times == times.dt.normalize()
-        if offsets:
-            local_times = times + pd.to_timedelta(batch[offset_column(time)], "min")
-            is_midnight |= local_times == local_times.dt.normalize()
-        n_midnights += int(is_midnight.sum())
-        n_times += int(times.count())
-    return n_midnights >= MIDNIGHT_SHARE * n_times
+def _newest_period(period: Span, days: pd.DataFrame) -> pd.Timestamp:
+    """Return the start of the newest period, given `_by_day`'s rows. A few rows of other days start none."""
+    starts = pd.DatetimeIndex(period_starts(period, days["max"].to_numpy("datetime64[us]")))
+    phase = phases(period, starts)
+    return starts[phase == np.bincount(phase, days["size"]).argmax()][-1]
 
 
 def rows_by_day(table: Table, time: str) -> pd.Series:
@@ -94,14 +93,21 @@ def rows_by_day(table: Table, time: str) -> pd.Series:
     return counts.iloc[start:stop]
 
 
-def _by_day(table: Table, time: str) -> pd.DataFrame:
-    """Return the `size`, `min` and `max` of each day's times, indexed by days since 1970, ascending."""
+def _by_day(table: Table, time: str, keyed: KeyedTable | None = None) -> pd.DataFrame:
+    """Return the `size`, `min` and `max` of each day's times, indexed by days since 1970, ascending.
+
+    With `keyed`, `n_dates` counts those that name a day or a period, and `last_moment` is their latest end.
+    """
     parts = []
     for batch in table.batches([time]):
-        times = batch[time].dropna()
-        days = times.to_numpy().astype("datetime64[D]").astype(np.int64)
-        parts.append(times.groupby(days).agg(["size", "min", "max"]))
-    return pd.concat(parts).groupby(level=0).agg({"size": "sum", "min": "min", "max": "max"})
+        times = batch[time].dropna().to_numpy("datetime64[us]")
+        moments = last_moments(keyed, times) if keyed else times
+        events = pd.DataFrame({"time": times, "moment": moments, "is_date": moments != times})
+        by_day = events.groupby(times.astype("datetime64[D]").astype(np.int64))
+        part = by_day["time"].agg(["size", "min", "max"])
+        parts.append(part.assign(last_moment=by_day["moment"].max(), n_dates=by_day["is_date"].sum()))
+    merged = {"size": "sum", "min": "min", "max": "max", "last_moment": "max", "n_dates": "sum"}
+    return pd.concat(parts).groupby(level=0).agg(merged)
 
 
 def _without_strays(days: np.ndarray, counts: np.ndarray) -> tuple[int, int]:

@@ -64,7 +64,9 @@ def _summarise(
         if not is_category[name]:
             _require_numbers(keyed, table, name)
         columns[field] = partial(_levels if is_category[name] else _numbers, name)
-    query = RunningTotals(recipes, fields, keyed.delay)
+    if keyed.is_dated_by_day:
+        columns["written"] = lambda batch: as_array(batch[str(keyed.time)])
+    query = RunningTotals(recipes, fields, "written" if keyed.is_dated_by_day else "moment")
     edges = query.edges(cutoffs.times_for(keyed))
     columns["stretch"] = lambda batch: pa.array(
         edges.searchsorted(event_times(keyed, batch), "right"), pa.int32()

@@ -7,25 +7,29 @@ from foldwise.core.errors import InputError, suggestion
 from foldwise.core.events import KeyedTable
 from foldwise.core.experiment import Experiment, FurtherTable
 from foldwise.core.table import Profile, Table
+from foldwise.reading.events.dating import with_dating
 from foldwise.reading.parsing.kinds import kind_flag
 
 
 def keyed_tables(experiment: Experiment, tables: Mapping[str, Table]) -> tuple[KeyedTable, ...]:
-    """Return each further table that has a `key`, with its columns spelt as the table spells them."""
-    found = []
-    for name, further in experiment.tables.items():
-        if further.key is None:
-            continue
-        profile = tables[name].profile
-        key = find_column(further.key, profile.by_name, key=f"tables.{name}.key", origin=profile.origin)
-        time = time_column(profile, further.time, f"tables.{name}.time") if further.time else None
-        if key == time:
-            raise InputError(
-                f"{profile.origin}: the column {key!r} is both the key and the time of the table {name!r}. "
-                "The key is the column that holds the experiment's `id`."
-            )
-        found.append(KeyedTable(name, key, time))
-    return tuple(found)
+    """Return each further table that has a `key`, as `keyed_table` describes it."""
+    names = [name for name, further in experiment.tables.items() if further.key is not None]
+    return tuple(keyed_table(experiment, name, tables[name]) for name in names)
+
+
+def keyed_table(experiment: Experiment, name: str, table: Table) -> KeyedTable:
+    """Return a table's key and time, spelt as the table spells them, and what its times stand for."""
+    further = experiment.tables[name]
+    profile = table.profile
+    key = find_column(str(further.key), profile.by_name, key=f"tables.{name}.key", origin=profile.origin)
+    time = time_column(profile, further.time, f"tables.{name}.time") if further.time else None
+    if key == time:
+        raise InputError(
+            f"{profile.origin}: the column {key!r} is both the key and the time of the table {name!r}. "
+            "The key is the column that holds the experiment's `id`."
+        )
+    is_for_label = experiment.label is not None and experiment.label.table == name
+    return with_dating(KeyedTable(name, key, time), table, further.period, is_for_label=is_for_label)
 
 
 def has_source_of(experiment: Experiment, further: FurtherTable) -> bool:

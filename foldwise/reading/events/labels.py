@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from foldwise.core.errors import InputError
 from foldwise.core.events import MICROSECONDS_PER_DAY, EventFeatures, KeyedTable
 from foldwise.core.experiment import CUTOFF_TIME, Label
-from foldwise.core.span import moment_text
+from foldwise.core.span import Span, moment_text
 from foldwise.core.table import Column, Table
 from foldwise.core.wording import counted, quoted
 from foldwise.reading.arrays import NUMBER, TEXT, as_mask, blanked, from_arrow
@@ -33,14 +33,11 @@ LABEL_WIDTH = 12  # About how many numbers the join holds for an event, beside i
 LONGEST_MONTH = 1.05  # This is a multiple of the average month, with some room to spare.
 
 
-def cutoff_times(label: Label, extent: TableExtent, origin: str) -> list[pd.Timestamp]:
+def cutoff_times(label: Label, keyed: KeyedTable, extent: TableExtent, origin: str) -> list[pd.Timestamp]:
     """Return the cutoffs that have events before them and whose windows have closed, ascending."""
-    if extent.has_only_dates and not label.within.follows_calendar and label.within.days % 1:
-        raise InputError(
-            f"{origin}: the table {label.table!r} has dates without a time of day, so it cannot show which "
-            f"events fall in a window of {label.within}. Give `within` in whole days, or export the times."
-        )
     every = label.every or label.within
+    _require_whole_periods(keyed, "within", label.within, origin)
+    _require_whole_periods(keyed, "every", every, origin)
     newest = extent.closed_until(label.within) - label.within.offset
     covers = (
         f"{origin}: the table {label.table!r} runs from {moment_text(extent.first)} to "
@@ -60,6 +57,22 @@ def cutoff_times(label: Label, extent: TableExtent, origin: str) -> list[pd.Time
     # Each is counted from the newest, so that a short month does not move the day of all before it.
     times = (newest - (every * steps).offset for steps in range(int(n_steps) + 2))
     return sorted(time for time in times if time > extent.first)
+
+
+def _require_whole_periods(keyed: KeyedTable, key: str, span: Span, origin: str) -> None:
+    """Raise if the label's span `key` would put a cutoff, or a window's end, inside a day or a period."""
+    if keyed.resolution is None or span.is_multiple_of(keyed.resolution):
+        return
+    if keyed.period:
+        found = f"has a row for each period of {keyed.period}, dated by its start"
+        remedy = f"as a multiple of {keyed.period}"
+    else:
+        found = "has dates without a time of day"
+        remedy = "in whole days, or export the times"
+    raise InputError(
+        f"{origin}: the table {keyed.name!r} {found}, so it cannot show which events fall in a span of "
+        f"{span}. Give `{key}` {remedy}. If its times are exact, set tables.{keyed.name}.period to instant."
+    )
 
 
 def active_entities(
@@ -118,7 +131,7 @@ def _active_flags(
         codes = entities.find(batch[keyed.key])
         moments = event_times(keyed, batch)
         is_usable = (codes >= block.start) & (codes < block.stop) & ~np.isnat(moments)
-        moments = moments[is_usable] + np.timedelta64(keyed.delay, "us")
+        moments = moments[is_usable]
         first = ends.searchsorted(moments, "right")
         stop = np.full(len(moments), n_spans) if starts is None else starts.searchsorted(moments, "right")
         entity_positions = codes[is_usable] - block.start

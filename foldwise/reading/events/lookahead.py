@@ -177,7 +177,8 @@ def with_feature_leaks(
         columns = table.profile.by_name
         table_leak = columns[keyed.key].leak
         # In the label's own table, a period goes whole to the label or to the features.
-        if columns[keyed.time].leak and not (label and label.table == keyed.name):
+        # A period that is known as one counts only from its end.
+        if columns[keyed.time].leak and not (keyed.period or (label and label.table == keyed.name)):
             splits_a_period = ~whole_column(rows, str(events.time)).isin(whole_column(table, keyed.time))
             table_leak = columns[keyed.time].leak if splits_a_period.mean() > 1 / 2 else None
         for recipe in events.recipes:

@@ -13,6 +13,7 @@ from foldwise.core.table import Table
 from foldwise.reading.arrays import DATE, NUMBER, blanked
 from foldwise.reading.engine import connected
 from foldwise.reading.events.columns import as_array
+from foldwise.reading.events.dating import last_moments
 from foldwise.reading.events.keys import NO_ENTITY, Entities
 from foldwise.reading.spool import Chunk, Spool
 
@@ -46,8 +47,10 @@ class Cutoffs:
 
 
 def event_times(keyed: KeyedTable, batch: pd.DataFrame) -> np.ndarray:
-    """Return the time of each event in a batch of the table."""
-    return batch[keyed.time].to_numpy("datetime64[us]") if keyed.time else UNDATED_EVENT.repeat(len(batch))
+    """Return the last moment at which each event in a batch of the table may have happened."""
+    if not keyed.time:
+        return UNDATED_EVENT.repeat(len(batch))
+    return last_moments(keyed, batch[keyed.time].to_numpy("datetime64[us]"))
 
 
 def query_by_entity(
@@ -65,6 +68,7 @@ def query_by_entity(
 
     The query reads `cutoffs(row, entity, moment)` and `events(entity, moment, ...)`, whose other `columns`
     are computed from batches of the table's columns `reads`. It gives `row` first, and each row once.
+    An event's `moment` is as `event_times` gives it.
     A row that lacks an id or a time is not shown to the query, and its entries are null.
     `width` is about how many numbers the query holds for each event or row, and sets the size of a part.
     `finish` converts each part's columns before they are kept.

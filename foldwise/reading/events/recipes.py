@@ -92,8 +92,7 @@ def choose_spans(window: Span | None, history: pd.Timedelta) -> tuple[int, ...]:
     if window is None or not window.count:
         length = min(USUAL_WINDOW, _nearest_round(max(history_seconds, 1) / SPAN_RATIOS[-1]))
     elif window.follows_calendar:
-        months = window.count * (12 if window.unit == "year" else 1)
-        length = DAY * (365 * (months // 12) + 30 * (months % 12))
+        length = DAY * (365 * (window.months // 12) + 30 * (window.months % 12))
     else:
         length = round(window.days * DAY)
     others = (_nearest_round(ratio * length) for ratio in SPAN_RATIOS)

@@ -26,7 +26,7 @@ from foldwise.reading.events.columns import (
     with_columns,
 )
 from foldwise.reading.events.entities import carried_columns, entity_table, id_column
-from foldwise.reading.events.extent import TableExtent, extent_of, has_mostly_dates
+from foldwise.reading.events.extent import TableExtent, extent_of
 from foldwise.reading.events.features import feature_columns
 from foldwise.reading.events.keyed_tables import keyed_tables, time_column
 from foldwise.reading.events.keys import NO_ENTITY, Entities, check_keys
@@ -59,8 +59,7 @@ def with_events(
     entity = id_column(experiment, source.profile)
     entities = Entities(whole_column(source, entity.name))
     notes = [note for each in keyed for note in check_keys(entities, entity, each, tables[each.name])]
-    extents = {each.name: extent_of(tables[each.name], each.time) for each in keyed if each.time}
-    keyed = tuple(_with_date_flag(each, tables[each.name], extents.get(each.name), label) for each in keyed)
+    extents = {each.name: extent_of(tables[each.name], each) for each in keyed if each.time}
     events = EventFeatures(entity.name, None, keyed, ())
     if label:
         rows, cutoffs, events = _labelled_rows(
@@ -94,19 +93,6 @@ def with_events(
     notes += _time_notes(experiment, events, rows, tables, extents, cutoffs)
     events = replace(events, undated=examine_undated(experiment, events, rows, tables, extents))
     return replace(rows, profile=replace(rows.profile, events=events, notes=(*rows.profile.notes, *notes)))
-
-
-def _with_date_flag(
-    keyed: KeyedTable, table: Table, extent: TableExtent | None, label: Label | None
-) -> KeyedTable:
-    """Return the keyed table with `is_dated_by_day` set from its times."""
-    if extent is None:
-        return keyed
-    if extent.has_only_dates:
-        return replace(keyed, is_dated_by_day=True)
-    # In the label's own table, an event goes either to the label or to the features, so it cannot leak.
-    is_label_table = label is not None and label.table == keyed.name
-    return replace(keyed, is_dated_by_day=not is_label_table and has_mostly_dates(table, str(keyed.time)))
 
 
 def _with_features(
@@ -150,7 +136,7 @@ def _labelled_rows(
     extent = extents[label.table]
     if experiment.as_of and extent.scoring_time > experiment.as_of:
         extent = replace(extent, is_last_day_finished=False)
-    times = cutoff_times(label, extent, table.profile.origin)
+    times = cutoff_times(label, keyed, extent, table.profile.origin)
     places, codes = active_at(label, keyed, table, entities, times)
     if not len(codes):
         span = f"in the {label.active} before" if label.active else "before"
@@ -228,7 +214,9 @@ def _all_recipes(
         if each.time and newest <= extents[each.name].first:
             continue
         spans = choose_spans(window, newest - extents[each.name].first) if each.time else ()
-        if each.is_dated_by_day:
+        if each.period:  # A span of 30 days stands for a month.
+            spans = tuple(span for span in spans if span >= DAY * each.period.days * 30 / 31)
+        elif each.is_dated_by_day and extents[each.name].is_mostly_dates:
             spans = tuple(span for span in spans if span >= DAY)
         kinds = experiment.tables[each.name].kinds
         chosen, remarks = choose_recipes(each, tables[each.name], kinds, spans, newest)
@@ -266,7 +254,9 @@ def _time_notes(
         table = tables[keyed.name]
         if keyed.time:
             time_columns[repr(keyed.name)] = table.profile.by_name[keyed.time]
-            notes += dated_table_notes(keyed, table, extents[keyed.name], pd.Series(pd.unique(cutoffs.times)))
+            times = pd.Series(pd.unique(cutoffs.times))
+            is_declared = experiment.tables[keyed.name].period is not None
+            notes += dated_table_notes(keyed, table, extents[keyed.name], times, is_declared=is_declared)
         elif experiment.time:
             notes += undated_table_notes(keyed, table)
     return [*notes, *zone_notes(time_columns)]

@@ -15,19 +15,19 @@ import pandas as pd
 from foldwise.core.events import MICROSECONDS_PER_DAY, MICROSECONDS_PER_SECOND, MOST_UNITS, Recipe
 from foldwise.reading.engine import literal
 
-DAY = "moment::DATE"
-
 
 class RunningTotals:
     """A query over `cutoffs` and `events` that gives `row`, and then a column for each recipe.
 
     `fields` has the name in `events` of each column that the recipes read. `events` also has `stretch`,
-    which is the number of `edges` at or before the event. `delay` is `KeyedTable.delay`.
+    which is the number of `edges` at or before the event. Its `moment` decides which rows see the event, and
+    days are counted by its column `time`. The two differ for an event that has only a date.
     """
 
-    def __init__(self, recipes: Sequence[Recipe], fields: Mapping[str, str], delay: int) -> None:
+    def __init__(self, recipes: Sequence[Recipe], fields: Mapping[str, str], time: str) -> None:
         self._fields = fields
-        self._delay = delay
+        self._time = time
+        self._day = f"{time}::DATE"
         # Each of these maps an expression of one stage of the query to its name.
         self._neighbours: dict[str, str] = {}  # Windows over events: the same level's next or previous time.
         self._by_stretch: dict[str, str] = {}  # Aggregates over an entity's events in one stretch.
@@ -42,14 +42,14 @@ class RunningTotals:
 
     def edges(self, times: np.ndarray) -> np.ndarray:
         """Return the ascending times at which a span starts or ends, given the rows' times."""
-        ends = pd.unique(times[~np.isnat(times)]) - np.timedelta64(self._delay, "us")
+        ends = pd.unique(times[~np.isnat(times)])
         return np.unique(ends[:, None] - np.array([0, *self._spans], "timedelta64[s]"))
 
     @property
     def sql(self) -> str:
         # Each join sorts all that the joins before it have added, so the widest comes last.
-        joins = [_asof_join(f"before_{seconds}", seconds, self._delay) for seconds in self._spans]
-        joins.append(_asof_join("now", 0, self._delay))
+        joins = [_asof_join(f"before_{seconds}", seconds) for seconds in self._spans]
+        joins.append(_asof_join("now", 0))
         return f"""
             WITH neighbours AS (SELECT {_select_list("*", self._neighbours)} FROM events),
             stretches AS (
@@ -71,15 +71,13 @@ class RunningTotals:
             case "rows":
                 return self._total("count(*)", seconds)
             case "days":
-                return self._distinct(DAY, seconds)
+                return self._distinct(self._day, seconds)
             case "distinct":
                 return self._distinct(field, seconds)
             case "days_since_first":
-                earliest = _named(self._by_stretch, "min(moment)", "part")
-                first = _named(self._running, f"first({earliest}) OVER so_far", "total")
-                return _days_since(f"now.{first}")
+                return _days_since(self._extreme_time("min"))
             case "days_since_last":
-                return _days_since("now.moment")
+                return _days_since("now.moment" if self._time == "moment" else self._extreme_time("max"))
             case "last" | "value":
                 ranked = f"{{'moment': moment, 'is_filled': {field} IS NOT NULL, 'cell': {field}}}"
                 latest = _named(self._by_stretch, f"max({ranked}).cell", "part")
@@ -93,6 +91,11 @@ class RunningTotals:
                 return self._share(f"{field} = {literal(str(recipe.level))}", seconds)
             case "blank_share":
                 return self._share(f"{field} IS NULL", seconds)
+
+    def _extreme_time(self, aggregate: str) -> str:
+        """Return the SQL for the `min` or the `max` of the times of the events that a row sees."""
+        part = _named(self._by_stretch, f"{aggregate}({self._time})", "part")
+        return f"now.{_named(self._running, f'{aggregate}({part}) OVER so_far', 'total')}"
 
     def _running_sum(self, aggregate: str, join: str) -> str:
         """Return the SQL for the aggregate's total over the events before the time that `join` looks up."""
@@ -135,7 +138,7 @@ class RunningTotals:
         following = _named(self._neighbours, f"lead(moment) {same_level}", "neighbour")
 
         def is_far(neighbour: str) -> str:
-            if level == DAY and seconds * MICROSECONDS_PER_SECOND >= MICROSECONDS_PER_DAY:
+            if level == self._day and seconds * MICROSECONDS_PER_SECOND >= MICROSECONDS_PER_DAY:
                 return f"{neighbour} IS NULL"
             apart = f"abs(epoch_us({neighbour}) - epoch_us(moment))"
             return f"({neighbour} IS NULL OR {apart} > {seconds * MICROSECONDS_PER_SECOND})"
@@ -164,9 +167,9 @@ def _days_since(moment: str) -> str:
     return f"(epoch_us(cutoffs.moment) - epoch_us({moment})) / {MICROSECONDS_PER_DAY}"
 
 
-def _asof_join(name: str, seconds: int, delay: int) -> str:
+def _asof_join(name: str, seconds: int) -> str:
     """Return the join that finds the entity's totals over all events before a time `seconds` earlier."""
     return (
         f"ASOF LEFT JOIN totals AS {name} ON {name}.entity = cutoffs.entity "
-        f"AND {name}.moment < cutoffs.moment - to_microseconds({seconds * MICROSECONDS_PER_SECOND + delay})"
+        f"AND {name}.moment < cutoffs.moment - to_microseconds({seconds * MICROSECONDS_PER_SECOND})"
     )

@@ -9,6 +9,12 @@ def check_settings(experiment: Experiment) -> None:
     """Raise if the keys leave it open which entity or which time a row stands for."""
     if experiment.label:
         _check_label(experiment, experiment.label)
+    for name, table in experiment.tables.items():
+        if table.period and not (table.key and table.time):
+            raise InputError(
+                f"tables.{name}: `period` says from when a row counts in the features, so it needs the "
+                "table's `key` and `time`. Give both, or remove it."
+            )
     keyed = {name: table for name, table in experiment.tables.items() if table.key}
     if keyed and experiment.horizon:
         raise InputError(

@@ -16,9 +16,9 @@ SILENT_SHARE = 0.2
 
 
 def dated_table_notes(
-    keyed: KeyedTable, table: Table, extent: TableExtent, times: pd.Series
+    keyed: KeyedTable, table: Table, extent: TableExtent, times: pd.Series, *, is_declared: bool
 ) -> Iterator[Note]:
-    """Yield notes on a table with times, given the rows' `times`."""
+    """Yield notes on a table with times, given the rows' `times` and whether its `period` is set."""
     name = repr(keyed.name)
     first = moment_text(extent.first)
     last = moment_text(extent.last)
@@ -49,7 +49,7 @@ def dated_table_notes(
             f"{moment_text(times.max())}. Check the dates of both."
         )
         yield Note(message, warning=True)
-    if times.max() - extent.last > max(SHORTEST_SILENCE, SILENT_SHARE * (extent.last - extent.first)):
+    if times.max() - extent.end > max(SHORTEST_SILENCE, SILENT_SHARE * (extent.last - extent.first)):
         message = (
             f"The table {name} ends on {last}, long before the newest row's time, "
             f"{moment_text(times.max())}. The features of later rows assume that nothing has happened "
@@ -57,12 +57,19 @@ def dated_table_notes(
         )
         yield Note(message, warning=True)
     rows_have_time_of_day = (times.dropna() != times.dropna().dt.normalize()).any()
-    if rows_have_time_of_day and keyed.is_dated_by_day:
+    if keyed.period:
         yield Note(
-            f"The table {name} has dates without a time of day. Each of its events counts from the next day, "
-            "because it may have happened after a row of the same day."
+            f"Each date in the table {name} is taken to start a period of {keyed.period}. A row counts only "
+            "from its period's end, because it may hold the period's totals. If the rows are known on their "
+            f"date, as a balance or a payment is, set tables.{keyed.name}.period to day or instant."
         )
-    elif rows_have_time_of_day and extent.has_only_dates:
+    elif rows_have_time_of_day and keyed.is_dated_by_day:
+        yield Note(
+            f"The table {name} has dates without a time of day. Each event at midnight counts from the next "
+            "day, because it may have happened after a row of the same day. If those times are exact, set "
+            f"tables.{keyed.name}.period to instant."
+        )
+    elif rows_have_time_of_day and extent.has_only_dates and not is_declared:
         message = (
             f"The table {name} has dates without a time of day, and this version counts each event from the "
             "start of its day. A row may therefore see events that happened later that day. "
@@ -73,7 +80,7 @@ def dated_table_notes(
 
 def late_row_notes(keyed: KeyedTable, extent: TableExtent, times: pd.Series) -> Iterator[Note]:
     """Yield a warning if rows to be scored lie further past the table's end than its longest pause."""
-    is_late = times > extent.last + pd.Timedelta(days=extent.longest_pause + 1)
+    is_late = times > extent.end + pd.Timedelta(days=extent.longest_pause + 1)
     if is_late.any():
         message = (
             f"The table {keyed.name!r} ends on {moment_text(extent.last)}, well before the time of "

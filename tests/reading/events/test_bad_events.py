@@ -37,7 +37,7 @@ def value(text):
         ({"label": LAPSED | {"within": "1 year"}}, "history is shorter than the label's window of 1 year"),
         (
             {"orders": LOG.assign(at=LOG["at"].dt.normalize()), "label": LAPSED | {"within": "36 hours"}},
-            "cannot show which events fall in a window of 36 hours",
+            "cannot show which events fall in a span of 36 hours",
         ),
         ({"label": LAPSED | {"every": "1 minute"}}, "The limit is 10,000"),
         ({"label": LAPSED | {"table": "order"}}, "no table 'order'. Did you mean 'orders'"),

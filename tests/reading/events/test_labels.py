@@ -132,7 +132,7 @@ def daily_times(rows_on_last_day):
 )
 def test_the_data_say_where_they_end(built, times, closed_until, scoring_time):
     with typed_orders(pd.DataFrame({"customer": 1, "at": times}), built[2]) as tables:
-        extent = extent_of(tables["orders"], "at")
+        extent = extent_of(tables["orders"], built[2].events.table("orders"))
 
     assert extent.first == pd.Timestamp("2023-01-01")
     assert extent.closed_until(Label.parse(LAPSED).within) == pd.Timestamp(closed_until)

@@ -43,13 +43,20 @@ def test_windows_over_later_rows_are_marked_and_those_over_earlier_ones_are_not(
     quick_at(
         {0},
         [
-            (MONTHLY.format(""), "month", EVERY_FEATURE),
+            (MONTHLY.replace("'month'", "'week'").format("+ INTERVAL 1 day"), "month", EVERY_FEATURE),
+            (MONTHLY.format(""), "month", set()),
             (MONTHLY.format("+ INTERVAL 1 month"), "month", set()),
             ('SELECT id, max("at") AS t, sum(amount) AS spend FROM source GROUP BY id', "t", EVERY_FEATURE),
             ('SELECT id, min("at") AS t, sum(amount) AS spend FROM source GROUP BY id', "t", {"spend"}),
         ],
     ),
-    ids=["months by their start", "months by their end", "by the last order", "by the first"],
+    ids=[
+        "weeks by a Tuesday",
+        "months by their start",
+        "months by their end",
+        "by the last order",
+        "by the first",
+    ],
 )
 def test_a_sum_must_be_dated_after_what_it_sums(query, time, expected):
     assert leaks(with_second_table(query, time)) == expected

@@ -1,0 +1,163 @@
+"""Finds what a keyed table's times stand for: instants, whole days, or the periods that they start.
+
+An event reaches a row's features only after the last moment at which it may have happened.
+"""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import pdtrc
+
+from foldwise.core.data.clocks import MINUTES_PER_DAY, offset_column, offset_columns
+from foldwise.core.events import HOURS_AHEAD, KeyedTable
+from foldwise.core.span import Span
+from foldwise.core.table import Table
+
+ONE_DAY = Span(1, "day")
+MICROSECOND = np.timedelta64(1, "us")
+# With this share of its times at midnight, a table holds dates. One with readings every 12 hours has half.
+MIDNIGHT_SHARE = 0.6
+# With fewer, midnight must be this many times as common as the times beside it, and significantly so.
+EXCESS_RATIO = 1.5
+EXCESS_P_VALUE = 1e-4
+SCHEDULE_HOURS = (12, 8, 6, 4, 3, 2)
+SCHEDULED_SHARE = 0.9
+
+# The longest come first, since the start of a quarter is also that of a month.
+MONTHS = (Span(1, "year"), *(Span(count, "month") for count in (6, 3, 2, 1)))
+WEEKS = tuple(Span(count, "week") for count in (4, 2, 1))
+FIRST_WEEKDAYS = ("Monday", "Sunday")
+NAMED_AS_AN_END = r"((?<![A-Za-z])(end|END)|End)(?i:ing|ed)?(?![a-z])"  # Such as week_ending, or WeekEnd.
+# A few corrections with dates of their own do not make a table of totals one of events.
+PERIOD_SHARE = 0.99
+# Totals come for nearly every week. Races on Sundays do not, nor do a few Mondays by chance.
+FEWEST_WEEKS = 4
+FILLED_WEEKS = 0.75
+
+
+def with_dating(keyed: KeyedTable, table: Table, declared: Span | None, *, is_for_label: bool) -> KeyedTable:
+    """Return the keyed table with the fields that say what its times stand for.
+
+    `declared` is the table's `period` setting, and the label is computed from it if `is_for_label`.
+    """
+    if not keyed.time or (declared and not declared.count):
+        return keyed
+    offsets, dates = _dates(table, keyed.time)
+    n_times = table.profile.n_rows - table.profile.by_name[keyed.time].missing
+    period = declared or (_period_of(dates, n_times, keyed.time) if offsets else None)
+    if period and period != ONE_DAY:
+        midnights = (0,) if is_for_label else offsets
+        return replace(keyed, is_dated_by_day=True, midnights=midnights or (0,), period=period)
+    if declared:
+        offsets = tuple(sorted({0, *table.profile.by_name[keyed.time].offsets}))
+    if is_for_label:
+        # Cutoffs split a local day. Its events go either to the label or to the features, and so cannot leak.
+        offsets = (0,) if 0 in offsets else ()
+    return replace(keyed, is_dated_by_day=bool(offsets), midnights=offsets)
+
+
+def last_moments(keyed: KeyedTable, times: np.ndarray) -> np.ndarray:
+    """Return the last moment at which each event may have happened, given the times as datetime64[us]."""
+    if keyed.period:
+        ends = pd.DatetimeIndex(period_starts(keyed.period, times)) + keyed.period.offset
+        return ends.to_numpy("datetime64[us]") + np.timedelta64(keyed.minutes_behind, "m") - MICROSECOND
+    if not keyed.is_dated_by_day:
+        return times
+    is_date = np.full(len(times), not keyed.midnights)
+    for offset in keyed.midnights:
+        is_date |= _is_midnight(times + np.timedelta64(offset, "m"))
+    return np.where(is_date, times + np.timedelta64(1, "D") - MICROSECOND, times)
+
+
+def period_starts(period: Span, times: np.ndarray) -> np.ndarray:
+    """Return the midnight in UTC at which each time's period starts. Months start on their first day."""
+    dates = times + np.timedelta64(HOURS_AHEAD, "h")
+    unit = "M" if period.follows_calendar else "D"
+    return dates.astype(f"datetime64[{unit}]").astype("datetime64[us]")
+
+
+def phases(period: Span, starts: pd.DatetimeIndex) -> np.ndarray:
+    """Return a number for each date, which is equal for dates that lie whole periods apart."""
+    unit = "M" if period.follows_calendar else "D"
+    length = period.months if period.follows_calendar else round(period.days)
+    return starts.to_numpy(f"datetime64[{unit}]").astype(np.int64) % length
+
+
+def _is_midnight(times: np.ndarray) -> np.ndarray:
+    return times == times.astype("datetime64[D]")
+
+
+def _dates(table: Table, time: str) -> tuple[tuple[int, ...], pd.Series]:
+    """Return the offsets from UTC at which midnights are plain dates, and the number of rows of each date.
+
+    A time may be a midnight in UTC or in the zone that it names, so both clocks are tested.
+    """
+    offset_names = offset_columns([table.profile.by_name[time]])
+    by_minute = np.zeros((2, MINUTES_PER_DAY), np.int64)  # The times on a whole minute, by each clock.
+    midnight_offsets: list[set[int]] = [set(), set()]
+    rows_by_date: Counter[pd.Timestamp] = Counter()
+    n_times = 0
+    for batch in table.batches([time, *offset_names]):
+        filled = batch[batch[time].notna()]
+        n_times += len(filled)
+        in_utc = np.zeros(len(filled), np.int64)
+        written = [filled[offset_column(time)].fillna(0).to_numpy(np.int64)] if offset_names else []
+        times = filled[time].to_numpy("datetime64[us]")
+        is_date = np.zeros(len(filled), bool)
+        for place, offsets in enumerate([in_utc, *written]):
+            clock = times + offsets.astype("timedelta64[m]")
+            minutes = clock.astype("datetime64[m]")
+            minute_of_day = minutes[minutes == clock].astype(np.int64) % MINUTES_PER_DAY
+            by_minute[place] += np.bincount(minute_of_day, minlength=MINUTES_PER_DAY)
+            is_midnight = _is_midnight(clock)
+            midnight_offsets[place].update(np.unique(offsets[is_midnight]).tolist())
+            is_date |= is_midnight
+        rows_by_date.update(pd.Series(period_starts(ONE_DAY, times[is_date])).value_counts().to_dict())
+    found = {
+        offset
+        for counts, offsets in zip(by_minute, midnight_offsets, strict=True)
+        if _has_excess_of_midnights(counts, n_times)
+        for offset in offsets
+    }
+    return tuple(sorted(found)), pd.Series(rows_by_date, dtype=np.int64).sort_index()
+
+
+def _has_excess_of_midnights(by_minute: np.ndarray, n_times: int) -> bool:
+    """Return whether midnights are far commoner than the other times make likely.
+
+    `by_minute` counts the times that fall exactly on each minute of the day. Midnight is compared with the
+    hour before and the hour after it or, in readings every few hours, with the readings beside it.
+    """
+    n_midnights = by_minute[0]
+    n_others = n_times - n_midnights
+    if n_midnights >= MIDNIGHT_SHARE * n_times:
+        return True
+    schedules = (60 * hours for hours in SCHEDULE_HOURS)
+    step = next((each for each in schedules if by_minute[each::each].sum() >= SCHEDULED_SHARE * n_others), 60)
+    beside = (by_minute[step] + by_minute[-step]) / 2
+    # In a small table the times beside midnight may be empty by chance, the more so if times are rounded.
+    resolution = np.gcd.reduce([MINUTES_PER_DAY, *np.flatnonzero(by_minute)])
+    if_uniform = by_minute[1:].sum() * resolution / MINUTES_PER_DAY
+    expected = beside + min(if_uniform, 1 + np.sqrt(beside))
+    return bool(n_midnights > EXCESS_RATIO * expected and pdtrc(n_midnights - 1, expected) < EXCESS_P_VALUE)
+
+
+def _period_of(rows_by_date: pd.Series, n_times: int, name: str) -> Span | None:
+    """Return the period that nearly all the times start, if there is one. `name` is that of their column."""
+    if len(rows_by_date) < 2 or re.search(NAMED_AS_AN_END, name):
+        return None
+    dates = pd.DatetimeIndex(rows_by_date.index)
+    for period in (*MONTHS, *WEEKS):
+        is_first_day = dates.day == 1 if period.follows_calendar else dates.day_name().isin(FIRST_WEEKDAYS)
+        phase = phases(period, dates)
+        commonest = np.bincount(phase, rows_by_date * is_first_day).argmax()
+        starts = rows_by_date[is_first_day & (phase == commonest)]
+        if len(starts) < 2 or starts.sum() < PERIOD_SHARE * n_times:
+            continue
+        is_next = np.diff(starts.index) == np.timedelta64(round(period.days), "D")
+        if period.follows_calendar or (len(starts) >= FEWEST_WEEKS and is_next.mean() >= FILLED_WEEKS):
+            return period
+    return None

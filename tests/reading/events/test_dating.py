@@ -1,0 +1,147 @@
+"""An event counts only once the day or the period that its time names has ended."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from foldwise.core.errors import InputError
+from foldwise.core.events import KeyedTable
+from foldwise.core.experiment import Label
+from foldwise.core.table import Column
+from foldwise.reading.events.dating import with_dating
+from foldwise.reading.events.labels import compute_labels
+from tests.reading.events.logs import DAY, ORDERS, START, build, customers, order_log, typed_orders
+from tests.sweeps import quick_at
+
+MONTHS = pd.date_range(START, periods=8, freq="MS")
+SPEND = {"table": "orders", "value": "sum(amount)", "within": "1 month"}
+
+
+def dating_of(times, name="at"):
+    """Return the period that these times are found to start, or "dates" or "instants"."""
+    profile = SimpleNamespace(by_name={name: Column(name, "date", 0, 0)}, n_rows=len(times))
+    table = SimpleNamespace(profile=profile, batches=lambda _: [pd.DataFrame({name: times})])
+    keyed = with_dating(KeyedTable("events", "id", name), table, None, is_for_label=False)
+    return str(keyed.period or ("dates" if keyed.is_dated_by_day else "instants"))
+
+
+def every(step, n=2_000):
+    return pd.date_range(START, periods=n, freq=step)
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        (every("h"), "instants"),
+        (every("12h"), "instants"),
+        (every("6h").append(every("1001s", 50)), "instants"),
+        (every("1001s"), "instants"),
+        (every("1001s").append(every("D", 5)), "dates"),
+        (every("h").append(every("D", 100)), "dates"),
+        (every("D"), "dates"),
+        (every("MS", 3), "1 month"),
+        (every("MS", 12).repeat(20).append(every("17D", 2)), "1 month"),
+        (every("ME", 12), "dates"),
+        (every("QS-FEB", 6), "3 months"),
+        (every("YS-APR", 3), "1 year"),
+        (every("W-MON", 9), "1 week"),
+        (every("2W-SUN", 9), "2 weeks"),
+        (every("W-FRI", 9), "dates"),
+        (every("W-MON", 3), "dates"),
+        (every("W-SUN", 60)[[10, 12, 15, 16, 18, 21, 23, 24, 27, 31, 59]], "dates"),
+    ],
+)
+def test_the_times_show_what_they_stand_for(times, expected):
+    assert dating_of(times) == expected
+
+
+def test_sundays_that_are_named_as_ends_start_no_week():
+    assert dating_of(every("W-SUN", 9), "week_ending") == "dates"
+    assert dating_of(every("W-SUN", 9), "spend_week") == "1 week"
+
+
+def test_in_one_column_dates_count_from_the_next_day_and_times_are_exact():
+    orders = order_log(n_orders=150, n_customers=2, days=30)[["customer", "at"]]
+    orders["at"] += pd.to_timedelta(np.where(orders["at"].dt.hour, orders.index + 1, 0), "s")
+    source = pd.DataFrame({"id": 1, "t": START + pd.to_timedelta(np.arange(9, 700, 17), "h")})
+    own = orders["at"][orders["customer"] == 1]
+    known_from = own.where(own.dt.hour > 0, own + DAY - pd.Timedelta(1, "us"))
+
+    rows, _ = build(source.assign(y=source.index % 2), orders, time="t", gap="7 days")
+
+    seen = [own[known_from < time] for time in source["t"]]
+    recent = [known_from.between(time - 7 * DAY, time, "left").sum() for time in source["t"]]
+    assert rows["orders: number of rows, all time"].tolist() == list(map(len, seen))
+    assert rows["orders: number of rows, last 7 days"].tolist() == recent
+    assert rows["orders: days with a row, all time"].tolist() == [each.dt.date.nunique() for each in seen]
+    since = [(time - each.max()) / DAY for time, each in zip(source["t"], seen, strict=True)]
+    np.testing.assert_allclose(rows["orders: days since the last"], pd.Series(since, dtype=float))
+
+
+def monthly_totals(zone=None):
+    """Return two customers' totals, each of which is its month's number."""
+    months = MONTHS.repeat(2)
+    return pd.DataFrame({"customer": [1, 2] * 8, "at": months.tz_localize(zone), "amount": months.month})
+
+
+@pytest.mark.parametrize(
+    ("zone", "period", "expected"),
+    quick_at(
+        {0},
+        [
+            (None, None, [2, 2, 2, 3, 3]),
+            ("Europe/Berlin", None, [2, 2, 2, 3, 3]),
+            ("America/New_York", None, [1, 2, 2, 2, 3]),
+            (None, "day", [2, 2, 3, 3, 3]),
+            (None, "instant", [2, 3, 3, 3, 4]),
+        ],
+    ),
+)
+def test_a_months_total_counts_from_the_months_end_unless_declared_otherwise(zone, period, expected):
+    times = [
+        "2023-03-01 00:00",
+        "2023-03-01 09:00",
+        "2023-03-31 20:00",
+        "2023-04-01 00:00",
+        "2023-04-01 09:00",
+    ]
+    source = pd.DataFrame({"id": 1, "t": pd.to_datetime(times), "y": [0, 1, 0, 1, 0]})
+    tables = {"orders": ORDERS | {"period": period}}
+
+    rows, profile = build(source, monthly_totals(zone), time="t", tables=tables)
+
+    notes = " ".join(note.message for note in profile.notes)
+    assert rows["orders: last amount"].tolist() == expected
+    assert ("set tables.orders.period to day or instant" in notes) == (period is None)
+
+
+@pytest.mark.parametrize("zone", quick_at({0}, [None, "Europe/Berlin", "America/New_York"]))
+def test_a_label_of_months_has_whole_months_and_leaves_out_the_newest(zone):
+    rows, _ = build(customers(2), monthly_totals(zone), label=SPEND)
+
+    assert rows["cutoff_time"].unique().tolist() == MONTHS[1:-1].tolist()
+    assert rows["y"].tolist() == rows["cutoff_time"].dt.month.tolist()
+    assert (rows["orders: last amount"] == rows["y"] - 1).all()
+
+
+@pytest.mark.slow
+def test_inside_a_month_its_total_is_the_outcome_and_is_cut_by_as_of():
+    middle = pd.Timestamp("2023-06-15")
+
+    _, profile = build(customers(2), monthly_totals(), label=SPEND, as_of=middle)
+    with typed_orders(monthly_totals(), profile) as tables:
+        outcome = compute_labels(
+            Label.parse(SPEND), profile.events, tables, pd.Series([1]), pd.Series([middle])
+        )
+
+    assert profile.tables[0].last == "2023-05-01"
+    assert outcome.item() == 6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("key", ["within", "every"])
+def test_a_label_may_not_split_a_period(key):
+    with pytest.raises(InputError, match=f"Give `{key}` as a multiple of 1 month"):
+        build(customers(2), monthly_totals(), label=SPEND | {key: "30 days"})
