@@ -1,6 +1,6 @@
 """Scores a table with a model, a batch at a time. The command, the asset and the Python call all use it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ from foldwise.core.models.scored_zones import zone_warnings
 from foldwise.core.monitoring.distribution_drift import shifts
 from foldwise.core.monitoring.expected_levels import columns_with_expected_new_levels
 from foldwise.core.monitoring.table_changes import since_training
-from foldwise.core.table import RepeatedRows, Table
+from foldwise.core.table import Column, RepeatedRows, Table
 from foldwise.core.wording import listing
 from foldwise.reading.pandas_guesses import refuse_unclear_blanks
 from foldwise.reading.parsing.typed_table import TypedTable
@@ -55,6 +55,7 @@ class Scorer(RowScorer):
         self._repeats_rows = False
         self._table_changes: list[Change] = []
         self._table_notes: list[str] = []
+        self._query_notes: list[str] = []
         self._shifts: list[str] | None = None
         self._extrapolation = Extrapolation(evidence)
         self.give_adverse_reasons(lambda: Averages.of(self.model, evidence.sampled_rows), adverse, reasons)
@@ -116,11 +117,15 @@ class Scorer(RowScorer):
     @contextmanager
     def _open_rows(self, source: str | pd.DataFrame, read: ReadOptions) -> Iterator[Table]:
         """Yield the source through the experiment's query, for a model without features from events."""
-        model = self.model
+        inputs: Sequence[Column] = self.model.inputs
+        if self.evidence.experiment.query:
+            from foldwise.reading.sql.stored_groups import with_tested_groups
+
+            inputs, self._query_notes = with_tested_groups(inputs, self.evidence)
         with (
             self.tables.open(self.joined_tables) as tables,
             open_for_model(
-                model, source, model.inputs, optional=self.optional, read=read, tables=tables
+                self.model, source, inputs, optional=self.optional, read=read, tables=tables
             ) as table,
         ):
             self.inspect_tables(tables)
@@ -160,6 +165,7 @@ class Scorer(RowScorer):
         return [
             *(f"Compared with training, {change.text}. Check its export." for change in self._table_changes),
             *self._table_notes,
+            *self._query_notes,
             *noted,
             *zone_warnings(self.model, table.profile),
             *self.new_levels(skipped=expected),

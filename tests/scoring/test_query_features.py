@@ -179,6 +179,36 @@ def test_the_target_may_be_absent_only_if_training_showed_that_no_feature_depend
             result.predict(new)
 
 
+@pytest.mark.parametrize("keys", quick_at({0}, ["cust, y", "ALL", "2, 1"]))
+def test_an_older_version_does_without_the_target_unless_its_rows_show_a_split_group(keys, tmp_path):
+    query = f"SELECT cust, y, sum(amount) AS f FROM source GROUP BY {keys}"
+    new = orders().drop(columns="y")
+
+    result, expected = trained(query, new.assign(y=new.cust * 1.5), "cust")
+    with pytest.warns(UserWarning) as warned:
+        assert_scored_as_trained(as_stored_before(result).predict(new), expected)
+    assert not any("split any group" in str(each.message) for each in warned)
+
+    split = as_stored_before(trained(query, new.assign(y=new.cust + (new.day > 30)), "cust")[0])
+    for table in new, new.assign(y=np.nan):
+        with pytest.raises(foldwise.InputError, match="tells rows apart by the target"):
+            split.predict(table)
+    with pytest.raises(Exception, match=r'column named "y"'):
+        ENGINES["duckdb"](exported(split, tmp_path), new)
+
+
+@pytest.mark.slow
+def test_an_older_version_warns_if_its_rows_cannot_show_a_split_group(tmp_path):
+    query = "SELECT min(id) AS id, y, sum(amount) AS f FROM source GROUP BY cust, y"
+    result, expected = trained(query, orders().assign(y=orders().cust * 1.5))
+    older = as_stored_before(result)
+
+    with pytest.warns(UserWarning, match="whether that split any group"):
+        assert_scored_as_trained(older.predict(orders().drop(columns="y")), expected)
+    assert "whether that split any group" in exported(older, tmp_path)
+    assert "whether that split any group" not in exported(result, tmp_path)
+
+
 def test_whole_rows_are_compared_over_the_columns_of_training():
     twice = pd.concat([orders(), orders()[:99]], ignore_index=True)
     result, expected = trained(

@@ -21,6 +21,7 @@ from foldwise.reading.sql.derived import Derivation
 from foldwise.reading.sql.needs import ColumnUse
 from foldwise.reading.sql.queries import Node, Query, nodes
 from foldwise.reading.sql.scoring_query import ScoringQuery, given_names
+from foldwise.reading.sql.stored_groups import with_tested_groups
 from foldwise.reading.sql.syntax import columns_by_pattern, lowered
 from foldwise.reading.sql.ties import TieOrder, order_dependent_parts, with_ties_broken
 
@@ -181,6 +182,7 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
     """Return the stages that make the `wanted` columns from the cells of the table `t`."""
     experiment = evidence.experiment
     query = Query.parse(str(experiment.query))
+    wanted, warnings = with_tested_groups(wanted, evidence)
     derivation = Derivation(query, wanted, (), experiment.target, filtered=experiment.label is not None)
     known = _known_columns(
         derivation, [each for each in evidence.data.profile.columns if not each.summarises]
@@ -207,7 +209,7 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
             cell = _typed_for_query(sql, cell, column, evidence, as_integers=as_integers)
         source.append((sql.alias("q", column.name.lower()), cell))
     in_utc = frozenset(column.name for passed in passed_clocks.values() for column in passed)
-    return QueryStages(needs, source, text, aliases, _filter_remark(plan), in_utc)
+    return QueryStages(needs, source, text, aliases, " ".join([_filter_remark(plan), *warnings]), in_utc)
 
 
 def _passed_clocks(evidence: Evidence, computed: Sequence[Column]) -> dict[str, list[Column]]:

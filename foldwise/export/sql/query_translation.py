@@ -18,8 +18,8 @@ from foldwise.export.sql.query_windows import aggregate, window
 from foldwise.export.sql.writer import Writer, indented
 from foldwise.reading.sql.queries import Node, aggregate_functions, mentions
 from foldwise.reading.sql.syntax import (
-    aggregates_in,
     expression_text,
+    group_keys_of,
     groups_by_all,
     groups_rows,
     item_name,
@@ -121,7 +121,7 @@ class Translator:
         clause = self._from(select["from_table"], replace(outer, ctes=ctes))
         scope = TranslationScope(ctes, clause.tables, clause.columns, outer=outer)
 
-        keys = _group_keys(select)
+        keys = group_keys_of(select)
         group_scope = replace(scope, keys=frozenset(mentions(keys)) if groups_rows(select) else None)
         items = self._select_list(select, group_scope)
         if windows_in(select["select_list"]):
@@ -367,33 +367,17 @@ def _require_portable_clauses(select: Node) -> None:
     for key, words in CLAUSES.items():
         if select[key]:
             raise NotPortableError(words)
+    by_place = groups_by_all(select) or any(
+        item_position(key) is not None for key in select["group_expressions"]
+    )
+    if by_place and any(item["class"] == "STAR" for item in select["select_list"]):
+        raise NotPortableError("GROUP BY with *")
     if len(select["group_sets"]) > 1:
         raise NotPortableError("GROUPING SETS")
     # An ORDER BY alone is left out: nothing that is translated depends on the order of rows.
     for modifier in select["modifiers"]:
         if modifier["type"] == "LIMIT_MODIFIER" or modifier.get("distinct_on_targets"):
             raise NotPortableError("LIMIT" if modifier["type"] == "LIMIT_MODIFIER" else "DISTINCT ON")
-
-
-def _group_keys(select: Node) -> list[Node]:
-    """Return the expressions that a select groups by, with each number and ALL replaced by its items."""
-    items = select["select_list"]
-    places = [item_position(key) for key in select["group_expressions"]]
-    by_place = groups_by_all(select) or any(place is not None for place in places)
-    if by_place and any(item["class"] == "STAR" for item in items):
-        raise NotPortableError("GROUP BY with *")
-    if not groups_by_all(select):
-        keys = zip(select["group_expressions"], places, strict=True)
-        return [key if place is None else items[place] for key, place in keys]
-    aggregate_names: set[str] = set()
-    plain_items = []
-    for item in items:
-        if aggregates_in(item) or windows_in(item) or mentions(item) & aggregate_names:
-            # Beside `sum(x) AS x`, the name x is still the column.
-            aggregate_names |= {item_name(item)} - mentions(item)
-        elif mentions(item):
-            plain_items.append(item)
-    return plain_items
 
 
 def _renamed(table: SqlTable, names: Sequence[str]) -> SqlTable:

@@ -60,6 +60,24 @@ def groups_by_all(select: Node) -> bool:
     return select["aggregate_handling"] == "FORCE_AGGREGATES"
 
 
+def group_keys_of(select: Node) -> list[Node]:
+    """Return the expressions that a select groups by, with each number and ALL replaced by its items."""
+    items = select["select_list"]
+    places = [item_position(key) for key in select["group_expressions"]]
+    if not groups_by_all(select):
+        keys = zip(select["group_expressions"], places, strict=True)
+        return [key if place is None or place >= len(items) else items[place] for key, place in keys]
+    aggregate_names: set[str] = set()
+    plain_items = []
+    for item in items:
+        if aggregates_in(item) or windows_in(item) or mentions(item) & aggregate_names:
+            # Beside `sum(x) AS x`, the name x is still the column.
+            aggregate_names |= {item_name(item)} - mentions(item)
+        elif mentions(item):
+            plain_items.append(item)
+    return plain_items
+
+
 def conjuncts(condition: Node | None) -> list[Node]:
     """Return the terms that AND joins in a condition."""
     if condition is None:
