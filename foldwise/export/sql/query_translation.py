@@ -136,7 +136,7 @@ class Translator:
             items = [SqlColumn(name, self.values.exact(value)) for name, value in items]
         names = _unique([self._sql.alias("q", name) for name, _ in items])
         listed = ",\n".join(f"{value.sql} AS {name}" for name, (_, value) in zip(names, items, strict=True))
-        lines = [f"SELECT{' DISTINCT' * is_distinct}", indented(listed)]
+        lines = ["SELECT DISTINCT" if is_distinct else "SELECT", indented(listed)]
         if clause.sql:
             lines.append(f"FROM {clause.sql}")
         if select["where_clause"]:

@@ -30,7 +30,9 @@ def aggregate(values: SqlValues, call: Node, translate: Translate, over: str = "
     condition = call.get("filter") or call.get("filter_expr")
     if condition:
         sql = f"CASE WHEN {values.converted(translate(condition), 'truth').sql} THEN {sql} END"
-    sql = f"{function}({'DISTINCT ' * call['distinct']}{sql}){over}"
+    if call["distinct"]:
+        sql = f"DISTINCT {sql}"
+    sql = f"{function}({sql}){over}"
     if function == "COUNT":
         return SqlValue(values.sql.cast(sql, "double"), "number", "whole")
     if function == "AVG":
@@ -104,7 +106,9 @@ def _order_key(values: SqlValues, order: Node, key: SqlValue) -> str:
     if values.sql.dialect.name != "bigquery":
         return f"{sql} NULLS {'FIRST' if blanks_first else 'LAST'}"
     # BigQuery sorts NULL as the least value, and allows no other place for it in a RANGE frame.
-    return sql if blanks_first != is_descending else f"{key.sql} IS NULL{' DESC' * blanks_first}, {sql}"
+    if blanks_first != is_descending:
+        return sql
+    return f"{key.sql} IS NULL DESC, {sql}" if blanks_first else f"{key.sql} IS NULL, {sql}"
 
 
 def _frame(values: SqlValues, call: Node, translate: Translate) -> str:

@@ -293,6 +293,7 @@ class Rewriter:
 
     def _table(self, table: Node, needs: NeededColumns, place: FilterContext, scope: LineageScope) -> None:
         self.filters.sample(table, place)
+        cte = _named_cte(scope, table)
         aliases = table.get("column_name_alias")
         if aliases:
             body = _definition(scope, table)
@@ -305,7 +306,7 @@ class Rewriter:
             self._pivot(table, needs, place, scope)
         elif table["type"] != "BASE_TABLE":
             self._subqueries(table, scope)
-        elif cte := _named_cte(scope, table):
+        elif cte:
             cte.uses.append((table, needs, place))
         elif table["table_name"].lower() == "source":
             self.of_source |= needs
