@@ -75,6 +75,36 @@ def test_rows_with_their_own_times_get_the_same_scores_and_a_blank_time_is_an_er
         run(sql, {"applications": rows.assign(applied_at=rows.applied_at.shift()), "sales": shop()["orders"]})
 
 
+def faulty_tables():
+    """Return, by the words that name the fault, tables for which there is nothing right to score."""
+    source, orders, tickets = (shop()[name] for name in ("source", "orders", "tickets"))
+    long_gone = orders["ordered_at"].where(orders["customer_id"] > 1, pd.Timestamp("2024-12-31"))
+    return {
+        "customer_id repeats": {"source": pd.concat([source, source[source.age < 70][:1]])},
+        "table orders matches no customer_id": {
+            "orders": orders.assign(customer_id=orders.customer_id + 500)
+        },
+        "table tickets matches no customer_id": {"tickets": tickets.assign(customer="guest")},
+        "table tickets has no rows": {"tickets": tickets[:0]},
+        "opened of the table tickets is blank": {"tickets": tickets.assign(opened="")},
+        "no entity has a row in the table orders": {
+            "orders": orders.assign(ordered_at=long_gone),
+            "source": source[1:],
+        },
+    }
+
+
+@pytest.mark.parametrize("fault", quick_at({1}, list(faulty_tables())))
+def test_the_statement_stops_where_predict_refuses(engine, fault, tmp_path):
+    dialect, run = engine
+    tables = shop() | faulty_tables()[fault]
+
+    with pytest.raises(InputError):
+        full_model().predict(tables=tables)
+    with pytest.raises(Exception, match=rf"cannot score: [\w ,]*{fault}"):
+        run(exported(full_model(), tmp_path, dialect), tables)
+
+
 @cache
 def model_of_plain_dates():
     orders = shop()["orders"].assign(ordered_at=shop()["orders"].ordered_at.dt.normalize())

@@ -18,6 +18,9 @@ from foldwise.export.sql.further_tables import FurtherTables
 from foldwise.export.sql.writer import Writer, case, indented, number, select
 
 CUTOFF = "foldwise_cutoff"
+ENTITIES = "foldwise_entities"
+CANDIDATES = "foldwise_candidates"
+FAULT = "foldwise_fault"
 ROWS = "foldwise_rows"
 AT_THE_LATEST_TIME = ("last", "value")
 
@@ -56,6 +59,8 @@ class EventStages:
         names.difference_update(events.by_name, [events.time] if self._label else [])
         # The source, or its query, must give these columns.
         self.source_columns = [column for column in evidence.data.profile.columns if column.name in names]
+        # A source that gives nothing but ids may be the table of events itself.
+        self._ids_may_repeat = len(self.source_columns) == 1 and not evidence.model.features.weight
 
     @property
     def aliases(self) -> dict[str, str]:
@@ -87,6 +92,8 @@ class EventStages:
             keyed = self._events.table(self._label.table)
             yield from end_of_data(self._sql, keyed, self._name("events", keyed), CUTOFF)
         yield from self._rows(source, source_cells)
+        yield FAULT, f"SELECT {case(self._faults())} AS fault"
+        yield ROWS, self._rows_or_error()
 
         columns = {alias: f"t.{alias}" for alias in self.aliases.values()}
         joins = []
@@ -165,24 +172,72 @@ class EventStages:
             timestamp = cells.as_timestamp(sql, source_cells[time], self._described[time], self._blanks)
             typed.append(("own_time", timestamp))
         entities = select([*passed, *typed], source)
-        if self._label and len(passed) == 1:
-            # A source that gives nothing but ids may be the table of events itself.
+        if self._label and self._ids_may_repeat:
             entities = entities.replace("SELECT", "SELECT DISTINCT", 1)
-        yield "foldwise_entities", entities
+        yield ENTITIES, entities
 
         entity = self._key("own_key", self._id)
         columns = [*((alias, alias) for alias, _ in passed), ("entity", entity)]
         if self._label:
             columns += [("cutoff", "cutoff"), (sql.alias("row", str(time)), "cutoff_time")]
-            rows = select(columns, f"foldwise_entities CROSS JOIN {CUTOFF}")
-            yield ROWS, f"{rows}\nWHERE {entity} IN ({self._active_entities(self._label)})"
+            rows = select(columns, f"{ENTITIES} CROSS JOIN {CUTOFF}")
+            yield CANDIDATES, f"{rows}\nWHERE {entity} IN ({self._active_entities(self._label)})"
         elif time:
             entity_id = f"COALESCE({sql.cast('own_key', 'text')}, '')"
             refusal = sql.failure("the time is blank for the id", entity_id, "bigint")
             cutoff = case([("own_time IS NULL", refusal)], self._microseconds("own_time"))
-            yield ROWS, select([*columns, ("cutoff", cutoff)], "foldwise_entities")
+            yield CANDIDATES, select([*columns, ("cutoff", cutoff)], ENTITIES)
         else:
-            yield ROWS, select([*columns, ("cutoff", "0")], "foldwise_entities")
+            yield CANDIDATES, select([*columns, ("cutoff", "0")], ENTITIES)
+
+    def _faults(self) -> Iterator[tuple[str, str]]:
+        """Yield the condition and the message of each fault in the tables for which `predict` refuses."""
+        sql = self._sql
+        entity = self._key("own_key", self._id)
+
+        def without_rows(rows: str, message: str) -> tuple[str, str]:
+            return f"NOT EXISTS (SELECT 1 FROM {rows})", sql.literal(message)
+
+        for keyed in self._keyed:
+            events = self._name("events", keyed)
+            yield without_rows(events, f"the table {keyed.name} has no rows")
+            if keyed.time:
+                message = f"the time {keyed.time} of the table {keyed.name} is blank in every row"
+                yield without_rows(f"{events} WHERE moment IS NOT NULL", message)
+        if not self._label:  # The rows may all be those of new entities, so their keys need not match.
+            return
+        yield without_rows(ENTITIES, "the source has no rows")
+        if not self._ids_may_repeat:
+            repeated = (
+                f"(SELECT entity FROM (SELECT {entity} AS entity FROM {ENTITIES}) AS t "
+                "WHERE entity IS NOT NULL GROUP BY entity HAVING COUNT(*) > 1) AS repeated"
+            )
+            message = sql.literal(f"the source needs one row for each entity, but {self._id.name} repeats: ")
+            example = f"(SELECT {sql.cast('MIN(entity)', 'text')} FROM {repeated})"
+            yield f"EXISTS (SELECT 1 FROM {repeated})", f"{message} || {example}"
+        for keyed in self._keyed:
+            matched = f"{self._name('events', keyed)} AS e JOIN {ENTITIES} ON e.entity = {entity}"
+            message = (
+                f"the key {keyed.key} of the table {keyed.name} matches no {self._id.name} in the source"
+            )
+            yield without_rows(matched, message)
+        span = f" in its last {self._label.active}" if self._label.active else ""
+        yield without_rows(CANDIDATES, f"no entity has a row in the table {self._label.table}{span}")
+
+    def _rows_or_error(self) -> str:
+        """Return a SELECT of the rows to score, which ends the statement with an error if there is a fault.
+
+        The error has a branch of its own, since an engine skips a condition on rows if there are none.
+        """
+        names = [self._sql.alias("row", column.name) for column in self.source_columns]
+        names += ["entity", "cutoff"]
+        if self._label:
+            names.append(self._sql.alias("row", str(self._events.time)))
+        refusal = case([("fault IS NOT NULL", self._sql.failure("cannot score", "fault", "bigint"))])
+        rows = select([(name, name) for name in names], CANDIDATES)
+        return (
+            f"{rows}\nUNION ALL\nSELECT {', '.join(['NULL'] * len(names))} FROM {FAULT}\nWHERE {refusal} = 0"
+        )
 
     def _active_entities(self, label: Label) -> str:
         """Return a SELECT of the entities with an event before the cutoff, within `label.active` if set."""
