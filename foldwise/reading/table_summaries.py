@@ -6,7 +6,9 @@ from dataclasses import replace
 from foldwise.core.data.roles import matching_names
 from foldwise.core.events import EventFeatures
 from foldwise.core.experiment import Experiment
+from foldwise.core.span import moment_text
 from foldwise.core.table import Note, Profile, TableSummary
+from foldwise.core.wording import listing
 from foldwise.reading.events.checksums import daily_checksums
 from foldwise.reading.events.extent import rows_by_day
 from foldwise.reading.parsing.typed_table import TypedTable
@@ -14,12 +16,30 @@ from foldwise.reading.parsing.typed_table import TypedTable
 
 def with_summaries(profile: Profile, experiment: Experiment, tables: Mapping[str, TypedTable]) -> Profile:
     """Return the profile of the experiment's rows, with each further table's summary and notes."""
-    notes = (*table_notes(tables), *profile.notes)
+    notes = (*table_notes(tables), *profile.notes, *_replay_notes(profile, experiment))
     summaries = [
         _with_checksums(summary, tables[summary.name], profile.events)
         for summary in summaries_of(experiment, tables)
     ]
     return replace(profile, tables=tuple(summaries), notes=notes)
+
+
+def _replay_notes(profile: Profile, experiment: Experiment) -> list[Note]:
+    """Return a warning that names the tables which `as_of` could not cut, given the profile of the rows."""
+    if not experiment.as_of:
+        return []
+    names = [f"the table {name!r}" for name, further in experiment.tables.items() if not further.time]
+    events = profile.events
+    is_source_undated = bool(events and events.entity_columns) if experiment.label else not experiment.time
+    if is_source_undated:
+        names.insert(0, "the source")
+    if not names:
+        return []
+    message = (
+        f"`as_of` left {listing(names, len(names))} uncut, for lack of a `time`. Features and targets from "
+        f"there have today's values, which may not have been known on {moment_text(experiment.as_of)}."
+    )
+    return [Note(message, warning=True)]
 
 
 def table_notes(tables: Mapping[str, TypedTable]) -> list[Note]:

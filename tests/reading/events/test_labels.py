@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from foldwise.core.experiment import Label
+from foldwise.core.experiment import DATAFRAME, Label
 from foldwise.reading.events import labels
 from foldwise.reading.events.extent import extent_of
 from foldwise.reading.events.labels import active_entities, compute_labels
@@ -179,6 +179,7 @@ def test_as_of_gives_what_the_data_of_that_day_would_have_given(built):
 
     assert replayed.fingerprint == then.fingerprint != built[2].fingerprint
     assert replayed.events == then.events
+    assert "`as_of` left the source uncut" in warnings_of(replayed)
 
 
 @pytest.mark.slow
@@ -196,6 +197,16 @@ def test_rows_do_not_depend_on_how_the_entities_are_split_into_blocks(built, mon
     monkeypatch.setattr(labels, "CELLS_IN_A_BLOCK", 100)
 
     assert build(customers(), built[0], label=MONTHLY)[1].fingerprint == built[2].fingerprint
+
+
+def test_as_of_names_the_tables_that_it_cannot_cut():
+    source = pd.DataFrame({"id": range(20), "t": pd.date_range("2023-01-01", periods=20)})
+    keys = {"tables": {"outcomes": {"source": DATAFRAME}}, "query": "FROM source JOIN outcomes USING (id)"}
+    frames = {"outcomes": pd.DataFrame({"id": range(20), "y": np.arange(20) ** 2})}
+
+    _, profile = build(source, frames=frames, time="t", as_of="2023-01-11", **keys)
+
+    assert "`as_of` left the table 'outcomes' uncut" in warnings_of(profile)
 
 
 def test_as_of_cuts_the_users_own_rows_before_their_query_and_by_their_gap():
