@@ -183,11 +183,12 @@ def packed(flags: np.ndarray) -> str:
 
 @dataclass(frozen=True)
 class PartialPeriods:
-    """Which ends of a forecast's history the source covers in part, where `query` totals it by period."""
+    """Which periods of a forecast's history the source covers in part, where `query` totals it."""
 
     is_first_partial: bool
     is_last_partial: bool
     notes: tuple[Note, ...]
+    in_outages: tuple[int, ...] = ()  # The periods that an outage touches, as seconds since 1970.
 
 
 @dataclass(frozen=True)

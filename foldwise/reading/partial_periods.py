@@ -1,4 +1,4 @@
-"""Finds a first or last period that is incomplete, where a forecast's `query` totals a log by period.
+"""Finds the periods that are incomplete, where a forecast's `query` totals a log by period.
 
 The totals cannot show that the log stops on a Friday, but the source's own dates do.
 """
@@ -14,6 +14,7 @@ from foldwise.core.data.placeholder_dates import real_times
 from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
+from foldwise.core.forecasting.log_outages import outage_days
 from foldwise.core.forecasting.opening_times import DAY
 from foldwise.core.forecasting.periods import Calendar, find_calendar
 from foldwise.core.forecasting.totals import whole_periods
@@ -42,32 +43,32 @@ def with_partial_periods(experiment: Experiment, queried: Queried, spool: Spool)
         return result
     # Periods that cannot be read are refused later, with a message that names the cause.
     with suppress(InputError):
-        partial = _partial_periods(queried, times[0], targets[0], dates[0], spool)
+        partial = _partial_periods(queried, times[0], targets[0], dates[0], spool, experiment.holidays)
         return replace(result, profile=replace(result.profile, partial_periods=partial))
     return result
 
 
 def _partial_periods(
-    queried: Queried, time: str, target: str, source_time: str, spool: Spool
+    queried: Queried, time: str, target: str, source_time: str, spool: Spool, country: str | None
 ) -> PartialPeriods | None:
-    """Return which ends of the history are incomplete, or None if neither is known to be."""
+    """Return which periods of the history are incomplete, or None if none is known to be."""
     labels = _periods_with_values(queried.result, time, target)
     labelled = find_calendar(labels)
     if labelled.unit == "number":
         return None
-    label_range = labelled.moments(np.sort(labelled.numbers(labels))[[0, -1]])
+    label_moments = labelled.moments(np.sort(labelled.numbers(labels)))
     calendars = [Calendar(labelled.unit, labelled.size, labelled.start)]
     if labelled.unit == "second" and labelled.size > DAY:  # A week may be labelled by its last day.
         calendars.append(Calendar(labelled.unit, labelled.size, labelled.start + DAY - labelled.size))
 
     source_times = whole_column(queried.source, source_time)
     moments = [*_dates_kept_by_filters(queried, source_time, spool), _distinct_moments(source_times)]
-    findings = [_partial_ends(moments, label_range, calendar, time) for calendar in calendars]
+    findings = [_covered_in_part(moments, label_moments, calendar, time, country) for calendar in calendars]
     if not any(findings):
         return None
     for calendar, partial in zip(calendars, findings, strict=True):
         # The query has this calendar's periods if it makes one period fewer without the last one's rows.
-        last_start = calendar.moments(_period_numbers(label_range, calendar))[-1]
+        last_start = calendar.moments(_period_numbers(label_moments, calendar))[-1]
         earlier_source = taken_rows(queried.source, np.flatnonzero(source_times < last_start), spool)
         earlier = run_query(queried.query, earlier_source, spool, queried.wanted, tables=queried.tables)
         if len(_periods_with_values(earlier, time, target)) == len(labels) - 1:
@@ -75,14 +76,15 @@ def _partial_periods(
     return None
 
 
-def _partial_ends(
-    candidates: Sequence[np.ndarray], label_range: np.ndarray, calendar: Calendar, time: str
+def _covered_in_part(
+    candidates: Sequence[np.ndarray], labels: np.ndarray, calendar: Calendar, time: str, country: str | None
 ) -> PartialPeriods | None:
-    """Return which of the first and the last labelled period the source covers only in part, if either.
+    """Return which of the periods with these ascending labels the source covers only in part, if any.
 
     `candidates` holds the source's distinct times under each filter, and lastly under none.
     """
-    first, last = _period_numbers(label_range, calendar)
+    periods = _period_numbers(labels, calendar)
+    first, last = periods[[0, -1]]
     # A filter that ends in other periods than the totals do serves another part of the query.
     for moments in candidates:
         source_first, source_last = _period_numbers(moments[[0, -1]], calendar)
@@ -91,11 +93,16 @@ def _partial_ends(
     first_whole, last_whole, notes = whole_periods(moments.astype(np.int64), calendar, time)
     is_first_partial = bool(source_first == first < first_whole)
     is_last_partial = bool(source_last == last > last_whole)
-    if not (is_first_partial or is_last_partial):
+    lost_days, outage_notes = outage_days(moments.astype(np.int64), time, country)
+    is_in_outage = np.isin(periods, _period_numbers(lost_days.astype("datetime64[D]").astype(labels.dtype), calendar))
+    if not (is_first_partial or is_last_partial or is_in_outage.any()):
         return None
     # The note on the last period is the one that warns.
     kept_notes = tuple(note for note in notes if (is_last_partial if note.warning else is_first_partial))
-    return PartialPeriods(is_first_partial, is_last_partial, kept_notes)
+    if is_in_outage.any():
+        kept_notes += tuple(outage_notes)
+    in_outages = tuple(labels[is_in_outage].astype(np.int64).tolist())
+    return PartialPeriods(is_first_partial, is_last_partial, kept_notes, in_outages)
 
 
 def _period_numbers(moments: np.ndarray, calendar: Calendar) -> np.ndarray:

@@ -11,6 +11,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.forecasting.known_effects import should_be_logged
 from foldwise.core.forecasting.panel import ForecastInputs, KnownEffects, Panel, coded
+from foldwise.core.forecasting.period_labels import DIGIT_MONTHS, may_be_weeks
 from foldwise.core.forecasting.periods import Calendar, find_calendar
 from foldwise.core.forecasting.totals import CALENDARS, require_room, total_by_period
 from foldwise.core.forecasting.unfinished import without_unfinished_period
@@ -59,6 +60,7 @@ def read_panel(
         frame, more_notes, is_cut_short = total_by_period(frame, experiment, lagged)
         notes += more_notes
     calendar = _calendar(frame, experiment, trained)
+    notes += _guess_notes(frame[experiment.time], calendar)
     partial = table.profile.partial_periods
     if partial:
         frame = _without_partial_totals(frame, experiment, calendar, partial, lagged)
@@ -124,14 +126,25 @@ def _calendar(frame: pd.DataFrame, experiment: Experiment, trained: ForecastInpu
         return CALENDARS[experiment.period]
     times = frame[experiment.time]
     if trained:
-        return trained.calendar.dated_like(times)
-    calendar = find_calendar(times)
+        return trained.calendar.dated_like(times, experiment.holidays)
+    calendar = find_calendar(times, holidays=experiment.holidays)
     if experiment.holidays and calendar.unit == "number":
         raise InputError(
             f"`holidays` needs dates, but {experiment.time!r} holds plain numbers. Give the periods as "
             "dates, or remove `holidays`."
         )
     return calendar
+
+
+def _guess_notes(times: pd.Series, calendar: Calendar) -> Iterator[Note]:
+    """Yield a warning if the periods were read as months, and nothing shows that they are not weeks."""
+    if calendar.template == DIGIT_MONTHS and times.dtype.kind == "f" and may_be_weeks(times):
+        yield Note(
+            f"The periods {times.min():.0f} to {times.max():.0f} in {times.name!r} are read as months, but "
+            "could also be weeks. To settle it, put `month` or `week` in the column's name.",
+            str(times.name),
+            warning=True,
+        )
 
 
 def _without_partial_totals(
@@ -141,12 +154,14 @@ def _without_partial_totals(
     partial: PartialPeriods,
     lagged: Sequence[str],
 ) -> pd.DataFrame:
-    """Return the rows with blanks for the totals of a first or last period that the source covers in part."""
+    """Return the rows with blanks for the totals of the periods that the source covers in part."""
     target = str(experiment.target)
     has_value = frame[target].notna() & ~calendar.is_closed(frame[experiment.time])
     periods = calendar.numbers(frame[experiment.time][has_value])
     is_partial = partial.is_first_partial & (periods == periods.min())
     is_partial |= partial.is_last_partial & (periods == periods.max())
+    in_outages = calendar.positions(np.array(partial.in_outages, dtype="datetime64[s]"))
+    is_partial |= np.isin(periods, in_outages)
     frame = frame.copy()
     frame.loc[frame.index[has_value][is_partial], [target, *lagged]] = np.nan
     return frame

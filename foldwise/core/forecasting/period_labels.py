@@ -28,11 +28,18 @@ LAST_SHORT_YEAR = 68  # As POSIX reads two digits: 69 is 1969.
 FULL_YEAR = r"(?P<year>(?:1[89]|2[01])\d\d)"
 MONTH = r"(?P<month>0[1-9]|1[0-2])"
 DAY = r"(?P<day>0[1-9]|[12]\d|3[01])"
+DIGIT_MONTHS = "{year}{month:02}"
+DIGIT_WEEKS = "{year}{week:02}"
+# The words in a column's name that say which of those it holds.
+NAMED_AS = {
+    DIGIT_MONTHS: re.compile(r"month|monat|maand|mois|mese|yymm|\b(mes|mth|mon|mm|ym)\b"),
+    DIGIT_WEEKS: re.compile(r"week|wk|woche|semaine|semana|settimana|vecka|yyww|\b(kw|cw|ww|yw|uke|uge)\b"),
+}
 # These patterns are keyed by template. Months are tried before weeks, which a number above 12 reveals.
 AS_DIGITS = {
     "{year}{quarter}": re.compile(rf"{FULL_YEAR}(?P<quarter>[1-4])"),
-    "{year}{month:02}": re.compile(rf"{FULL_YEAR}{MONTH}"),
-    "{year}{week:02}": re.compile(rf"{FULL_YEAR}(?P<week>[0-4]\d|5[0-3])"),
+    DIGIT_MONTHS: re.compile(rf"{FULL_YEAR}{MONTH}"),
+    DIGIT_WEEKS: re.compile(rf"{FULL_YEAR}(?P<week>[0-4]\d|5[0-3])"),
     "{year}{month:02}{day:02}": re.compile(rf"{FULL_YEAR}{MONTH}{DAY}"),
     "{year}{month:02}{day:02}{hour:02}": re.compile(rf"{FULL_YEAR}{MONTH}{DAY}(?P<hour>[01]\d|2[0-3])"),
 }
@@ -42,15 +49,23 @@ def read_periods(cells: pd.Series, template: str | None = None) -> tuple[np.ndar
     """Return the start of each cell's period, and the template that the cells follow.
 
     The starts are datetime64, or floats where the periods are merely numbered. Dates and such numbers have
-    no template. A known `template` settles whether 202401 is a month or a week.
+    no template. A known `template` settles whether 202401 is a month or a week, and so does the name.
     """
     if cells.dtype.kind == "M":
         return cells.to_numpy(dtype="datetime64[s]"), None
     column = str(cells.name)
     if cells.dtype.kind in "fi":
-        return _read_numbers(cells.to_numpy(dtype=float), column, template)
+        return _read_numbers(cells.to_numpy(dtype=float), column, template or _named_template(column))
     starts, templates = zip(*(_read_text(str(cell).strip(), column) for cell in cells), strict=True)
     return np.array(starts, dtype="datetime64[s]"), templates[-1]
+
+
+def may_be_weeks(cells: pd.Series) -> bool:
+    """Return whether periods such as 202401 that were read as months could as well be weeks.
+
+    Over several years they could not, since no year would have a week after its twelfth.
+    """
+    return _named_template(str(cells.name)) is None and (cells // 100).nunique() == 1
 
 
 def format_period(start: pd.Timestamp, template: str) -> str | int:
@@ -68,6 +83,13 @@ def format_period(start: pd.Timestamp, template: str) -> str | int:
         hour=start.hour,
     )
     return int(text) if template in AS_DIGITS else text
+
+
+def _named_template(column: str) -> str | None:
+    """Return the template of six digits that a column's name stands for, if it names months or weeks alone."""
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+", column)).lower()
+    named = [template for template, pattern in NAMED_AS.items() if pattern.search(words)]
+    return named[0] if len(named) == 1 else None
 
 
 def _read_numbers(numbers: np.ndarray, column: str, known: str | None) -> tuple[np.ndarray, str | None]:

@@ -10,7 +10,7 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.forecasting.month_days import MonthDay, find_month_day
 from foldwise.core.forecasting.opening_times import DAY, HOUR, MONDAY, WEEK, find_opening_times
-from foldwise.core.forecasting.period_labels import format_period, read_periods
+from foldwise.core.forecasting.period_labels import DIGIT_MONTHS, DIGIT_WEEKS, format_period, read_periods
 from foldwise.core.wording import listing, quoted
 
 NAMES: dict[str, dict[float, str]] = {
@@ -149,7 +149,7 @@ class Calendar:
             closures.append("at some hours")
         return " or ".join(closures)
 
-    def dated_like(self, column: pd.Series) -> "Calendar":
+    def dated_like(self, column: pd.Series, holidays: str | None = None) -> "Calendar":
         """Return this calendar with the column's way of dating a period, such as its time of day.
 
         A column whose periods are of another kind changes nothing, and is refused by `numbers`.
@@ -157,7 +157,7 @@ class Calendar:
         if self.unit == "number":
             return self
         try:
-            found = find_calendar(column, self.template)
+            found = find_calendar(column, self.template, holidays)
         except InputError:
             return self
         if (found.unit, found.size, found.seasons) != (self.unit, self.size, self.seasons):
@@ -188,7 +188,12 @@ class Calendar:
         """Return the cells as datetime64 or numbers, and refuse a kind that is not the calendar's."""
         if self.unit == "number" and cells.dtype.kind in "fi":
             return cells.to_numpy(dtype=float)
-        moments = read_periods(cells, self.template)[0]
+        moments, template = read_periods(cells, self.template)
+        if (self.template, template) == (DIGIT_MONTHS, DIGIT_WEEKS):
+            raise InputError(
+                f"The time column {cells.name!r} holds weeks such as {cells.max():.0f}, but the model read "
+                "its training table's periods as months. Train it again on this table."
+            )
         if self.unit == "number" or moments.dtype.kind != "M":
             raise InputError(
                 f"The time column {cells.name!r} is written differently from the periods that the model was "
@@ -197,7 +202,7 @@ class Calendar:
         return moments
 
 
-def find_calendar(column: pd.Series, template: str | None = None) -> Calendar:
+def find_calendar(column: pd.Series, template: str | None = None, holidays: str | None = None) -> Calendar:
     """Return the column's calendar, in which the commonest gap between its times is the period."""
     moments, template = read_periods(pd.Series(column.unique(), name=column.name), template)
     moments = np.unique(moments)
@@ -214,7 +219,7 @@ def find_calendar(column: pd.Series, template: str | None = None) -> Calendar:
     size = _commonest(np.diff(units))
     calendar = Calendar(unit, size, _commonest(units % size), template)
     if unit == "month":
-        return replace(calendar, month_day=find_month_day(moments))
+        return replace(calendar, month_day=find_month_day(moments, holidays))
     size, opening_times = find_opening_times(moments.astype(np.int64), int(size))
     return (
         Calendar(unit, float(size), 0.0, template, opening_times=opening_times) if opening_times else calendar

@@ -1,33 +1,14 @@
-"""A country's public holidays, from the `holidays` library."""
-
-import re
-from collections.abc import Iterable
-from datetime import date
+"""The public holidays that fall on each day of a series, or in each of its periods."""
 
 import numpy as np
 import pandas as pd
 
-from foldwise.core.errors import InputError
+from foldwise.core.forecasting.holiday_names import holiday_names
 from foldwise.core.forecasting.periods import Calendar
 
 # The years are fixed, so that whether a holiday moves does not depend on the table.
 YEARS_COMPARED = range(2015, 2031)
 FIXED_SHARE = 0.8  # A holiday is fixed if this share of its days fall on its commonest date.
-
-
-def holiday_names(country: str, years: Iterable[int]) -> dict[date, str]:
-    """Return the name of each holiday in these years. `country` is a code such as DE or DE-BY."""
-    import holidays
-
-    code, _, region = country.strip().upper().partition("-")
-    if region and region not in holidays.list_supported_countries().get(code, ()):
-        raise _unknown_country_error(country)
-    try:
-        found = holidays.country_holidays(code, subdiv=region or None, years=years, language="en_US")
-    except NotImplementedError:
-        raise _unknown_country_error(country) from None
-    # A date that rests on a sighting of the moon is an estimate until the year has come.
-    return {day: re.sub(r" \(estimated\)|, estimated", "", found.get_list(day)[0]) for day in found}
 
 
 def name_days(country: str, days: np.ndarray) -> pd.DataFrame:
@@ -76,10 +57,3 @@ def _fixed_holidays(country: str, date_format: str, share: float = FIXED_SHARE) 
     for day, name in holiday_names(country, YEARS_COMPARED).items():
         written.setdefault(name, []).append(day.strftime(date_format))
     return {name for name, days in written.items() if max(map(days.count, days)) >= share * len(days)}
-
-
-def _unknown_country_error(country: str) -> InputError:
-    return InputError(
-        f"holidays: {country!r} is not a country that the `holidays` library knows. Give an ISO code such "
-        "as US or DE, or one with a region, such as DE-BY."
-    )

@@ -7,8 +7,9 @@ import pandas as pd
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
+from foldwise.core.forecasting.log_outages import outage_days
 from foldwise.core.forecasting.opening_times import DAY, MONDAY, WEEK
-from foldwise.core.forecasting.period_labels import read_periods
+from foldwise.core.forecasting.period_labels import DIGIT_WEEKS, read_periods
 from foldwise.core.forecasting.periods import Calendar
 from foldwise.core.table import Note
 from foldwise.core.wording import counted
@@ -32,7 +33,7 @@ LONG_SILENCE = 10
 
 def period_starts(column: pd.Series, calendar: Calendar) -> pd.Series:
     """Return the start of the period that each cell's time falls in."""
-    periods = _period_numbers(_seconds(column), calendar)
+    periods = _period_numbers(_seconds(column, calendar), calendar)
     return pd.Series(calendar.moments(periods), column.index, name=column.name)
 
 
@@ -55,15 +56,19 @@ def total_by_period(
     """Return a row for each series and period, notes on what was done, and whether the log ends mid-period.
 
     A series has a total of 0 in each period without a row, from its first row to the log's last whole period.
+    The periods that an outage of the whole log touches have no total.
     """
     time = str(experiment.time)
     target = str(experiment.target)
     calendar = CALENDARS[str(experiment.period)]
-    seconds = _seconds(rows[time])
+    seconds = _seconds(rows[time], calendar)
     has_value = rows[target].notna().to_numpy()
     times = np.unique(seconds[has_value])
     _refuse_strays(times, calendar, time)
     first, last, notes = whole_periods(times, calendar, time)
+    lost_days, outage_notes = outage_days(seconds[has_value], time, experiment.holidays)
+    unknown = _period_numbers(lost_days * DAY, calendar)
+    notes += outage_notes
 
     rows = in_time_order(rows.assign(**{time: seconds}), time, experiment.known)
     rows[time] = _period_numbers(rows[time].to_numpy(), calendar)
@@ -79,20 +84,22 @@ def total_by_period(
     n_filled = len(totals)
     totals = pd.concat([totals, empty], ignore_index=True).sort_values(keys)
     # An empty period keeps the known values of the one before. A blank would give its total of 0 away.
-    latest_filled = np.maximum.accumulate(np.arange(len(totals)) * (totals.index < n_filled))
+    latest_filled = np.maximum.accumulate(np.where(totals.index < n_filled, np.arange(len(totals)), 0))
     totals = totals.reset_index(drop=True)
     for name in experiment.known:
         totals[name] = totals[name].array[latest_filled]
+    totals.loc[totals[time].isin(unknown), summed] = np.nan
     totals[time] = calendar.moments(totals[time].to_numpy())
+    n_zeros = int((~empty[time].isin(unknown)).sum())
     message = f"Totalled {counted(len(rows), 'row')} by {calendar.name}."
-    if len(empty):
-        message += f" In {counted(len(empty), calendar.name)} a series has no row, so its total is 0."
+    if n_zeros:
+        message += f" In {counted(n_zeros, calendar.name)} a series has no row, so its total is 0."
     notes.append(Note(message, target))
     blanks = int((rows[target].isna() & (rows[time] <= last)).sum())
     if blanks:
         message = f"{target!r} is blank in {counted(blanks, 'row')}, which the totals therefore leave out."
         notes.append(Note(message, target, warning=True))
-    return totals, notes, last < _period_numbers(times[-1:], calendar)[0]
+    return totals, notes, last < _period_numbers(times[-1:], calendar)[0] or last in unknown
 
 
 def require_room(n_series: int, n_periods: int, calendar: Calendar, time: str) -> None:
@@ -105,10 +112,11 @@ def require_room(n_series: int, n_periods: int, calendar: Calendar, time: str) -
         )
 
 
-def _seconds(column: pd.Series) -> np.ndarray:
+def _seconds(column: pd.Series, calendar: Calendar) -> np.ndarray:
     """Return each cell's time in seconds since 1970, and refuse a column of plain numbers."""
     codes, cells = pd.factorize(column)
-    moments = read_periods(pd.Series(cells, name=column.name))[0]
+    template = DIGIT_WEEKS if calendar.size == WEEK else None
+    moments = read_periods(pd.Series(cells, name=column.name), template)[0]
     if moments.dtype.kind != "M":
         raise InputError(
             f"`period` totals rows by their dates, but {column.name!r} holds plain numbers. Give `time` a "
