@@ -14,8 +14,9 @@ from foldwise.core.experiment import ReadOptions
 from foldwise.core.forecasting.history import read_panel
 from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.plans import require_plans, with_capped_plans, with_future
-from foldwise.core.monitoring.forecasts import history_changes
-from foldwise.core.table import Table
+from foldwise.core.forecasting.unfinished import without_running_period
+from foldwise.core.monitoring.forecasts import history_changes, usual_unfinished_share
+from foldwise.core.table import Profile, Table
 from foldwise.core.training.forecaster import forecast_rows
 from foldwise.core.wording import listing
 from foldwise.reading.scoring import open_scoring_table
@@ -46,27 +47,30 @@ def forecast(
     interval: float | None = None,
     version: int | None = None,
     tables: TableSources | None = None,
+    written_at: datetime | None = None,
 ) -> Forecast:
     """Return the forecast of each series' next `horizon` periods after `history`.
 
     The values of the `known` columns come from `future`, which is read with the options `read`, or else from
     the history. `interval` is the level of a prediction interval to add. `version` is written to the column
     `model_version`. `tables` says where the further tables are, if not where training found them.
+    `written_at` is the local time at which the history was written, which shows a period that had not ended.
     """
     backtest = backtest_of(evidence)
     panel = read_panel(history, evidence.experiment, backtest.inputs)
-    _refuse_broken_export(evidence, panel, history.profile.origin)
+    panel = without_running_period(panel, written_at, usual_unfinished_share(evidence, panel))
     if future is not None:
         plans = _read_future(
             evidence, history, future, read or ReadOptions(), tables or TableSources.of(evidence)
         )
         panel = with_future(panel, plans)
+    doubts = _refuse_broken_export(evidence, panel, history.profile, has_future=future is not None)
     require_plans(panel)
     panel = with_capped_plans(panel)
     rows = forecast_rows(panel, evidence.model, backtest.intervals, interval)
     if version is not None:
         rows = rows.rename(columns={"model_version": "id_model_version"}).assign(model_version=version)
-    return Forecast(rows, [note.message for note in panel.notes if note.warning], panel)
+    return Forecast(rows, [*doubts, *(note.message for note in panel.notes if note.warning)], panel)
 
 
 def outcomes_by_period(table: Table, evidence: Evidence, columns: list[str]) -> Iterator[pd.DataFrame]:
@@ -88,18 +92,26 @@ def outcomes_by_period(table: Table, evidence: Evidence, columns: list[str]) -> 
         yield panel.keyed(series, periods, {str(experiment.target): panel.y[series, periods]})
 
 
-def _refuse_broken_export(evidence: Evidence, history: Panel, origin: str) -> None:
-    """Raise InputError if the history looks like a broken export of the training table.
+def _refuse_broken_export(
+    evidence: Evidence, history: Panel, profile: Profile, *, has_future: bool
+) -> list[str]:
+    """Raise InputError if the history or its plans look broken, and return warnings on lesser signs.
 
     A forecast continues from its history, so a table that `drift` would refuse gives no forecast either.
     """
-    faults = [change.text for change in history_changes(evidence, history) if change.broken]
+    changes = history_changes(evidence, history, profile)
+    faults = [change.text for change in changes if change.broken]
     if faults:
+        origin = f"{profile.origin} or the table of future values" if has_future else profile.origin
         raise InputError(
             f"{origin} looks like a broken export, so no forecast was made. Compared with the table that "
-            f"the model was trained on, {listing(faults)}. Fix the source. If the change is intended, train "
-            "on this table, and waive `drift` for that run."
+            f"the model was trained on, {listing(faults)}. Correct those values. If the history has changed "
+            "on purpose, train on it, and waive `drift` for that run."
         )
+    return [
+        f"{change.text}. The forecast takes the values as they are, so check their unit."
+        for change in changes
+    ]
 
 
 def _read_future(

@@ -15,6 +15,7 @@ from foldwise.core.monitoring.outcomes import RowKey
 from foldwise.core.monitoring.review import Batch
 from foldwise.core.result import Result
 from foldwise.forecasts import Forecast, forecast
+from foldwise.reading.addresses import last_written
 from foldwise.reading.atomic import replacing
 from foldwise.reading.destinations import Destination, Input, inputs_of, write_scores
 from foldwise.resources.lineage import digest
@@ -55,6 +56,7 @@ def write_forecast(
             interval=interval,
             version=version.number,
             tables=tables,
+            written_at=last_written(experiment.source),
         )
     if destination.out:
         plans = [Input.beside(evidence.experiment, future, read)] if future else []

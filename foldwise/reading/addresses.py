@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -106,6 +107,13 @@ def source_stamp(source: str) -> str | None:
         states = RemoteFiles(source).states()
         return None if states is None else _stamp([public_address(expanded(source)), *states])
     return None if is_server(source) else _stamp(_local_states(source))
+
+
+def last_written(source: object) -> datetime:
+    """Return the local time at which the source's files were last written. Without any, it is the present."""
+    is_local = isinstance(source, str) and not is_store(source)
+    times = [state[2] / 1e9 for state in _local_states(str(source))] if is_local else []
+    return datetime.fromtimestamp(max(times)) if times else datetime.now()
 
 
 def _local_states(source: str) -> list[tuple[str, int, int, int, int]]:

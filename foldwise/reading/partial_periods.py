@@ -94,7 +94,9 @@ def _covered_in_part(
     is_first_partial = bool(source_first == first < first_whole)
     is_last_partial = bool(source_last == last > last_whole)
     lost_days, outage_notes = outage_days(moments.astype(np.int64), time, country)
-    is_in_outage = np.isin(periods, _period_numbers(lost_days.astype("datetime64[D]").astype(labels.dtype), calendar))
+    is_in_outage = np.isin(
+        periods, _period_numbers(lost_days.astype("datetime64[D]").astype(labels.dtype), calendar)
+    )
     if not (is_first_partial or is_last_partial or is_in_outage.any()):
         return None
     # The note on the last period is the one that warns.

@@ -20,6 +20,7 @@ from foldwise.core.experiment import DATAFRAME, ReadOptions
 from foldwise.core.finding import Finding
 from foldwise.core.table import Table
 from foldwise.forecasts import forecast
+from foldwise.reading.addresses import last_written
 from foldwise.reading.requests import RequestReader
 from foldwise.reading.sources import open_table
 from foldwise.reading.table_sources import TableSources
@@ -194,6 +195,7 @@ class Result(result.Result):
                 interval=interval,
                 version=self.version,
                 tables=self._tables,
+                written_at=last_written(source),
             )
         for warning in forecasted.warnings:
             warnings.warn(warning, stacklevel=2)

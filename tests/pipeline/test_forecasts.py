@@ -97,6 +97,26 @@ def test_a_refused_run_changes_no_earlier_forecast(desk, monkeypatch):
     pd.testing.assert_frame_equal(foldwise.load("shops").forecast(), before)
 
 
+@pytest.mark.slow
+def test_the_schedule_forecasts_nothing_from_plans_in_cents_and_leaves_out_a_week_that_will_grow(desk):
+    table = weekly(62, "A").assign(price=np.random.default_rng(0).uniform(8, 12, 62))
+    table["y"] = 1000 * np.exp(np.random.default_rng(3).normal(0, 0.03, 62).cumsum())
+    score = {"source": "../plans.csv", "out": "../next.csv"}
+    file = desk.experiment(target="y", time="t", known=["price"], horizon=2, folds=2, score=score)
+    for n_weeks in (59, 60):
+        desk.export(table[:n_weeks].assign(y=table.y.mask(table.index == n_weeks - 1, table.y * 5 / 7)))
+        desk.export(table[["t", "price"]], "plans.csv")
+        assert desk("run", file).status == 0
+    written = pd.read_csv(desk.folder / "next.csv", parse_dates=["t"])
+    assert written.t[0] == table.t[59]
+    assert written.prediction[0] == pytest.approx(table.y[59], rel=0.1)
+
+    desk.export(table[["t"]].assign(price=100 * table.price), "plans.csv")
+    failure = desk.materialize("predictions").get_step_failure_events()[0].event_specific_data.error
+    assert "price has been multiplied by about 100 in the planned values" in failure.to_string()
+    pd.testing.assert_frame_equal(pd.read_csv(desk.folder / "next.csv", parse_dates=["t"]), written)
+
+
 def test_the_command_forecasts_what_python_does(desk):
     history = weekly(60, "A")
     desk.export(history)

@@ -9,7 +9,7 @@ from foldwise.core.checks.challenger import CHALLENGER
 from foldwise.core.checks.check import Check, Thresholds, has_limits
 from foldwise.core.checks.convergence import CONVERGENCE
 from foldwise.core.checks.data_validation import DATA_VALIDATION
-from foldwise.core.checks.drift import DRIFT
+from foldwise.core.checks.drift import DRIFT, MOST_CLAUSES
 from foldwise.core.checks.leakage import LEAKAGE
 from foldwise.core.checks.performance import PERFORMANCE
 from foldwise.core.evidence.evidence import Evidence, backtest_of
@@ -17,7 +17,7 @@ from foldwise.core.evidence.outlook import LEVEL
 from foldwise.core.finding import Finding, Status
 from foldwise.core.flags import flags_for
 from foldwise.core.forecasting.leaks import LEAK_THRESHOLD
-from foldwise.core.wording import amount, counted, listing, metric_name
+from foldwise.core.wording import amount, counted, joined, listing, metric_name
 
 # The share of the naive forecast's error that the model removes. Nothing beats it on a random walk.
 GAIN = Thresholds(-0.05, -0.05)
@@ -30,8 +30,20 @@ NO_MASE = "MASE is undefined, because every series was constant until the backte
 
 
 def data_validation(evidence: Evidence) -> Finding:
-    """WARN if the history is too short to tell a season from noise."""
+    """FAIL if a known column changes its unit. WARN if the history is too short to show a season.
+
+    Where there is a champion, `drift` judges the units, so that a change which was waived once stays so.
+    """
     backtest = backtest_of(evidence)
+    breaks = () if evidence.champion_comparison else backtest.unit_breaks
+    if breaks:
+        clauses = joined([each.text for each in breaks], MOST_CLAUSES)
+        message = (
+            f"The table mixes units: {clauses}. A forecast would take that for a real change. Convert the "
+            "values to one unit. If the change is real, waive `data_validation` for one run."
+        )
+        status = Status.FAIL if any(each.broken for each in breaks) else Status.WARN
+        return Finding(status, message, columns=tuple(dict.fromkeys(str(each.column) for each in breaks)))
     calendar = backtest.inputs.calendar
     periods = len(backtest.sizes)
     message = f"There are {counted(evidence.data.rows_used, 'value')} in {backtest.n_series:,} series"

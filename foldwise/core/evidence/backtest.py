@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.evidence.metrics import Metrics
 from foldwise.core.evidence.outlook import (
@@ -19,6 +20,7 @@ from foldwise.core.evidence.outlook import (
 )
 from foldwise.core.forecasting.backtest import Backtest, nan_mean
 from foldwise.core.forecasting.intervals import StepIntervals
+from foldwise.core.forecasting.latest_values import LatestValues
 from foldwise.core.forecasting.leaks import leaking_columns, unexplained_shares
 from foldwise.core.forecasting.origins import at_origins
 from foldwise.core.forecasting.panel import ForecastInputs, Panel
@@ -59,6 +61,8 @@ class BacktestResult:
     revealing: tuple[str, ...]  # The known columns that move exactly as the target does.
     # What `thresholds` for `leakage` judge, by known column. It is empty if the experiment sets none.
     unexplained_shares: dict[str, float] = field(default_factory=dict)
+    latest_values: LatestValues | None = None
+    unit_breaks: tuple[Change, ...] = ()  # The known columns that change their unit within the table.
 
     @property
     def best_rival(self) -> str:
@@ -111,6 +115,7 @@ def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tu
         outcomes=_sampled_outcomes(backtest, forecasts),
         revealing=tuple(leaking_columns(panel)),
         unexplained_shares=unexplained_shares(panel) if "leakage" in panel.experiment.thresholds else {},
+        latest_values=LatestValues.of(panel),
     )
     cv = backtest.error_metrics(forecasts, scored)
     best = result.rivals[result.best_rival].scores

@@ -33,6 +33,8 @@ class Drift:
     changes: tuple[Change, ...]
     shifts: tuple[Shift, ...]  # The furthest apart first.
     reread: tuple[Change, ...] = ()  # Columns that differ only because foldwise now reads them better.
+    # Of a forecast: the share of its total that the champion's last period had, if this table adds to it.
+    unfinished_share: float | None = None
 
 
 @dataclass(frozen=True)

@@ -78,8 +78,7 @@ def read_panel(
     panel = _build_panel(frame, experiment, inputs, origin)
     if not trained:
         panel = replace(panel, inputs=replace(inputs, effects=KnownEffects(_logged_columns(panel))))
-    if not is_cut_short:
-        panel = without_unfinished_period(panel)
+    panel = replace(panel, is_cut_short=True) if is_cut_short else without_unfinished_period(panel)
     notes += [*panel.notes, *_gap_notes(panel, origin), *_jump_notes(panel)]
     return replace(panel, notes=tuple(notes))
 

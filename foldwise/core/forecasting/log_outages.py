@@ -57,8 +57,8 @@ def outage_days(seconds: np.ndarray, column: str, country: str | None) -> tuple[
         notes.append(Note(message, column, warning=True))
     if short_gaps:
         message = (
-            f"The log has no rows for {listing(short_gaps, most=3)}, though such days are usually busy. A gap "
-            "this short is taken for a holiday, and counts as 0. If rows are missing, add them."
+            f"The log has no rows for {listing(short_gaps, most=3)}, though such days are usually busy. A "
+            "gap this short is taken for a holiday, and counts as 0. If rows are missing, add them."
         )
         notes.append(Note(message, column, warning=True))
     return start + np.array(lost_days, dtype=np.int64), notes

@@ -51,6 +51,7 @@ class Panel:
     rows: np.ndarray  # Each cell's position in the table, or -1.
     columns: dict[str, np.ndarray]  # A category is the position of its level, or -1 for none of them.
     notes: tuple[Note, ...] = ()
+    is_cut_short: bool = False  # Whether an unfinished last period has been left out.
     # In a backtest: by regressor, its shared effect as it was known in each period.
     shared_then: dict[str, np.ndarray] = field(default_factory=dict)
 

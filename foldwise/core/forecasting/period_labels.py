@@ -86,7 +86,7 @@ def format_period(start: pd.Timestamp, template: str) -> str | int:
 
 
 def _named_template(column: str) -> str | None:
-    """Return the template of six digits that a column's name stands for, if it names months or weeks alone."""
+    """Return the template of six digits that a column's name stands for, if it names just one."""
     words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+", column)).lower()
     named = [template for template, pattern in NAMED_AS.items() if pattern.search(words)]
     return named[0] if len(named) == 1 else None

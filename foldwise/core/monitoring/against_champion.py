@@ -33,7 +33,7 @@ COMPARISON_METHODS = {
         head_to_head,
     ),
     FORECAST: ComparisonMethods(
-        lambda champion, new, _: forecasts.drift(champion.evidence, new), forecasts.head_to_head
+        lambda champion, new, table: forecasts.drift(champion.evidence, new, table), forecasts.head_to_head
     ),
 }
 

@@ -1,7 +1,7 @@
 """Measures a forecaster against the champion, for the `drift` and `challenger` checks."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,9 +16,17 @@ from foldwise.core.forecasting.periods import Calendar
 from foldwise.core.monitoring.centuries import NOW_CORRECTED, corrected_centuries, slipped_centuries
 from foldwise.core.monitoring.challenger import IncomparableError
 from foldwise.core.monitoring.champion import Champion
+from foldwise.core.monitoring.common_jump import common_jump
 from foldwise.core.monitoring.drift import BROKEN_ROWS, FEWER_ROWS
-from foldwise.core.monitoring.unit_change import unit_change_of_whole_column
-from foldwise.core.table import Table
+from foldwise.core.monitoring.unit_breaks import unit_breaks
+from foldwise.core.monitoring.unit_change import (
+    LEAST_EXACT_FACTOR,
+    conversion_clause,
+    is_converted_by_query,
+    unit_change_of_whole_column,
+    whole_column_clause,
+)
+from foldwise.core.table import Profile, Table
 from foldwise.core.training.fitting import train
 from foldwise.core.training.forecaster import held_out_corrections
 from foldwise.core.training.refitting import as_tuned
@@ -28,6 +36,9 @@ from foldwise.core.wording import amount
 DEFINING_KEYS = ("target", "time", "series", "horizon", "period")
 LEARNING_KEYS = ("model", "params", "known", "features", "exclude", "holidays")
 REVISED = 1.25
+RESTATED = 1.05  # The least constant factor, such as that of a currency, that is named.
+EXACT = 0.02  # The share by which rounding may move such a factor.
+FEWEST_RESTATED = 5
 WELL_BEFORE = 0.05  # The share of the periods that a table must lack at its end to be a stale export.
 STANDARD_ERRORS = 3  # About what `challenger` allows for noise.
 
@@ -60,11 +71,11 @@ class HistorySize:
         return cls(panel.inputs.calendar, n_values, len(panel.keys), last, mean_sizes(panel))
 
 
-def drift(old: Evidence, new: Evidence) -> Drift:
+def drift(old: Evidence, new: Evidence, table: Table) -> Drift:
     """Return how a forecaster's table differs from the champion's.
 
     A series is expected to move, so distributions are not compared. The checks are for lost rows, series or
-    columns, a changed calendar, revised history, and a leap in the latest period.
+    columns, a changed calendar, revised history, changes of unit, and a leap in the latest period.
     """
     if not (old.backtest and new.backtest):
         return Drift((Change(None, "only one of the two is a forecast"),), ())
@@ -89,18 +100,130 @@ def drift(old: Evidence, new: Evidence) -> Drift:
     elif before.calendar.seasons != now.calendar.seasons:
         changes.append(Change(new.experiment.time, "the days or hours that are closed have changed"))
     elif old.experiment.target == new.experiment.target:
+        assert isinstance(table, Backtest)
         changes += _size_changes(before, now, str(new.experiment.target), same_query)
+        newly_known = [name for name in _mixed_columns(new) if name not in old.experiment.known]
+        changes += [_as_asked(change, old, new) for change in _unit_changes(old, table.panel, newly_known)]
+        return Drift(_without_repeats(changes), (), unfinished_share=_revised_share(old, table.panel))
     return Drift(tuple(changes), ())
 
 
-def history_changes(trained: Evidence, history: Panel) -> list[Change]:
-    """Return how the history that a forecast starts from differs from the table that it was trained on."""
+def history_changes(trained: Evidence, history: Panel, profile: Profile) -> tuple[Change, ...]:
+    """Return how a forecast's history and plans differ from the table that it was trained on.
+
+    Those that are not `broken` concern a column whose unit may have changed. `profile` is the history's.
+    """
     before = HistorySize.of_training(trained)
     now = HistorySize.of_panel(history)
-    return [
+    changes = [
         *_count_changes(before, now, True),
         *_size_changes(before, now, str(trained.experiment.target), True),
     ]
+    is_accepted = trained.champion_comparison or "data_validation" in trained.experiment.waive
+    refused = [] if is_accepted else _mixed_columns(trained)
+    if not backtest_of(trained).latest_values:
+        changes += _rescaled_columns(trained, profile)
+    faults = [change for change in changes if change.broken]
+    return _without_repeats([*faults, *_unit_changes(trained, history, refused)])
+
+
+def _rescaled_columns(trained: Evidence, profile: Profile) -> Iterator[Change]:
+    """Yield the known and lagged columns that are wholly in another unit, judged by the profiles alone."""
+    inputs = backtest_of(trained).inputs
+    for name in (*inputs.known, *inputs.lagged):
+        clause = whole_column_clause(trained.data.profile.by_name[name], profile.by_name[name])
+        if clause:
+            yield Change(name, f"{name} {clause}", broken=True)
+
+
+def usual_unfinished_share(trained: Evidence, history: Panel) -> float | None:
+    """Return the share of its total that the last period of an earlier export had, if it was seen to grow.
+
+    That export is the training table or, until the history goes beyond it, the champion's before it.
+    """
+    if history.ends.max() > _last_trained(trained, history):
+        return _revised_share(trained, history)
+    found = trained.champion_comparison and trained.champion_comparison.drift
+    return found.unfinished_share if found else None
+
+
+def _revised_share(trained: Evidence, history: Panel) -> float | None:
+    latest = backtest_of(trained).latest_values
+    return latest.unfinished_share(history, _last_trained(trained, history)) if latest else None
+
+
+def _last_trained(trained: Evidence, history: Panel) -> int:
+    """Return the position in the history of the training table's last period."""
+    backtest = backtest_of(trained)
+    moment = backtest.inputs.calendar.moments(np.array([backtest.last]))
+    return round(history.inputs.calendar.positions(moment)[0]) - history.first
+
+
+def _mixed_columns(evidence: Evidence) -> list[str]:
+    """Return the known columns that change their unit within the training table, in most of its series."""
+    return [str(change.column) for change in backtest_of(evidence).unit_breaks if change.broken]
+
+
+def _unit_changes(trained: Evidence, history: Panel, refused: Collection[str]) -> list[Change]:
+    """Return the changes of unit in the periods that both tables hold, and in the new ones and the plans.
+
+    A break that the training table had too counts only in the `refused` columns.
+    """
+    last = _last_trained(trained, history)
+    latest = backtest_of(trained).latest_values
+    pairs = latest.beside(history, last) if latest else {}
+    changes = [_conversion(name, *pair) for name, pair in pairs.items()]
+
+    def seen_until(name: str | None) -> int:
+        n_revised = _revised_periods(*pairs[name]) if name in pairs else 0
+        return min(last - n_revised, int(history.ends.max()))
+
+    for each in unit_breaks(history):
+        if each.period > seen_until(each.change.column) or each.change.column in refused:
+            changes.append(each.change)
+    changes.append(common_jump(history, seen_until(trained.experiment.target)))
+    return [change for change in changes if change]
+
+
+def _revised_periods(before: np.ndarray, now: np.ndarray) -> int:
+    """Return how many of the latest periods lie at or after the first whose total has been revised.
+
+    Both arrays have shape (n_series, n_periods).
+    """
+    old_totals, new_totals = (np.nansum(np.abs(values), axis=0) for values in (before, now))
+    is_revised = (new_totals > RESTATED * old_totals) | (old_totals > RESTATED * new_totals)
+    return int(np.logical_or.accumulate(is_revised).sum())
+
+
+def _conversion(name: str, before: np.ndarray, now: np.ndarray) -> Change | None:
+    """Return a Change if one formula turns the values `before` into those `now`. Both are NaN alike."""
+    before = before[~np.isnan(before)]
+    now = now[~np.isnan(now)]
+    clause = conversion_clause(before, now)
+    if clause:
+        return Change(name, f"{name} {clause}", broken=True)
+    # The same periods are compared, so even a column with one or two values, such as a discount, shows it.
+    ratios = now[before != 0] / before[before != 0]
+    factor = float(np.median(ratios)) if len(ratios) >= FEWEST_RESTATED else 1.0
+    if factor <= 0 or 1 / RESTATED < factor < RESTATED or np.isclose(ratios, factor, EXACT, 0).mean() <= 0.5:
+        return None
+    text = f"{name} is now {amount(factor)} times what it was in the same periods"
+    return Change(name, text, broken=not 1 / LEAST_EXACT_FACTOR < factor < LEAST_EXACT_FACTOR)
+
+
+def _as_asked(change: Change, old: Evidence, new: Evidence) -> Change:
+    """Return the change, which is no sign of a broken export if a changed `query` makes it."""
+    name = str(change.column)
+    is_asked_for = name in old.data.profile.by_name and is_converted_by_query(name, old, new)
+    return replace(change, broken=False) if is_asked_for else change
+
+
+def _without_repeats(changes: Sequence[Change]) -> tuple[Change, ...]:
+    """Return the changes, keeping for each column only the first of its gravest."""
+    by_column: dict[str, Change] = {}
+    for change in sorted(changes, key=lambda change: not change.broken):
+        by_column.setdefault(change.column or change.text, change)
+    return tuple(by_column.values())
 
 
 def _count_changes(old: HistorySize, new: HistorySize, same_query: bool) -> Iterator[Change]:

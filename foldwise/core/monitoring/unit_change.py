@@ -16,6 +16,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import row_losses, std_error
 from foldwise.core.monitoring.intent import inputs_kept_their_size, is_redefined
 from foldwise.core.monitoring.matching import FEWEST_MATCHES, MatchedRows, rank_correlation
+from foldwise.core.table import Column
 from foldwise.core.wording import amount, counted
 
 # This is seven, less an allowance for sampling noise. Between different rows, a smaller factor may be growth.
@@ -82,8 +83,12 @@ def unit_change_of_whole_column(name: str, old: Evidence, new: Evidence) -> Chan
 
     This needs the profiles alone, and so serves a forecast, whose sample does not hold the source's rows.
     """
-    before = old.data.profile.by_name[name]
-    now = new.data.profile.by_name[name]
+    clause = whole_column_clause(old.data.profile.by_name[name], new.data.profile.by_name[name])
+    return _as_change(name, clause, old, new) if clause else None
+
+
+def whole_column_clause(before: Column, now: Column) -> str | None:
+    """Return a clause if the column's mean and its range have jumped by one factor."""
     old_range = (before.high or 0) - (before.low or 0)
     new_range = (now.high or 0) - (now.low or 0)
     if not (before.kind == now.kind == "numeric" and before.mean and now.mean and old_range):
@@ -91,7 +96,7 @@ def unit_change_of_whole_column(name: str, old: Evidence, new: Evidence) -> Chan
     factor = now.mean / before.mean
     if 1 / LEAST_FACTOR < factor < LEAST_FACTOR or not 1 / 2 < new_range / old_range / factor < 2:
         return None
-    return _as_change(name, f"{rescaling_clause(factor)}, as in a change of unit", old, new)
+    return f"{rescaling_clause(factor)}, as in a change of unit"
 
 
 def _as_change(name: str, clause: str, old: Evidence, new: Evidence) -> Change:

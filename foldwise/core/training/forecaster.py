@@ -10,10 +10,10 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.forecasting.backtest import Backtest
+from foldwise.core.forecasting.holiday_names import holiday_names
 from foldwise.core.forecasting.intervals import StepIntervals
 from foldwise.core.forecasting.origins import Origins, at_origins
 from foldwise.core.forecasting.panel import Panel
-from foldwise.core.forecasting.holiday_names import holiday_names
 from foldwise.core.models.catalogue import spec_of
 from foldwise.core.models.model import Model
 from foldwise.core.table import Table

@@ -413,6 +413,7 @@ def test_placeholder_dates_neither_hide_nor_feign_a_stale_table():
 
 
 MONTHS = shops(count=2, n=48)
+NEW_MONTHS = shops(count=2, n=50).query("month >= '2014-01-01'")
 FORECAST = {"target": "sales", "time": "month", "horizon": 2, "series": ["shop"], "known": ["price"]}
 
 
@@ -421,7 +422,16 @@ FORECAST = {"target": "sales", "time": "month", "horizon": 2, "series": ["shop"]
         "an older slice": (MONTHS, "SELECT * FROM source WHERE month < '2013-06-01'", "FAIL"),
         "an unfinished month dropped": (MONTHS, "SELECT * FROM source WHERE month < '2013-12-01'", "WARN"),
         "prices in cents": (times(MONTHS, 100, "price"), None, "FAIL"),
-        "prices doubled": (times(MONTHS, 2, "price"), None, "PASS"),
+        "prices doubled": (times(MONTHS, 2, "price"), None, "WARN"),
+        "sales in pounds": (times(MONTHS, 2.20462, "sales"), None, "FAIL"),
+        "pounds by a query": (MONTHS, "SELECT * REPLACE (sales * 2.20462 AS sales) FROM source", "WARN"),
+        "new prices in cents": (pd.concat([MONTHS, times(NEW_MONTHS, 100, "price")]), None, "FAIL"),
+        "plans in cents": (
+            pd.concat([MONTHS, times(NEW_MONTHS, 100, "price").assign(sales=np.nan)]),
+            None,
+            "FAIL",
+        ),
+        "two more months": (pd.concat([MONTHS, NEW_MONTHS]), None, "PASS"),
     },
     quick=["an older slice"],
 )

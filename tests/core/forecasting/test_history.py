@@ -1,10 +1,14 @@
 """The history that a forecast starts from: broken exports, unfinished periods, and totals of a log."""
 
+import os
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from foldwise import InputError
+from foldwise.core.forecasting.log_outages import outage_days
 from tests.core.forecasting.series import around, fitted, point_forecast, weekly
 from tests.sweeps import quick_at
 
@@ -78,6 +82,47 @@ def test_a_week_that_lacks_one_day_in_many_steady_series_is_left_out():
 )
 def test_a_real_fall_is_kept(table):
     assert point_forecast(table, 4).t.min() > LAST
+
+
+WALK = weekly(121, "A").assign(y=1000 * np.exp(np.random.default_rng(3).normal(0, 0.03, 121).cumsum()))
+
+
+def five_days_of_the_last_week(table):
+    return scaled(table.t == table.t.max(), 5 / 7, table)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*check their unit")
+@pytest.mark.parametrize(
+    ("export", "days_in", "is_left_out"),
+    [
+        (five_days_of_the_last_week(WALK), 5.2, True),
+        (five_days_of_the_last_week(WALK), 8, False),
+        (WALK, 5.2, False),
+    ],
+)
+def test_a_short_week_is_left_out_if_the_file_was_written_during_it(tmp_path, export, days_in, is_left_out):
+    file = tmp_path / "export.csv"
+    export.to_csv(file, index=False)
+    written = (WALK.t.max() + pd.Timedelta(days=days_in)).to_pydatetime().timestamp()
+    os.utime(file, (written, written))
+
+    with warnings.catch_warnings(record=True) as caught:
+        found = fitted(WALK[:-2], 2).forecast(history=file)
+
+    assert (found.t.min() == WALK.t.max()) == is_left_out
+    assert any("had not ended" in str(each.message) for each in caught) == is_left_out
+
+
+@pytest.mark.slow
+def test_a_short_week_is_left_out_if_the_last_exports_was_filled_up_later():
+    result = fitted(five_days_of_the_last_week(WALK[:-1]), 2)
+
+    with pytest.warns(match="earlier export had only 71% of its final total"):
+        found = result.forecast(history=five_days_of_the_last_week(WALK))
+
+    pd.testing.assert_frame_equal(found, result.forecast(history=WALK[:-1]))
+    assert result.forecast(history=WALK).t.min() > WALK.t.max()
 
 
 def orders(end, per_day=6, weekdays=7, start="2022-01-03"):
@@ -171,6 +216,47 @@ def test_a_week_that_a_filter_cuts_short_is_left_out(rows, first_forecast):
     query = f"SELECT date_trunc('week', t) AS t, sum(y) AS y FROM {rows} GROUP BY 1"
 
     assert point_forecast(log, 2, query=query).t.min() == pd.Timestamp(first_forecast)
+
+
+@pytest.mark.filterwarnings("ignore:No value for")
+@pytest.mark.parametrize(
+    "keys",
+    quick_at(
+        {0},
+        [
+            {"period": "week"},
+            {"query": "SELECT date_trunc('week', t) AS t, sum(y) AS y FROM source GROUP BY 1"},
+        ],
+    ),
+)
+def test_the_weeks_that_an_outage_touches_are_unknown(keys):
+    log = orders("2023-12-31", start="2023-06-05")[["t", "y"]]
+    weeks = log.groupby(log.t.dt.to_period("W").dt.start_time).y.sum().reset_index()
+
+    with pytest.warns(match="no rows for 2023-12-06 to 2023-12-19.*outage"):
+        found = point_forecast(log[~log.t.between("2023-12-06", "2023-12-20")], 2, **keys)
+
+    expected = point_forecast(weeks[~weeks.t.between("2023-12-04", "2023-12-18")], 2)
+    np.testing.assert_allclose(found.prediction, expected.prediction)
+
+
+@pytest.mark.parametrize(
+    ("rate", "empty", "n_lost"),
+    [
+        (20, "'2023-05-08' <= t <= '2023-05-21' or '2022-09-05' <= t <= '2022-09-08'", 18),
+        (20, "'2023-05-08' <= t <= '2023-05-21' or t.dt.day_of_week >= 5", 10),
+        (20, "t.dt.month == 8 and t.dt.day <= 21", 0),
+        (20, "t.dt.day > 20", 0),
+        (20, "t < '2022-06-01' or '2022-12-23' <= t <= '2023-01-02'", 0),
+        (20, "t == '2023-05-08'", 0),
+        (0.3, "'2023-05-08' <= t <= '2023-05-21'", 0),
+    ],
+    ids=["two", "weekdays", "yearly", "regular", "one Christmas", "one day", "sparse"],
+)
+def test_an_outage_is_a_gap_that_no_closure_or_chance_explains(rate, empty, n_lost):
+    days = pd.DataFrame({"t": pd.date_range("2022-01-01", "2023-11-30")}).query(f"not ({empty})").t
+    times = days.repeat(np.random.default_rng(0).poisson(rate, len(days))).to_numpy("datetime64[s]")
+    assert len(outage_days(times.astype(np.int64), "t", None)[0]) == n_lost
 
 
 @pytest.mark.slow

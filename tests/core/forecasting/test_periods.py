@@ -3,10 +3,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from pandas.tseries.holiday import USFederalHolidayCalendar
 
 from foldwise import InputError
 from foldwise.core.forecasting.periods import find_calendar
-from tests.core.forecasting.series import forecaster, monthly
+from tests.core.forecasting.series import around, forecaster, monthly, point_forecast
 
 
 @pytest.mark.parametrize(
@@ -92,6 +93,33 @@ def test_typed_periods_go_on_as_they_were_typed(typed, following, season):
     calendar = find_calendar(column := pd.Series(typed))
     assert calendar.labels(calendar.numbers(column)[-1:] + 1)[0] == following
     assert calendar.season == season
+
+
+@pytest.mark.parametrize(
+    ("name", "following"), [("week", 202413), ("YearWk", 202413), ("KW", 202413), ("sales_month", 202501)]
+)
+def test_a_name_tells_weeks_from_months(name, following):
+    column = pd.Series(202401.0 + np.arange(12), name=name)
+    calendar = find_calendar(column)
+    assert calendar.labels(calendar.numbers(column)[-1:] + 1)[0] == following
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error")
+def test_months_that_could_be_weeks_are_named_until_a_second_year_settles_it():
+    table = around(100, [*range(202401, 202413), 202501])
+    with pytest.warns(match="read as months, but could also be weeks"):
+        point_forecast(table[:12], 2)
+    assert list(point_forecast(table, 2).t) == [202502, 202503]
+
+
+@pytest.mark.parametrize(("holidays", "following"), [(USFederalHolidayCalendar(), "01-02"), (None, "01-01")])
+def test_a_first_working_day_skips_holidays_unless_the_history_does_not(holidays, following):
+    first_days = pd.date_range(
+        "2021-01-01", "2023-12-31", freq=pd.offsets.CustomBusinessMonthBegin(calendar=holidays)
+    )
+    calendar = find_calendar(pd.Series(first_days), holidays="US")
+    assert calendar.label(calendar.numbers(pd.Series(first_days))[-1] + 1) == f"2024-{following}"
 
 
 @cache

@@ -1,0 +1,193 @@
+"""Finds a known or lagged column whose unit changes part of the way through a history and its plans.
+
+In another unit, a series' values lie far from its others, with none in between, and follow each other in
+time. A promotion comes and goes, and a 0 is the same in any unit.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.evidence.champion_comparison import Change
+from foldwise.core.forecasting.panel import Panel
+from foldwise.core.monitoring.new_row_units import TEMPERATURES
+from foldwise.core.monitoring.unit_change import BEYOND_GROWTH, LEAST_FACTOR, rescaling_clause
+
+FEWEST_USUAL_VALUES = 6
+LASTING = 3  # Fewer values than this in a row may be mistyped, or be one campaign.
+LEAST_GAP = 1.4  # The factor between the nearest values of the two units.
+# That gap in standard deviations of the usual logarithms, for a run that lasts and for one that does not.
+LASTING_GAP_DEVIATIONS = 2
+BRIEF_GAP_DEVIATIONS = 5
+IN_ONE_RUN = 2 / 3  # With a smaller share of the far values in one run, they are a pattern that recurs.
+# A steady column, such as a price, is seldom 0, and its logarithms have at most this standard deviation.
+STEADY_DEVIATION = 0.25
+STEADY_NONZERO_SHARE = 0.9
+DOUBTFUL_FACTOR = 2.1
+TEMPERATURE_NAMES = re.compile(r"temp(?!o|l)|celsius|fahrenheit|kelvin|degree|°", re.IGNORECASE)
+TEMPERATURE_STEPS = 3  # A change of scale is this many times the column's larger steps.
+
+
+@dataclass(frozen=True)
+class UnitBreak:
+    """A stretch of periods in which a column seems to be in another unit."""
+
+    change: Change  # It is `broken` where no promotion or growth could explain it.
+    period: int  # The position in the panel at which the unit last changed.
+    is_widespread: bool  # Most of the series have it.
+
+
+@dataclass(frozen=True)
+class _Run:
+    """One series' consecutive values that lie far from its others. Periods are positions in the panel."""
+
+    series: int
+    last_usual: int  # The period of the nonzero value before the run.
+    first: int
+    last: int
+    back: int | None  # The period in which the usual values resume, if they do.
+    factor: float
+    is_unit: bool
+    counts_alone: bool  # Whether it is a unit even if no other series has it.
+
+
+def unit_breaks(panel: Panel) -> Iterator[UnitBreak]:
+    """Yield the changes of unit in the panel's numeric known columns and its lagged ones."""
+    numbers = [name for name, levels in panel.inputs.known.items() if levels is None]
+    for name in (*numbers, *panel.inputs.lagged):
+        if TEMPERATURE_NAMES.search(name):
+            yield from _temperature_breaks(panel, name)
+        yield from _factor_breaks(panel, name)
+
+
+def unit_breaks_of_first_table(panel: Panel) -> tuple[Change, ...]:
+    """Return the changes of unit that need no earlier table to show them.
+
+    They are `broken` if they spoil the forecasts of most series, which only a known column can.
+    """
+    return tuple(
+        Change(each.change.column, each.change.text, each.is_widespread)
+        for each in unit_breaks(panel)
+        if each.change.broken and each.change.column in panel.inputs.known
+    )
+
+
+def _factor_breaks(panel: Panel, name: str) -> Iterator[UnitBreak]:
+    """Yield the break that most series share, if any, and each that one series shows beyond doubt."""
+    sizes = np.abs(panel.columns[name])
+    # Before a launch, or while nothing sells, a price is often a placeholder.
+    logs = np.log(np.where((sizes > 0) & (panel.y != 0), sizes, np.nan))
+    is_judged = np.count_nonzero(~np.isnan(logs), axis=1) > FEWEST_USUAL_VALUES
+    has_gap = (np.diff(np.sort(logs, axis=1)) >= np.log(LEAST_GAP)).any(axis=1)
+    found = (_far_run(panel, name, series, logs[series]) for series in np.flatnonzero(is_judged & has_gap))
+    runs = [run for run in found if run]
+
+    together = _begun_together(runs, logs.shape[1])
+    if 2 * len(together) > is_judged.sum():
+        is_unit = 2 * sum(run.is_unit for run in together) > len(together)
+        yield _as_break(panel, name, together, is_unit=is_unit, is_widespread=True)
+        if is_unit:
+            runs = list(set(runs) - set(together))
+    for run in sorted(runs, key=lambda run: run.series):
+        if run.counts_alone:
+            yield _as_break(panel, name, [run], is_unit=True, is_widespread=False)
+
+
+def _far_run(panel: Panel, name: str, series: int, logs: np.ndarray) -> _Run | None:
+    """Return the series' run of values that may be in another unit. `logs` has shape (n_periods,)."""
+    periods = np.flatnonzero(~np.isnan(logs))
+    logs = logs[periods]
+    gap, is_far = _split_at_widest_gap(logs)
+    runs = np.split(np.flatnonzero(is_far), np.flatnonzero(np.diff(np.flatnonzero(is_far)) > 1) + 1)
+    run = max(reversed(runs), key=len)
+    deviation = logs[~is_far].std()
+    is_lasting = len(run) >= LASTING
+    least_gap = deviation * (LASTING_GAP_DEVIATIONS if is_lasting else BRIEF_GAP_DEVIATIONS)
+    if run[0] < FEWEST_USUAL_VALUES or len(run) <= IN_ONE_RUN * is_far.sum() or gap < least_gap:
+        return None
+
+    factor = float(np.exp(logs[run].mean() - logs[~is_far].mean()))
+    size = max(factor, 1 / factor)
+    first, last = periods[run[[0, -1]]].tolist()
+    has_value = ~np.isnan(panel.columns[name][series])
+    goes_on = not has_value[last + 1 :].any()
+    is_current = last >= panel.ends[series]
+    if size < BEYOND_GROWTH:
+        n_nonzero = np.count_nonzero(panel.columns[name][series][has_value])
+        is_steady = deviation <= STEADY_DEVIATION and n_nonzero >= STEADY_NONZERO_SHARE * has_value.sum()
+        if not (is_steady and goes_on and size >= DOUBTFUL_FACTOR):
+            return None
+        is_unit = is_lasting and factor >= LEAST_FACTOR
+    elif factor < 1 and name in panel.inputs.known:
+        # A giveaway may be priced at a cent, but not for long.
+        is_unit = is_lasting or (goes_on and len(run) >= panel.horizon)
+    else:
+        is_unit = is_lasting or is_current
+    if size >= BEYOND_GROWTH and not is_unit:
+        return None
+
+    back = int(periods[run[-1] + 1]) if run[-1] + 1 < len(periods) else None
+    is_planned = last > panel.ends[series]
+    is_beyond_doubt = factor >= BEYOND_GROWTH or (size >= BEYOND_GROWTH and is_lasting and goes_on)
+    counts_alone = is_beyond_doubt and (is_lasting or is_planned) and name in panel.inputs.known
+    return _Run(series, int(periods[run[0] - 1]), first, last, back, factor, is_unit, counts_alone)
+
+
+def _split_at_widest_gap(logs: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the widest gap between the sorted values, and a mask of those across it from the earliest."""
+    ordered = np.sort(logs)
+    gaps = np.diff(ordered)
+    # A gap counts for more with more values beyond it, so that one mistyped value hides no run.
+    n_beyond = np.minimum(np.arange(1, len(logs)), np.arange(len(logs) - 1, 0, -1))
+    widest = int((gaps * np.minimum(n_beyond, LASTING) * (gaps >= np.log(LEAST_GAP))).argmax())
+    is_high = logs > ordered[widest]
+    starts_high = is_high[:FEWEST_USUAL_VALUES].mean() > 0.5
+    return float(gaps[widest]), is_high != starts_high
+
+
+def _begun_together(runs: list[_Run], n_periods: int) -> list[_Run]:
+    """Return the most runs that can have begun in one period."""
+    counts = np.zeros(n_periods)
+    for run in runs:
+        counts[run.last_usual + 1 : run.first + 1] += 1
+    period = counts.argmax()
+    return [run for run in runs if run.last_usual < period <= run.first]
+
+
+def _as_break(panel: Panel, name: str, runs: list[_Run], *, is_unit: bool, is_widespread: bool) -> UnitBreak:
+    """Return the break that these runs make together."""
+    first = min(run.first for run in runs)
+    last = max(run.last for run in runs)
+    clause = rescaling_clause(float(np.median([run.factor for run in runs])))
+    where = _stretch(panel, first, last)
+    if not is_widespread:
+        where += f" of {panel.name(runs[0].series)}"
+    cause = "as in a change of unit" if is_unit else "which may be a change of unit"
+    period = min(run.back or run.first for run in runs)
+    return UnitBreak(Change(name, f"{name} {clause} {where}, {cause}", is_unit), period, is_widespread)
+
+
+def _temperature_breaks(panel: Panel, name: str) -> Iterator[UnitBreak]:
+    """Yield each step that is far larger than the weather's, and that a change of scale explains."""
+    degrees = pd.DataFrame(panel.columns[name]).median().dropna()
+    if len(degrees) <= FEWEST_USUAL_VALUES:
+        return
+    before = degrees.to_numpy()[:-1]
+    after = degrees.to_numpy()[1:]
+    steps = np.abs(after - before)
+    is_leap = steps > TEMPERATURE_STEPS * np.quantile(steps, 0.9)
+    for units, (factor, offset) in TEMPERATURES.items():
+        errors = np.abs([after - (factor * before + offset), before - (factor * after + offset)]).min(axis=0)
+        for period in degrees.index[1:][is_leap & (errors < steps / TEMPERATURE_STEPS)]:
+            text = f"{name} has been converted between {units} {_stretch(panel, period, period)}"
+            yield UnitBreak(Change(name, text, broken=True), int(period), is_widespread=True)
+
+
+def _stretch(panel: Panel, first: int, last: int) -> str:
+    """Return these periods in words, such as "in the planned values for 2024-05-06 to 2024-05-27"."""
+    labels = [panel.inputs.calendar.label(panel.first + period) for period in dict.fromkeys([first, last])]
+    part = "the planned values" if first > panel.ends.max() else "the values"
+    return f"in {part} for {' to '.join(labels)}"

@@ -1,0 +1,134 @@
+"""A change of unit in a forecast's target, known columns or lagged columns."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from foldwise import InputError
+from tests.core.forecasting.series import fitted, weekly
+from tests.sweeps import quick_at
+
+KNOWN = ["price", "discount", "temp", "fair"]
+POUNDS = 2.20462
+
+
+def shops():
+    """Six shops with 60 weeks to train on, 6 new ones, and 4 that are planned."""
+    table = weekly(70, "ABCDEF")
+    random = np.random.default_rng(1)
+    n = len(table)
+    table["price"] = random.uniform(8, 12, n)
+    table["discount"] = random.choice([0, 0, 0, 0.1, 0.2], n)
+    table["temp"] = 10 + 10 * np.sin(table.index % 70 / 8.3) + random.normal(0, 2, n)
+    table["fair"] = 0.0
+    table["visits"] = random.lognormal(5, 0.2, n)
+    table["y"] *= (table.price / 10) ** -2 * np.exp(2 * table.discount + 0.02 * table.temp)
+    return table.assign(y=table.y.where(table.index % 70 < 66))
+
+
+TABLE = shops()
+WEEK = TABLE.index % 70
+NEW = WEEK >= 62
+PLANNED = WEEK >= 66
+
+
+def times(column, factor, where=True):
+    return TABLE.assign(**{column: TABLE[column] * np.where(where, factor, 1)})
+
+
+@pytest.fixture(scope="module")
+def result():
+    return fitted(TABLE[WEEK < 60], 4, known=KNOWN)
+
+
+@pytest.mark.parametrize(
+    ("history", "cause"),
+    quick_at(
+        {0, 7, 11},
+        [
+            (times("price", 100, PLANNED), "price has been multiplied by about 100 in the planned values"),
+            (times("price", 0.01, PLANNED), "price has been divided by about 100 in the planned values"),
+            (times("price", 10, PLANNED), "price has been multiplied by about 10 "),
+            (times("price", 100, TABLE.index == 67), "100 in the planned values for 2022-04-18 of A"),
+            (times("price", 100, NEW & ~PLANNED), "100 in the values for 2022-03-14 to 2022-04-04"),
+            (times("price", 100, NEW & (TABLE.shop == "B")), "2022-03-14 to 2022-05-02 of B"),
+            (times("discount", 100, NEW), "discount has been multiplied"),
+            (times("discount", 100), "discount is now 100 times what it was"),
+            (TABLE.assign(temp=TABLE.temp.mask(PLANNED, 1.8 * TABLE.temp + 32)), "Celsius and Fahrenheit"),
+            (times("visits", 0.001, WEEK == 65), "visits has been divided by about"),
+            (times("y", POUNDS), "y has been converted between kilograms and pounds"),
+            (times("y", POUNDS, NEW), "y has been converted between kilograms and pounds since 2022-03-14"),
+            (times("y", 1 / 3, NEW), "y has been divided by about 3"),
+            (times("price", 100, WEEK >= 55), "price has been multiplied by about 100 in the values"),
+            (times("y", 4, WEEK >= 55), "y has been multiplied by about 4"),
+            (times("y", 3, WEEK == 65), "y has been multiplied by about 3"),
+        ],
+    ),
+)
+def test_another_unit_gives_no_forecast(result, history, cause):
+    with pytest.raises(InputError, match=cause):
+        result.forecast(history=history)
+
+
+@pytest.mark.slow
+def test_the_table_of_future_values_is_tested_and_replaces_the_sources_plans(result):
+    in_cents = times("price", 100, PLANNED)
+    with pytest.raises(InputError, match=r"table of future values.*price has been multiplied"):
+        result.forecast(history=TABLE[~PLANNED], future=in_cents[PLANNED])
+    found = result.forecast(history=in_cents, future=TABLE[PLANNED])
+    pd.testing.assert_frame_equal(found, result.forecast(history=TABLE))
+
+
+@pytest.mark.filterwarnings("error", "ignore:.*far from its usual values")
+@pytest.mark.parametrize(
+    "history",
+    quick_at(
+        {0},
+        [
+            times("price", 0.1, WEEK == 67),
+            times("price", 0, PLANNED),
+            times("price", 0.001, WEEK == 69),
+            times("price", 100, TABLE.index == 62),
+            TABLE.assign(discount=TABLE.discount.mask(PLANNED, 0.9)),
+            times("y", 3, WEEK == 62),
+        ],
+    ),
+    ids=["90% off", "free", "a cent", "mistyped", "a clearance", "a peak that has passed"],
+)
+def test_a_promotion_is_no_unit(result, history):
+    assert len(result.forecast(history=history)) == 24
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "history",
+    [
+        times("y", 1.3, NEW),
+        times("y", np.where(TABLE.shop < "D", 2, 5), NEW),
+        times("y", 3, NEW).assign(fair=NEW * 1.0),
+        times("price", POUNDS, PLANNED),
+    ],
+    ids=["a small factor", "each by its own", "a first fair", "a price that may have doubled"],
+)
+def test_a_jump_that_may_be_real_is_named(result, history):
+    with pytest.warns(match="may be a change of unit"):
+        result.forecast(history=history)
+
+
+@pytest.mark.slow
+def test_a_history_in_another_currency_is_named_and_forecast_in_it(result):
+    with pytest.warns(match="y is now 1.1 times what it was"):
+        found = result.forecast(0.9, history=times("y", 1.1))
+    expected = result.forecast(0.9, history=TABLE)
+    np.testing.assert_allclose(found.filter(like="prediction"), 1.1 * expected.filter(like="prediction"))
+
+
+@pytest.mark.slow
+def test_a_first_table_that_mixes_units_fails_and_forecasts_only_if_waived():
+    mixed = times("price", 100, WEEK >= 40)
+    refused = fitted(mixed, 4, known=KNOWN)
+    finding = refused.findings["data_validation"]
+    assert (finding.status, finding.columns) == ("FAIL", ("price",))
+    with pytest.raises(InputError, match="price has been multiplied by about 100"):
+        refused.forecast()
+    assert len(fitted(mixed, 4, known=KNOWN, waive={"data_validation": "real"}).forecast()) == 24
