@@ -82,12 +82,15 @@ def _factor_breaks(panel: Panel, name: str) -> Iterator[UnitBreak]:
     logs = np.log(np.where((sizes > 0) & (panel.y != 0), sizes, np.nan))
     is_judged = np.count_nonzero(~np.isnan(logs), axis=1) > FEWEST_USUAL_VALUES
     has_gap = (np.diff(np.sort(logs, axis=1)) >= np.log(LEAST_GAP)).any(axis=1)
-    found = (_far_run(panel, name, series, logs[series]) for series in np.flatnonzero(is_judged & has_gap))
+    suspects = np.flatnonzero(is_judged & has_gap).tolist()
+    found = (_far_run(panel, name, series, logs[series]) for series in suspects)
     runs = [run for run in found if run]
 
     together = _begun_together(runs, logs.shape[1])
     if 2 * len(together) > is_judged.sum():
         is_unit = 2 * sum(run.is_unit for run in together) > len(together)
+        if name in panel.inputs.lagged and sum(run.last + 1 - run.first for run in together) < LASTING:
+            is_unit = False  # Nobody plans a lagged column, so one wild value may be real.
         yield _as_break(panel, name, together, is_unit=is_unit, is_widespread=True)
         if is_unit:
             runs = list(set(runs) - set(together))
