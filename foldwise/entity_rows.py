@@ -38,6 +38,7 @@ from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.scoring import open_for_model, open_scoring_table
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.derived import Derivation
+from foldwise.reading.sql.misread_words import MisreadError
 from foldwise.reading.sql.queries import Query
 from foldwise.reading.table_sources import TableSources
 
@@ -329,6 +330,8 @@ class EntityRows:
             require_columns(keyed, tables[keyed.name])
             try:
                 check_keys(entities, id_column, keyed, tables[keyed.name])
+            except MisreadError:
+                raise
             except InputError as error:
                 mismatches.append(str(error))
         if mismatches and len(mismatches) == len(opened_tables):

@@ -33,6 +33,7 @@ INPUT_ERRORS = {
     "InputError",
     "NewerFormatError",
     "OutsideDomainError",
+    "MisreadError",
     "QueryError",
     "UnmetError",
 }

@@ -63,6 +63,8 @@ class Column:
     level_words: tuple[str, ...] = field(default=(), compare=False)  # Such words that were levels here.
     # Cells as they were written, each with the level that it was read as, or "" for a blank.
     spellings: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    # Whether its words were read as Windows-1252 for want of a setting. None if that was not recorded.
+    assumed_encoding: bool | None = field(default=None, compare=False, kw_only=True)
     dash_is_zero: bool = False
     unit: str | None = field(default=None, compare=False)  # What followed each number, such as kg.
     currencies: tuple[str, ...] = field(default=(), compare=False)  # The signs beside the numbers, if known.

@@ -70,6 +70,7 @@ class RawTable:
     zones: dict[tuple[str, str], str] = field(default_factory=dict)
     n_rows: int = 0
     separator: str | None = None
+    assumed_encoding: bool = False  # Some text was read as Windows-1252 for want of a setting.
     may_end_in_totals: bool = False
     may_hold_subtotals: bool = False  # A sheet or a text file may, but not a database or a query's result.
 

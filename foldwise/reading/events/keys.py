@@ -14,6 +14,7 @@ from foldwise.core.table import Column, Note, Table
 from foldwise.core.wording import counted, listing
 from foldwise.reading.arrays import NUMBER, TEXT, as_text, matches
 from foldwise.reading.events.columns import as_array
+from foldwise.reading.sql.misread_words import Words, refuse_unmatched_keys
 
 NO_ENTITY = -1
 MOST_EXAMPLES = 3
@@ -80,6 +81,11 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
     is_mixed = (key.kind == "numeric") != (id_column.kind == "numeric")
     if is_mixed and key.kind == "numeric":
         _refuse_padding(entities.texts, f"{subject} holds numbers, and the id {id_column.name!r} holds codes")
+    if key.assumed_encoding or id_column.assumed_encoding:
+        key_words = Words.of(table, key)
+        id_words = Words("the source", id_column, entities.texts.to_pylist())
+        refuse_unmatched_keys(key_words, id_words)
+        refuse_unmatched_keys(id_words, key_words)
 
     has_rows = np.zeros(len(entities), dtype=bool)
     n_matched = 0

@@ -25,6 +25,8 @@ from foldwise.reading.events.keys import Entities
 from foldwise.reading.events.label_value import LabelValue
 from foldwise.reading.events.parts import Cutoffs, event_times, query_by_entity, with_nulls
 from foldwise.reading.parsing.typed_table import as_frame
+from foldwise.reading.sql.misread_words import refuse_misread_words
+from foldwise.reading.sql.queries import Query
 
 MOST_CUTOFFS = 10_000
 MOST_ROWS = 50_000_000
@@ -162,6 +164,7 @@ def label_column(label: Label, keyed: KeyedTable, table: Table, cutoffs: Cutoffs
     used = {name: column for name, column in visible.items() if name.lower() in value.names or name == time}
     used_names = [column.name for column in used.values()]
     require_columns(keyed, table, used_names)
+    refuse_misread_words(Query.parse(f"SELECT {value.sql} AS label"), [table], "label.value")
 
     fields = {f"column_{place}": name for place, name in enumerate(used)}
     columns = {field: partial(_in_sql_type, used[name]) for field, name in fields.items()}

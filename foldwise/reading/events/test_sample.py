@@ -23,6 +23,7 @@ from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.execution import levels_of
 from foldwise.reading.sql.expectations import HOW_TO_WRITE, condition_query
+from foldwise.reading.sql.misread_words import refuse_misread_words
 from foldwise.reading.sql.queries import Query, mentions
 from foldwise.reading.sql.syntax import as_text, expression, groups_rows
 
@@ -139,6 +140,7 @@ def _test_flags(experiment: Experiment, table: Table) -> np.ndarray:
             f"{where} uses random numbers, so each run would have different test rows. Write the condition "
             "on the columns, such as hash(id) % 5 = 0."
         )
+    refuse_misread_words(query, [table], "test")
     named = mentions(query.tree)
     for column in table.profile.columns:
         if column.error_if_used and column.name.lower() in named:

@@ -13,6 +13,7 @@ import chardet
 
 from foldwise.core.errors import InputError
 from foldwise.reading.parsing.code_pages import WINDOWS_1252, likelier_code_page
+from foldwise.reading.raw_table import RawTable
 
 BLOCK = 2**16
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", WINDOWS_1252]
@@ -73,3 +74,15 @@ def open_text(path: Path, encoding: str | None, origin: str) -> Iterator[io.Text
         if type(error) is not LookupError:
             raise
         raise InputError(f"{origin}: there is no encoding called {encoding!r}. {remedy}") from None
+
+
+@contextmanager
+def open_table_text(path: Path, encoding: str | None, raw: RawTable) -> Iterator[io.TextIOWrapper]:
+    """Open the file as `open_text` does, and record in `raw` if Windows-1252 had to be assumed."""
+    with open_text(path, encoding, raw.origin) as text:
+        if not encoding and text.encoding == WINDOWS_1252:
+            raw.assumed_encoding = True
+            raw.note(
+                "The file is not Unicode, so Windows-1252 was assumed. If words are misspelt, set `encoding`."
+            )
+        yield text

@@ -18,7 +18,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
 from foldwise.reading.arrays import TEXT, from_arrow, text_bytes
 from foldwise.reading.formats.body import TableBody, is_empty
-from foldwise.reading.formats.decoding import open_text
+from foldwise.reading.formats.decoding import open_table_text
 from foldwise.reading.formats.header import ROWS_SEARCHED, TextRow, find_heading
 from foldwise.reading.formats.row_names import QUOTED_NAMES_BETWEEN_SPACES, has_row_names
 from foldwise.reading.raw_table import RawTable, check_width
@@ -74,7 +74,7 @@ class _Lines:
 
 def read_delimited(path: Path, raw: RawTable, read: ReadOptions) -> None:
     raw.unit = "line"
-    with open_text(path, read.encoding, raw.origin) as file:
+    with open_table_text(path, read.encoding, raw) as file:
         lines = _Lines(file, raw.origin)
         head = _first_lines(lines, ROWS_SEARCHED + (read.header_row or 0))
         declared = SEPARATOR_LINE.fullmatch(head[0]) if head else None

@@ -153,6 +153,7 @@ def _concatenated(parts: dict[PurePath, RawTable], raw: RawTable) -> RawTable:
         ]
         raw.n_rows += part.n_rows
         raw.durations |= part.durations
+        raw.assumed_encoding |= part.assumed_encoding
         raw.may_hold_subtotals |= part.may_hold_subtotals
         raw.zones |= {
             (label, name): part.zones["", name_in_part[name]]

@@ -9,7 +9,7 @@ from typing import IO, Any
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import ReadOptions
 from foldwise.reading.arrays import from_values
-from foldwise.reading.formats.decoding import open_text
+from foldwise.reading.formats.decoding import open_table_text
 from foldwise.reading.raw_table import RawTable, check_width
 
 # A single JSON document has to be parsed whole, into some ten times its size. JSON Lines has no limit.
@@ -18,7 +18,7 @@ RECORDS_AT_ONCE = 10_000
 
 
 def read_json(path: Path, raw: RawTable, read: ReadOptions) -> None:
-    with open_text(path, read.encoding, raw.origin) as file:
+    with open_table_text(path, read.encoding, raw) as file:
         try:
             _add_records(_records(file, raw, read), raw)
         except RecursionError:

@@ -5,6 +5,7 @@ choose among all code pages is no cure, since that misreads about one small Wind
 """
 
 import re
+import unicodedata
 from contextlib import suppress
 
 import chardet
@@ -16,6 +17,7 @@ OTHER_CODE_PAGES = (
 )
 # The second byte of a Chinese or Japanese character may be any ASCII character from @ on.
 WORD = re.compile(rb"[@-~\x80-\xff]{2,}")
+WESTERN_TEXT = re.compile(r"[\0-\x7fÀ-ÿ]+")
 # With less evidence than this, chardet also doubts real Windows-1252 text, such as Italian or Albanian.
 FEWEST_NON_ASCII_BYTES = 4
 SMALLEST_LEAD_IN_CONFIDENCE = 0.08
@@ -41,14 +43,27 @@ def likelier_code_page(sample: bytes) -> str | None:
     return None if reads_the_same else best
 
 
-def misreadings(text: str) -> set[str]:
-    """Return what the text becomes if Windows-1252 is mistaken for another encoding, or the reverse.
+def other_readings(text: str) -> dict[str, str]:
+    """Return what text that was read as Windows-1252 is in other encodings, each with the first such one.
 
-    For "Plzeň" that includes "Plzeò", and for "Plzeò" it includes "Plzeň".
+    For "Plzeò" that includes "Plzeň", with cp1250. Readings that nobody would write are left out.
     """
-    found = set()
-    for other in ("utf-8", *OTHER_CODE_PAGES):
-        for saved_as, read_as in ((other, WINDOWS_1252), (WINDOWS_1252, other)):
-            with suppress(UnicodeError):
-                found.add(text.encode(saved_as).decode(read_as))
-    return found - {text}
+    readings: dict[str, str] = {}
+    # One byte alone says too little: £ in Windows-1252 is Ł in Windows-1250.
+    for other in ("utf-8", *OTHER_CODE_PAGES) if len(text) > 1 else ():
+        with suppress(UnicodeError):
+            readings.setdefault(text.encode(WINDOWS_1252).decode(other), other)
+    # Mac Roman and cp850 have Western letters in other places, but "käik" must not pass for "kõik".
+    is_western = WESTERN_TEXT.fullmatch(text)
+    return {
+        reading: other
+        for reading, other in readings.items()
+        if reading != text and _is_writing(reading) and not (is_western and WESTERN_TEXT.fullmatch(reading))
+    }
+
+
+def _is_writing(text: str) -> bool:
+    """Return whether the text is printable and composed, with no stray capital as in "CÈret"."""
+    words = [word for word in re.findall(r"[^\W\d_]+", text) if not word.isascii()]
+    has_usual_case = all(word[1:] == word[1:].lower() or word == word.upper() for word in words)
+    return has_usual_case and text.isprintable() and unicodedata.is_normalized("NFC", text)

@@ -41,6 +41,7 @@ from foldwise.reading.parsing.words import (
     respelt,
     tidied,
     trained_spellings,
+    ungarbled_spellings,
     usual_spellings,
 )
 from foldwise.reading.parsing.zones import (
@@ -393,6 +394,7 @@ class Conversion:
             spellings=_kept_spellings(written, spellings),
             codes=holds_codes(counts) and predominates(counts.numbers, counts.words, counts.dates),
             code_widths=code_widths(chunks) if counts.codes else (),
+            assumed_encoding=self.raw.assumed_encoding,
             error_if_used=error_if_used,
         )
 
@@ -430,7 +432,8 @@ class Conversion:
                 usual = word in ABBREVIATED_BLANKS and (word in elsewhere or not wanted.target)
                 remedy = f"If it is a level, add {kind_flag(self.name, 'category')}."
                 self._note(f"{found}, read as a blank. {remedy}", not usual)
-        return blank_words
+        # Scoring takes these for blanks in a table that has them among its numbers, and so must in any other.
+        return blank_words | elsewhere.difference(counts.blank_words)
 
     @staticmethod
     def _count_levels(sizes: Counter[str], text: pa.Array, index: np.ndarray) -> None:
@@ -442,7 +445,7 @@ class Conversion:
         """Return a map from each variant spelling to its level. `sizes` counts the rows of each spelling."""
         if self.wanted.levels is not None:
             spellings = trained_spellings(sizes, self.wanted.levels)
-            garbled = garbled_spellings(sizes.keys() - spellings.keys(), self.wanted.levels)
+            garbled = self._in_another_encoding(sizes.keys() - spellings.keys(), self.wanted.levels)
             if garbled:
                 written, level = min(garbled.items())
                 self._note(
@@ -462,6 +465,17 @@ class Conversion:
         ):
             return {}
         return usual_spellings(sizes)
+
+    def _in_another_encoding(self, cells: set[str], levels: Sequence[str]) -> dict[str, str]:
+        """Return a map from each new cell to the level that it is, if its file or training's was misread."""
+        new = {cell for cell in cells.difference(levels) if not cell.isascii()}
+        if not (new and self.scoring):
+            return {}
+        trained = self.wanted.trained
+        spellings = ungarbled_spellings(trained, levels) if trained else {}
+        if self.raw.assumed_encoding:
+            spellings |= garbled_spellings(new, levels)
+        return {cell: level for cell, level in spellings.items() if cell in new}
 
     def _note_why_not_numbers(self) -> None:
         counts = self.counts

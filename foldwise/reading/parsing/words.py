@@ -1,18 +1,20 @@
 """Tidies text cells, and decides which are blanks and which spellings are the same level."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldwise.core.data.roles import name_key
 from foldwise.core.data.spellings import INVISIBLE, NUMBER_AS_LEVEL, ODD_SPACES, TRUTHS
+from foldwise.core.table import Column
 from foldwise.reading.arrays import TEXT, among, blanked, interval_seconds, text_bytes
-from foldwise.reading.parsing.code_pages import misreadings
+from foldwise.reading.parsing.code_pages import other_readings
 
 EMAIL = r"^[^@\s]+@[^@\s]+\.[\pL]+$"
+MOST_WORDS_THAT_HIDE_A_CODE_PAGE = 100  # A file with more that are not ASCII has shown its own.
 FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 # Models that took an INTERVAL for a category have levels such as this, and are given seconds to score.
 STORED_INTERVAL = re.compile(r"MonthDayNano\(months=(-?\d+), days=(-?\d+), nanoseconds=(-?\d+)\)")
@@ -50,7 +52,8 @@ def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
 def trained_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str, str]:
     """Return a map from each new spelling of a trained level to the spelling that it had in training.
 
-    For example, 1, 01, 1.0 and yes all match each other. A spelling that fits several levels is left out.
+    For example, 1, 01, 1.0 and yes all match each other. A spelling that fits several levels is left out, and
+    so is one such as 1,000, whose comma may separate thousands.
     """
     spellings: dict[str, str] = {}
     unseen = set(levels).difference(trained)
@@ -60,26 +63,31 @@ def trained_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str
             known.setdefault(key(level), []).append(level)
         for level in unseen.difference(spellings):
             matching = known.get(key(level), [])
-            if len(matching) == 1:
+            if len(matching) == 1 and not (key is _number_key and level[-4:-3] == ","):
                 spellings[level] = matching[0]
     return spellings
 
 
 def garbled_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str, str]:
-    """Return a map from each new level to the trained one that is the same bytes in another encoding.
-
-    A short file may not show its code page, so either the training file or this one may have been misread.
-    """
-    known = {level for level in trained if not level.isascii()}
+    """Return a map from each level that was misread as Windows-1252 to the trained one that it spells."""
+    known = set(trained)
     spellings = {}
-    for level in set(levels) - known if known else ():
-        if level.isascii():
-            continue
-        # One byte alone says too little: £ in Windows-1252 is Ł in Windows-1250.
-        matching = [match for match in misreadings(level) & known if len(match + level) > 2]
+    for level in levels:
+        matching = other_readings(level).keys() & known
         if len(matching) == 1:
-            spellings[level] = matching[0]
+            spellings[level] = matching.pop()
     return spellings
+
+
+def ungarbled_spellings(column: Column, trained: Sequence[str]) -> dict[str, str]:
+    """Return a map from each text that training may have misread as one of its levels to that level."""
+    doubtful = [level for level in trained if not level.isascii()]
+    if column.assumed_encoding is False or len(doubtful) > MOST_WORDS_THAT_HIDE_A_CODE_PAGE:
+        return {}
+    pairs = [(reading, level) for level in doubtful for reading in other_readings(level)]
+    n_levels = Counter(reading for reading, _ in pairs)
+    taken = {*trained, *trained_spellings(n_levels, trained)} if pairs else set()
+    return {reading: level for reading, level in pairs if n_levels[reading] == 1 and reading not in taken}
 
 
 def respelt(text: pa.Array, spellings: Mapping[str, str]) -> pa.Array:
@@ -101,5 +109,6 @@ def _number_key(level: str) -> str:
     if interval:
         months, days, nanoseconds = map(int, interval.groups())
         level = repr(interval_seconds(months, days, nanoseconds))
-    number = NUMBER_AS_LEVEL.fullmatch(TRUTHS.get(level.casefold(), level))
-    return f"{number[1]}{number[2]}.{number[3] or ''}" if number else name_key(level)
+    key = _level_key(level)
+    number = NUMBER_AS_LEVEL.fullmatch(TRUTHS.get(key, level))
+    return f"{number[1]}{number[2]}.{number[3] or ''}" if number else key

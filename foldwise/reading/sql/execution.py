@@ -21,6 +21,7 @@ from foldwise.reading.spool import Spool
 from foldwise.reading.sql.ingredients import ingredients
 from foldwise.reading.sql.join_counts import join_notes
 from foldwise.reading.sql.lineage import Lineage, TooIntricateError
+from foldwise.reading.sql.misread_words import refuse_misread_words
 from foldwise.reading.sql.queries import Query, QueryError
 from foldwise.reading.sql.row_order import ROW_NUMBER, in_source_order
 from foldwise.reading.sql.scans import Joinable, further_columns, without_source
@@ -30,7 +31,7 @@ from foldwise.reading.sql.ties import repeatable_sql
 # Scoring needs these fields of a column, and only the source's cells show them.
 HOW_IT_WAS_WRITTEN = (
     *("error_if_used", "convention", "bare_thousands", "decimals", "percentages", "unit", "flags"),
-    *("codes", "code_widths", "spellings"),
+    *("codes", "code_widths", "spellings", "assumed_encoding"),
 )
 
 MOST_LEVELS_STORED = 100
@@ -180,6 +181,11 @@ def _execute(
     columns = source.profile.columns
     raw = RawTable(f"{origin}, after the query", spool)
     named = query.among(tables)
+    read_tables = [source, *named.values()]
+    refuse_misread_words(query, read_tables, "query")
+    raw.assumed_encoding = any(
+        each.assumed_encoding for table in read_tables for each in table.profile.columns
+    )
     names_hint = f"The tables are called {listing([SOURCE, *tables], 20)}" if tables else ""
     with as_source(source, named) as database:
         try:

@@ -9,6 +9,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.table import Column, Profile, Table
 from foldwise.core.wording import listing
 from foldwise.reading.engine import as_source
+from foldwise.reading.sql.misread_words import refuse_misread_words
 from foldwise.reading.sql.queries import Query, mentions
 
 MOST_ROWS_NAMED = 20
@@ -57,6 +58,7 @@ def require(expect: Mapping[str, str], table: Table) -> None:
     breaches = []
     with as_source(table) as database:
         for name, query in queries.items():
+            refuse_misread_words(query, [table], f"expect.{name}")
             count, rows = _failing_rows(database, query, f"{table.profile.origin}: expect.{name}")
             if count:
                 breaches.append(Breach(name, expect[name], count, tuple(rows)))
