@@ -181,3 +181,55 @@ def test_sql_matches_a_level_in_either_width(n_levels, tmp_path):
 
         np.testing.assert_allclose(found, result.predict(table[:2]).prediction)
         np.testing.assert_allclose(found, result.predict(rows).prediction)
+
+
+# Each cell, with the level that it spells, or None if it is a new level.
+SPELLINGS = {
+    "m²": None,
+    "Straße": "Strasse",
+    "MASSE": "Maße",
+    "New\N{IDEOGRAPHIC SPACE}York": "New York",
+    "\N{LATIN SMALL LIGATURE FI}ne": "fine",
+    "TRUE": "1",
+    "Yes.": "1",
+    "2,5": "2.5",
+    "1,000": None,
+    "+1": None,
+    "N/A\r": "",
+    "Plzeň": "Plzeò",
+}
+
+
+@pytest.mark.parametrize("n_levels", [0, pytest.param(120, marks=pytest.mark.slow)])
+def test_every_route_finds_the_same_level_for_a_cell(n_levels, dialect, request, tmp_path):
+    levels = dict.fromkeys(["m2", *filter(None, SPELLINGS.values()), "", *(f"k{k}" for k in range(n_levels))])
+    effects = {level: 10 * place for place, level in enumerate(levels)}
+    table = pd.DataFrame({"x": [*effects] * 12, "y": [*effects.values()] * 12})
+    table.to_csv(tmp_path / "levels.csv", index=False, encoding="cp1252")
+    result = fitted(str(tmp_path / "levels.csv"), **EXACT | {"model": "additive" if n_levels else "ols"})
+    rows = pd.DataFrame({"x": list(SPELLINGS)})
+    plainly = pd.DataFrame({"x": ["new" if level is None else level for level in SPELLINGS.values()]})
+    expected = result.predict(plainly).prediction
+
+    np.testing.assert_allclose(result.model.predict(rows), expected)
+    found = in_sql(result, dialect, request, tmp_path)(rows)
+    # A join keeps no order of rows.
+    np.testing.assert_allclose(sorted(found), sorted(expected))
+
+
+def test_a_word_that_was_a_blank_among_numbers_is_one_whatever_the_other_rows_hold(tmp_path):
+    table = pd.DataFrame({"x": ["a", "b", ""] * 20, "size": [*range(59), "None"], "y": [1, 2, 7] * 20})
+    result = fitted(table.astype({"size": str}), **EXACT)
+    rows = pd.DataFrame({"x": ["None", "a"], "size": ["3", "None"]})
+
+    for some in (rows, rows[:1]):
+        assert result.model.predict(some)[0] == pytest.approx(7)
+    assert ENGINES["duckdb"](exported(result, tmp_path), rows).prediction[0] == pytest.approx(7)
+
+
+def test_sqlite_stops_at_a_day_that_does_not_exist(tmp_path):
+    days = pd.date_range("2021-01-01", periods=80).strftime("%Y-%m-%d")
+    sql = exported(model_of(dict(zip(days, range(80), strict=True)), features=["x"]), tmp_path, "sqlite")
+
+    with pytest.raises(Exception, match="not an ISO date"):
+        ENGINES["sqlite"](sql, pd.DataFrame({"x": ["2021-02-31"]}))

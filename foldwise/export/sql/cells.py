@@ -1,5 +1,6 @@
 """SQL that converts a table's cells to numbers, timestamps and levels. A blank becomes NULL."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -7,11 +8,11 @@ from dataclasses import replace
 from foldwise.core.data import spellings
 from foldwise.core.data.features import BLANK, SECONDS_PER_DAY
 from foldwise.core.table import Column
-from foldwise.export.sql.letters import narrow_forms, translated
+from foldwise.export.sql.letters import plain_forms, translated
 from foldwise.export.sql.writer import Writer, case, number
 from foldwise.reading.engine import is_integer
 from foldwise.reading.parsing.numeric_codes import NumericCodes
-from foldwise.reading.parsing.words import trained_spellings
+from foldwise.reading.parsing.words import trained_spellings, ungarbled_spellings
 
 OTHER_LABEL = "(other levels)"
 DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
@@ -19,7 +20,9 @@ TIME = "[T ][0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?"
 OFFSET = " ?(Z|UTC|[-+][0-9]{2}(:?[0-9]{2}){0,2})"
 # An exponent matches only in the forms that engines write, so that the code 1E5 stays text.
 NUMBER = "^-?[0-9]+([.][0-9]*(E-?[0-9]{1,2})?)?(e[-+][0-9]{1,2})?$"
-ODD_SPACES = spellings.ODD_SPACES.strip("[]") + spellings.INVISIBLE.lstrip("\0")
+# These are Unicode's other space characters, and the invisible ones that reading trims.
+ODD_SPACES = "".join(map(chr, [0xA0, 0x1680, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000]))
+ODD_SPACES += spellings.INVISIBLE.lstrip("\0")
 ANY_SPACE = r" \t\n\r" + ODD_SPACES
 
 
@@ -69,7 +72,9 @@ def as_timestamp(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) 
     branches = [(f"{cell} IS NULL OR {blank}", "NULL")]
     as_written = f"COALESCE({dialect.timestamp.format(text)}, {refusal})"
     if dialect.name == "sqlite":
-        return case([*branches, (f"{text} LIKE '____-__-__%'", as_written)], refusal)
+        # SQLite takes 31 February for a day in March.
+        day = f"SUBSTR({text}, 1, 10)"
+        return case([*branches, (f"DATE({day}, '+0 days') = {day}", as_written)], refusal)
     if dialect.name == "spark":
         # Its text of an instant is the clock of the session's zone, with no offset.
         branches.append((f"TYPEOF({cell}) = 'timestamp'", dialect.in_utc.format(cell)))
@@ -191,20 +196,19 @@ def _matching_level(
     spellings_by_level: dict[str, list[str]] = {level: [level] for level in (BLANK, *levels, *kept)}
     for cell, level in column.spellings:
         spellings_by_level.setdefault(level, []).append(cell.strip(" "))
-    branches = [(f"{text} IS NULL OR {text} IN {sql.literals(blank_words(column, levels, blanks))}", blank)]
+    branches = [(f"{text} IS NULL", blank)]
     branches += [
         (f"{text} IN {sql.literals(spellings_by_level[level])}", sql.literal(level))
         for level in kept
         if level
     ]
-    tidy = tidied(sql, text)
-    branches.append((f"{tidy} = ''", blank))
+    branches.append((is_blank_level(sql, text, blank_words(column, levels, blanks)), blank))
 
     nonblank_levels = [level for level in levels if level]
-    narrow = narrow_forms(nonblank_levels)
+    plain = plain_forms([*nonblank_levels, *trained_spellings(spellings.TRUTHS, nonblank_levels)])
     by_word = [
         (word, sql.literal(level))
-        for word, level in _lowered_words(sql, nonblank_levels, narrow).items()
+        for word, level in _lowered_words(sql, nonblank_levels, plain).items()
         if level in kept
     ]
     by_code = [
@@ -212,9 +216,15 @@ def _matching_level(
         for code, level in levels_by_number(nonblank_levels).items()
         if level in kept
     ]
-    lowered = f"LOWER({tidied(sql, text, narrow)})"
+    by_reading = [
+        (sql.literal(reading), sql.literal(level))
+        for reading, level in ungarbled_spellings(column, nonblank_levels).items()
+        if level in kept
+    ]
+    lowered = f"LOWER({tidied(sql, text, plain)})"
     loose_matches = [case(by_word, of=lowered)] if by_word else []
-    loose_matches += [case(by_code, of=as_code(sql, text))] if by_code else []
+    loose_matches += [case(by_code, of=as_code(sql, with_point(text)))] if by_code else []
+    loose_matches += [case(by_reading, of=text)] if by_reading else []
     return case(
         branches, f"COALESCE({', '.join([*loose_matches, otherwise])})" if loose_matches else otherwise
     )
@@ -226,26 +236,36 @@ def blank_words(column: Column, levels: Sequence[str], blanks: Sequence[str]) ->
     return [BLANK, *seen, *spellings.blank_levels(column, levels, blanks)]
 
 
-def tidied(sql: Writer, text: str, narrow: dict[str, str] | None = None) -> str:
+def is_blank_level(sql: Writer, text: str, words: Sequence[str]) -> str:
+    """Return the condition that the text is one of these words for a blank, in any spacing."""
+    return f"{tidied(sql, text)} IN {sql.literals(map(single_spaced, words))}"
+
+
+def single_spaced(text: str) -> str:
+    """Return what the SQL of `tidied` makes of the text."""
+    return re.sub(f"[{ANY_SPACE}]+", " ", text).strip(" ")
+
+
+def tidied(sql: Writer, text: str, plain: dict[str, str] | None = None) -> str:
     """Return the text with one plain space for each run of spaces of any kind, and none at its ends.
 
-    The full-width characters in `narrow` are replaced too.
+    The characters in `plain` are replaced too.
     """
-    narrow = narrow or {}
+    plain = plain or {}
     if sql.dialect.name != "sqlite":
         spaced = sql.dialect.replaces.format(text, sql.literal(f"[{ANY_SPACE}]+"), sql.literal(" "))
-        return translated(sql, f"TRIM({spaced})", narrow)
-    text = translated(sql, text, dict.fromkeys("\t\n\r" + ODD_SPACES, " ") | narrow)
+        return translated(sql, f"TRIM({spaced})", plain)
+    text = translated(sql, text, dict.fromkeys("\t\n\r" + ODD_SPACES, " ") | plain)
     # Each space becomes a pair of marks, and the marks that meet within a run cancel.
     return f"TRIM(REPLACE(REPLACE(REPLACE({text}, ' ', CHAR(1, 2)), CHAR(2, 1), ''), CHAR(1, 2), ' '))"
 
 
-def _lowered_words(sql: Writer, levels: Sequence[str], narrow: dict[str, str]) -> dict[str, str]:
+def _lowered_words(sql: Writer, levels: Sequence[str], plain: dict[str, str]) -> dict[str, str]:
     """Return a mapping from the SQL of each lower-case spelling to the level that `predict` finds for it.
 
-    `narrow` has the full-width characters that the SQL replaces in a cell before it looks the cell up.
+    `plain` has the characters that the SQL replaces in a cell before it looks the cell up.
     """
-    candidates = list(spellings.TRUTHS)
+    candidates = [word + stop for word in spellings.TRUTHS for stop in ("", ".")]
     for level in levels:
         word = " ".join(level.split())
         cases = (
@@ -256,11 +276,10 @@ def _lowered_words(sql: Writer, levels: Sequence[str], narrow: dict[str, str]) -
     words = {}
     # The added space keeps a candidate from being taken for the one level that it equals.
     found = trained_spellings([unicodedata.normalize("NFC", each) + " " for each in candidates], levels)
-    found |= trained_spellings(spellings.TRUTHS, levels)
     for word in candidates:
-        match = found.get(unicodedata.normalize("NFC", word) + " ") or found.get(word)
+        match = found.get(unicodedata.normalize("NFC", word) + " ")
         if match and "\0" not in word:
-            key = word.translate(str.maketrans(narrow))
+            key = word.translate(str.maketrans(plain))
             # Engines lower other letters than ASCII each in its own way, so those are left to the engine.
             words[sql.literal(key.lower()) if key.isascii() else f"LOWER({sql.literal(key)})"] = match
     return words
@@ -283,8 +302,18 @@ def levels_by_number(levels: Sequence[str]) -> dict[float, str]:
     return codes | {code: level for code, level in plain.items() if level in candidates[code]}
 
 
+def with_point(text: str) -> str:
+    """Return the text with a point for a decimal comma. In 1,000 the comma stays, as it may not be one."""
+    return f"CASE WHEN {text} LIKE '%,___' THEN {text} ELSE REPLACE({text}, ',', '.') END"
+
+
 def as_code(sql: Writer, text: str) -> str:
     """Return the number that the text spells, in any engine's notation, or NULL."""
     value = sql.cast(text, "double")
-    is_number = f"{value} = {text}" if sql.dialect.name == "sqlite" else sql.matches(text, NUMBER)
+    if sql.dialect.name == "sqlite":
+        # SQLite also takes +44 and 1E5 for numbers. Any exponent that it writes itself follows a point.
+        is_plain = f"({text} GLOB '[-0-9]*.*' OR {text} NOT GLOB '*[^-0-9]*')"
+        is_number = f"{value} = {text} AND {is_plain}"
+    else:
+        is_number = sql.matches(text, NUMBER)
     return f"CASE WHEN {is_number} THEN {value} END"

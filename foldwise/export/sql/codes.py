@@ -11,12 +11,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from foldwise.core.data.features import BLANK
+from foldwise.core.data.spellings import TRUTHS
 from foldwise.core.preprocessing.expressions import Lookup
 from foldwise.core.table import Column
 from foldwise.export.sql import cells
 from foldwise.export.sql.joins import Stage, constant_table, left_join
-from foldwise.export.sql.letters import lower_case_map, narrow_forms, translated
+from foldwise.export.sql.letters import lower_case_map, plain_forms, translated
 from foldwise.export.sql.writer import Writer, case, number
+from foldwise.reading.parsing.words import trained_spellings, ungarbled_spellings
 
 PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?")
 # Engines disagree on whether other forms are numbers. SQLite accepts +5, .5 and 1E5.
@@ -34,14 +36,21 @@ class JoinedCategory:
         self._blank_words = cells.blank_words(column, levels, blanks)
         self._aliases: dict[Lookup, str] = {}
         nonblank_levels = [level for level in levels if level and "\0" not in level]
+        self._has_blank_level = BLANK in levels
         self._numbers = cells.levels_by_number(nonblank_levels)
-        self._narrow = narrow_forms(nonblank_levels)
+        self._truths = trained_spellings(TRUTHS, nonblank_levels)
+        self._plain = plain_forms([*nonblank_levels, *self._truths])
         if sql.dialect.name == "sqlite":
             self._small = dict(zip(string.ascii_uppercase, string.ascii_lowercase, strict=True))
         else:
-            spellings = [*nonblank_levels, *_casefolded(nonblank_levels), "".join(self._narrow.values())]
+            spellings = [
+                *nonblank_levels,
+                *_casefolded(nonblank_levels),
+                *self._truths,
+                *self._plain.values(),
+            ]
             self._small = lower_case_map(spellings, _casefolded)
-        self._small |= {wide: letter.lower() for wide, letter in self._narrow.items()}
+        self._small |= {letter: plain.lower() for letter, plain in self._plain.items()}
         self._translation = str.maketrans(self._small)
 
         keys = {level: self._key_of(level) for level in nonblank_levels}
@@ -51,10 +60,14 @@ class JoinedCategory:
         self._exact = [
             level
             for level, key in keys.items()
-            if _is_unclear_number(level) or (levels_per_key[key] > 1 and not _is_shortest_number(level, key))
+            if _is_unclear_number(_with_point(level))
+            or (levels_per_key[key] > 1 and not _is_shortest_number(level, key))
         ]
         keys |= {level: level + " " for level in self._exact}
         self._level_of_key = {BLANK: BLANK} | {key: level for level, key in keys.items()}
+        readings = ungarbled_spellings(column, nonblank_levels)
+        self._exact += readings
+        self._level_of_key |= {reading + " ": level for reading, level in readings.items()}
         for spelling, level in self._other_spellings(column, nonblank_levels):
             key = self._key_of(spelling)
             if levels_per_key[key] <= 1 and "\0" not in key:
@@ -63,6 +76,7 @@ class JoinedCategory:
     def _other_spellings(self, column: Column, levels: Sequence[str]) -> Iterator[tuple[str, str]]:
         """Yield (spelling, level) for the other ways in which a cell may spell each level."""
         yield from column.spellings
+        yield from self._truths.items()
         yield from ((repr(value), level) for value, level in self._numbers.items())
         for level in levels:
             if not level.isascii():
@@ -71,26 +85,32 @@ class JoinedCategory:
 
     def _key_of(self, spelling: str) -> str:
         """Return the key that the SQL makes of a cell."""
-        if self._numbers and PLAIN_NUMBER.fullmatch(spelling) and abs(float(spelling)) < 10**MOST_DIGITS:
-            return repr(float(spelling) + 0.0).removesuffix(".0")
-        key = re.sub(f"[{cells.ANY_SPACE}]+", " ", spelling).strip(" ").translate(self._translation)
+        digits = _with_point(spelling)
+        if self._numbers and PLAIN_NUMBER.fullmatch(digits) and abs(float(digits)) < 10**MOST_DIGITS:
+            return repr(float(digits) + 0.0).removesuffix(".0")
+        key = cells.single_spaced(spelling).translate(self._translation)
         return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
 
     def feature(self) -> tuple[str, str]:
         """Return the name and the SQL of the cell's key, which may still have its full stop."""
         sql = self.sql
         text = sql.alias("cell", self._name)
-        branches = [(f"{text} IS NULL OR {text} IN {sql.literals(self._blank_words)}", sql.literal(BLANK))]
+        is_blank = f"{text} IN {sql.literals(self._blank_words)}"
+        # Tidying every cell twice is worth its time only if a blank scores otherwise than a new level.
+        if self._has_blank_level:
+            is_blank = cells.is_blank_level(sql, text, self._blank_words)
+        branches = [(f"{text} IS NULL OR {is_blank}", sql.literal(BLANK))]
         if self._exact:
             # No other key ends in a space.
             branches.append((f"{text} IN {sql.literals(self._exact)}", f"{text} || ' '"))
         if self._numbers:
-            value = sql.cast(text, "double")
+            pointed = cells.with_point(text)
+            value = sql.cast(pointed, "double")
             whole = sql.cast(sql.cast(value, "bigint"), "text")
             digits = case([(f"{value} = FLOOR({value})", whole)], sql.cast(value, "text"))
-            branches.append((f"ABS({cells.as_code(sql, text)}) < 1e{MOST_DIGITS}", digits))
+            branches.append((f"ABS({cells.as_code(sql, pointed)}) < 1e{MOST_DIGITS}", digits))
         if sql.dialect.name == "sqlite":
-            lowered = f"LOWER({cells.tidied(sql, text, self._narrow)})"
+            lowered = f"LOWER({cells.tidied(sql, text, self._plain)})"
         else:
             lowered = translated(sql, cells.tidied(sql, text), self._small)
         return sql.alias("key", self._name), case(branches, lowered)
@@ -128,6 +148,11 @@ class JoinedCategory:
 
 def _casefolded(texts: list[str]) -> list[str]:
     return [text.casefold() for text in texts]
+
+
+def _with_point(spelling: str) -> str:
+    """Return what the SQL of `cells.with_point` makes of a cell."""
+    return spelling if spelling[-4:-3] == "," else spelling.replace(",", ".")
 
 
 def _is_shortest_number(level: str, key: str) -> bool:

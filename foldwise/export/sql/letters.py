@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import chain
 
-from foldwise.export.sql.writer import Writer
+from foldwise.export.sql.writer import Writer, case
 from foldwise.reading.parsing.words import FULL_WIDTH
 
 # No later character has a case. The gap is that of the surrogates.
 CODE_POINTS = (range(0xD800), range(0xE000, 0x20000))
+# In any case, each of these matches several letters, as ß matches ss.
+JOINED_LETTERS = "ßẞİ\N{LATIN SMALL LIGATURE FF}\N{LATIN SMALL LIGATURE FI}\N{LATIN SMALL LIGATURE FL}"
 Lowering = Callable[[list[str]], list[str]]
 
 
@@ -25,29 +27,38 @@ def _full_lower_case_map(lower: Lowering) -> dict[str, str]:
     return {capital: small for capital, small in pairs if small != capital}
 
 
-def narrow_forms(texts: Iterable[str]) -> dict[str, str]:
-    """Return the ASCII form of each full-width character that the texts hold, in any width or case."""
-    used = set("".join(texts).translate(FULL_WIDTH).lower()) | {"."}
-    return {chr(wide): chr(narrow) for wide, narrow in FULL_WIDTH.items() if chr(narrow).lower() in used}
+def plain_forms(texts: Iterable[str]) -> dict[str, str]:
+    """Return the plain letters for each full-width or joined character that could spell part of the texts."""
+    used = "\n".join(texts).translate(FULL_WIDTH).casefold() + "\n."
+    forms = {chr(wide): chr(narrow) for wide, narrow in FULL_WIDTH.items()}
+    forms |= {letter: letter.casefold() for letter in JOINED_LETTERS}
+    return {letter: plain for letter, plain in forms.items() if plain.lower() in used}
 
 
 def translated(sql: Writer, text: str, replacements: dict[str, str]) -> str:
     """Return the text with these characters replaced. For SQLite, none may be special in a GLOB pattern."""
     if not replacements:
         return text
-    new = sql.literal("".join(replacements.values()))
+    single = {old: new for old, new in replacements.items() if len(new) == 1}
+    longer = [(sql.literal(old), sql.literal(new)) for old, new in replacements.items() if len(new) > 1]
+    new_letters = sql.literal("".join(single.values()))
     if sql.dialect.name != "sqlite":
-        return f"TRANSLATE({text}, {sql.literal(''.join(replacements))}, {new})"
+        for old, new in longer:
+            text = f"REPLACE({text}, {old}, {new})"
+        return f"TRANSLATE({text}, {sql.literal(''.join(single))}, {new_letters})" if single else text
 
-    # These are written as numbers, since they include line ends, which an editor may convert.
-    old = f"CHAR({', '.join(str(ord(character)) for character in replacements)})"
     # SQLite has no TRANSLATE, and its parser allows few nested calls of REPLACE. So the cells that hold such
     # a character are walked, one character at a time.
     first = "SUBSTR(rest, 1, 1)"
-    replaced = f"SUBSTR({first} || {new}, INSTR({old}, {first}) + 1, 1)"
+    replaced = f"SUBSTR({first} || {new_letters}, INSTR({_by_number(single)}, {first}) + 1, 1)"
     walk = (
         f"WITH RECURSIVE walk(done, rest) AS (SELECT '', {text} UNION ALL "
-        f"SELECT done || {replaced}, SUBSTR(rest, 2) FROM walk WHERE rest <> '') "
+        f"SELECT done || {case(longer, replaced, of=first)}, SUBSTR(rest, 2) FROM walk WHERE rest <> '') "
         "SELECT done FROM walk WHERE rest = ''"
     )
-    return f"CASE WHEN {text} GLOB '*[' || {old} || ']*' THEN ({walk}) ELSE {text} END"
+    return f"CASE WHEN {text} GLOB '*[' || {_by_number(replacements)} || ']*' THEN ({walk}) ELSE {text} END"
+
+
+def _by_number(characters: Iterable[str]) -> str:
+    """Return the characters as text for SQLite, written as numbers since an editor may convert line ends."""
+    return f"CHAR({', '.join(str(ord(character)) for character in characters)})"
