@@ -32,6 +32,7 @@ FEWEST_NEW_ROWS = 30
 # With fewer than this many new rows, and under half of all, refitting gives the sharper comparison.
 PLENTY_OF_NEW_ROWS = 1_000
 LEAST_SHARE_TRAINED_ON = 0.8
+USUAL_SHARE_TRAINED_ON = 0.8  # That of five folds, for which the limits of `challenger` are set.
 
 
 class IncomparableError(Exception):
@@ -356,13 +357,16 @@ def _compare_predictions(
             losses = [row_losses(model, targets.y, side.values, targets.weight) for side in sides]
             noise = max(std_error(losses[0] - losses[1], each) for each in clusters)
             measured = float(losses[0].mean()), float(losses[1].mean()), noise
+    our_score, their_score, noise = measured
+    # The rows' noise leaves out that of the folds' own fits, which grows as each learns from fewer rows.
+    noise *= np.sqrt(max(USUAL_SHARE_TRAINED_ON / (1 - 1 / basis.experiment.folds), 1))
     handicap = 0.0
     if method == "new rows":
         # Half the gap between training and held-out loss is the cost of estimation, which falls as 1 / n.
         gap = oriented(metric, basis.metrics.train[metric] - basis.metrics.cv[metric])
         trained_on = np.array([fold.n_train for fold in basis.folds])[sample.fold[rows] - 1].mean()
         handicap = max(gap, 0) / 2 * (1 - trained_on / basis.data.rows_used)
-    return HeadToHead(method, int(rows.sum()), metric, *measured, float(handicap))  # type: ignore[arg-type]
+    return HeadToHead(method, int(rows.sum()), metric, our_score, their_score, float(noise), float(handicap))  # type: ignore[arg-type]
 
 
 def _compare_in_metric(

@@ -17,7 +17,7 @@ from foldwise.core.monitoring.drift import measure
 from foldwise.core.result import Result
 from foldwise.core.study_kind import ROWS
 from foldwise.reading.sources import open_table
-from tests.core.checks.retraining import retrained
+from tests.core.checks.retraining import champion_of, retrained
 from tests.core.checks.tables import amounts, answers, blobs, judged, measured, succeeding
 from tests.evidence import from_reader
 from tests.sweeps import slow
@@ -162,6 +162,19 @@ def test_the_champion_is_not_scored_on_a_column_that_the_query_has_redefined(
             np.mean((OLD.y - measured(OLD, folds=2).sample.held_out) ** 2)
         )
         assert finding.columns == ("c",) * (status == "FAIL")
+
+
+@pytest.mark.parametrize(("folds", "widening"), [(2, np.sqrt(1.6)), slow(5, 1)])
+def test_the_noise_allows_for_fits_to_fewer_rows(folds, widening):
+    champion = champion_of(OLD, {"target": "y", "folds": folds}).evidence
+    evidence = candidate(OLD, NEW, folds=folds)
+    rows = evidence.sample.frame
+
+    differences = (rows.y - evidence.sample.output) ** 2 - (rows.y - champion.model.output(rows)) ** 2
+    between_folds = stats.sem(differences.groupby(evidence.sample.fold).mean())
+
+    expected = widening * max(stats.sem(differences), between_folds)
+    assert evidence.champion_comparison.head_to_head.std_error == pytest.approx(expected)
 
 
 def test_a_known_customer_is_not_a_new_row_however_its_columns_changed():
