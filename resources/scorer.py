@@ -13,7 +13,7 @@ from foldwise.core.monitoring.scored_units import columns_in_another_unit
 from foldwise.core.table import Table
 from foldwise.core.wording import listing
 from foldwise.reading.destinations import Destination, Input, inputs_of, write_scores
-from foldwise.resources.live.logged_rows import log_predictions
+from foldwise.resources.live.logged_rows import log_predictions, missing_id_warnings
 from foldwise.resources.table_snapshots import table_sources
 from foldwise.resources.tracking.registry import Registry
 from foldwise.resources.tracking.versions import Version
@@ -82,6 +82,9 @@ def score(
         warnings = scorer.warnings(table)
         if log:
             warnings += log_predictions(registry.home, version, scorer.evidence, table, scorer.drift(table))
+            # A schedule logs unasked, also for a model that nobody means to monitor.
+            if not unattended or (current and current.outcomes):
+                warnings += missing_id_warnings(version, evidence, table)
     return Scored(rows, warnings, scored_as_of)
 
 

@@ -26,17 +26,13 @@ from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing
 from foldwise.reading.addresses import is_absent
 from foldwise.resources.live.labelling import Labeller
-from foldwise.resources.live.logged_rows import training_labels
+from foldwise.resources.live.logged_rows import NO_ID, training_labels
 from foldwise.resources.live.outcome_sources import read_outcomes
 from foldwise.resources.live.prediction_log import PredictionLog
 from foldwise.resources.table_snapshots import table_sources
 from foldwise.resources.tracking.registry import Registry
 from foldwise.resources.tracking.versions import Version
 
-NO_ID = (
-    "Version {} has no id, so its predictions cannot be joined to outcomes. "
-    "Only a version that is trained with `id` can be monitored."
-)
 # The keys are the reasons by which an `OutcomeMatcher`, a `Labeller` or the `OutcomeJoin` counts rows.
 NOTES = {
     "trained": "{count:,} of the predictions are not judged: the version that made them may have been "

@@ -21,6 +21,11 @@ from foldwise.resources.lineage import digest
 from foldwise.resources.live.prediction_log import PredictionLog
 from foldwise.resources.tracking.versions import Version
 
+NO_ID = (
+    "Version {} has no id, so its predictions cannot be joined to outcomes, even if the scored rows have "
+    "ids. To monitor a model, train it on a table with an id column, and name that with `id`."
+)
+
 
 def log_predictions(
     home: Home, version: Version, evidence: Evidence, table: Table, drift: Sequence[str]
@@ -47,6 +52,18 @@ def log_predictions(
             f"The table lacks {lacking[0]!r}, so its logged predictions cannot be joined to outcomes later."
         ]
     return []
+
+
+def missing_id_warnings(version: Version, evidence: Evidence, table: Table) -> list[str]:
+    """Return a warning if the version has no id by which this table's predictions could get outcomes."""
+    key = RowKey.of(evidence)
+    if key.ids or not evidence.task.has_target:
+        return []
+    if key.time in table.profile.by_name:
+        periods = pd.concat(frame[key.time] for frame in table.batches([key.time]))
+        if periods.is_unique:  # The rows of a single series are known by their period.
+            return []
+    return [NO_ID.format(version.number)]
 
 
 def _content_hash(table: Table) -> str:

@@ -90,6 +90,17 @@ def test_outcomes_without_the_id_or_the_target_are_refused(used_desk):
 
 
 @pytest.mark.slow
+def test_a_version_without_an_id_says_so_when_it_logs_and_in_monitor(desk):
+    desk.export(sales(1).drop(columns="order_id"))
+    assert desk("run", desk.experiment()).status == 0
+
+    logged = desk("predict", "sales", desk.export(sales(2), "new.csv"), "--out", "scores.csv", "--log")
+
+    assert "Version 1 has no id" in logged.out + logged.err
+    assert "Version 1 has no id" in monitor(desk).json["checks"]["live_performance"]["message"]
+
+
+@pytest.mark.slow
 def test_a_file_that_is_open_in_another_duckdb_is_not_called_damaged(used_desk):
     log(used_desk, week := sales(16))
     before = monitor(used_desk, week).json
