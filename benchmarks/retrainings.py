@@ -1,13 +1,13 @@
 """How often the comparison with the champion refuses a sound retraining, and stops a broken export.
 
-python -m benchmarks.retrainings [--only NAME ...] [--part sound|broken]
+python -m benchmarks.retrainings [--only NAME ...] [--part sound|broken|unsupervised] [--folds K]
 
 Each sound textbook problem is shuffled and cut in two. A champion is trained on the old half. Each candidate
 is trained on a table made from both halves, with the default model. No remedy is tried.
 """
 
 import argparse
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -31,8 +31,9 @@ from foldwise.reading.sources import open_table
 MOST_ROWS = 2_000
 MOST_COLUMNS_TO_BREAK = 12  # Wider tables take most of the time, so they get only the sound retrainings.
 FEWEST_DISTINCT_VALUES = 20
-UNITS = {"kilograms to pounds": 2.20462, "times 4": 4, "times 100": 100}
+POUNDS = 2.20462
 PLACES = ("the same rows", "different rows", "the added rows")
+UNSUPERVISED = {"kmeans": {"n_clusters": 3}, "pca": {"n_components": 2}}
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Halves:
 
     old: pd.DataFrame
     new: pd.DataFrame
-    target: str
+    target: str | None
     has_classes: bool
     strongest: str  # The feature that the champion relies on most.
     amount: str | None  # The one that it relies on most among those with many numeric values.
@@ -74,14 +75,22 @@ def sound_retrainings(halves: Halves) -> Iterator[tuple[str, pd.DataFrame]]:
     if halves.has_classes:
         is_commonest = new[target] == old[target].mode()[0]
         yield "A shift of the target", new[~is_commonest | (lottery < 0.6)]
-    else:
+    elif target:
         yield "A shift of the target", times(new, target, 1.3)
     if halves.amount:
         yield "A feature up by 30%", times(new, halves.amount, 1.3)
         yield "A feature doubled", times(new, halves.amount, 2)
         mirrored = new[halves.amount].quantile(1 - halves.ranks(halves.amount), interpolation="nearest")
         yield "A feature's effect reversed", new.assign(**{halves.amount: mirrored.to_numpy()})
+    yield "Sorted rows", new.sort_values(list(filter(None, [target, halves.strongest])))
+    if not target:
+        return
 
+    is_late = np.arange(len(new)) >= 2 * len(new) // 3
+    yield (
+        "No signal in the last third",
+        new.assign(**{target: new[target].mask(is_late, random_order(new[target]))}),
+    )
     is_corrected = random.random(len(old)) < 0.03
     yield (
         "A few corrected labels",
@@ -92,24 +101,63 @@ def sound_retrainings(halves: Halves) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def broken_exports(halves: Halves) -> Iterator[tuple[str, str, pd.DataFrame]]:
-    """Yield the fault, the rows that have it, and the table of each export that ought to be stopped."""
+    """Yield the fault, the rows that have it, and the table of each export that ought not to pass."""
     for place, rows in zip(PLACES, (halves.old, halves.new, halves.added), strict=True):
         faulty = {}
         if halves.amount:
-            faulty |= {f"A feature, {name}": times(rows, halves.amount, by) for name, by in UNITS.items()}
+            faulty |= other_units(rows, halves.amount, "A feature")
+            faulty["A feature, times 4"] = times(rows, halves.amount, 4)
         if halves.has_classes:
-            first, second = halves.old[halves.target].value_counts().index[:2]
-            swapped = rows[halves.target].replace({first: second, second: first})
-            faulty["Inverted labels"] = rows.assign(**{halves.target: swapped})
-        else:
-            for name in ("kilograms to pounds", "times 100"):
-                faulty[f"The target, {name}"] = times(rows, halves.target, UNITS[name])
+            faulty |= inverted_labels(halves, rows)
+        elif halves.target:
+            faulty |= other_units(rows, halves.target, "The target")
         for fault, table in faulty.items():
             yield fault, place, halves.grown(table) if place == PLACES[-1] else table
 
 
+def other_units(rows: pd.DataFrame, name: str, role: str) -> dict[str, pd.DataFrame]:
+    """Return the rows with this column on each of several other scales, by the name of the fault."""
+    column = rows[name]
+    # A new measurement does not lie on the steps to which the old ones were rounded.
+    step = np.diff(np.unique(column.dropna())).min()
+    unrounded = column + step * np.random.default_rng(0).uniform(-0.5, 0.5, len(rows)) * (column != 0)
+    return {
+        f"{role}, converted to pounds": times(rows, name, POUNDS),
+        f"{role}, measured in pounds": rows.assign(**{name: POUNDS * unrounded}),
+        f"{role}, times 100": times(rows, name, 100),
+        f"{role}, times 1.3": times(rows, name, 1.3),
+        f"{role}, mirrored": rows.assign(**{name: column.min() + column.max() - column}),
+    }
+
+
+def inverted_labels(halves: Halves, rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Return the rows with the two commonest classes swapped in all or some, by the name of the fault."""
+    target = str(halves.target)
+    first, second = halves.old[target].value_counts().index[:2]
+    swapped = rows[target].replace({first: second, second: first})
+    parts = {
+        "": np.ones(len(rows), dtype=bool),
+        ", the last third": np.arange(len(rows)) >= 2 * len(rows) // 3,
+    }
+    shares = {
+        (name, level): share
+        for name in halves.old.columns.drop(target)
+        for level, share in halves.old[name].value_counts(normalize=True).items()
+    }
+    name, level = min(shares, key=lambda each: abs(shares[each] - 1 / 3))
+    parts[", one level"] = (rows[name] == level).to_numpy()
+    return {
+        f"Inverted labels{part}": rows.assign(**{target: rows[target].mask(is_in_part, swapped)})
+        for part, is_in_part in parts.items()
+    }
+
+
 def times(table: pd.DataFrame, name: str, factor: float) -> pd.DataFrame:
     return table.assign(**{name: factor * table[name]})
+
+
+def random_order(column: pd.Series) -> np.ndarray:
+    return column.sample(frac=1, random_state=1).to_numpy()
 
 
 def trained(experiment: Experiment, frame: pd.DataFrame, champion: Champion | None = None) -> Evidence:
@@ -161,43 +209,57 @@ def with_champion(
     features = features_by_strength(evidence)
     numbers = [name for name in features if old[name].dtype.kind in "if"]
     amount = next((name for name in numbers if old[name].nunique() >= FEWEST_DISTINCT_VALUES), None)
-    halves = Halves(old, new, str(problem.target), bool(classes), features[0], amount)
+    halves = Halves(old, new, problem.target, bool(classes), features[0], amount)
     with open_table(experiment, old.reset_index(drop=True)) as stored:
         champion = Champion(1, evidence, {"leakage": leakage(evidence)}, stored)
         yield halves, lambda table: trained(experiment, table, champion)
 
 
-def count_refusals(problems: Sequence[Problem]) -> None:
-    """Print each FAIL of a sound retraining, and then their counts."""
-    refused: dict[str, list[bool]] = defaultdict(list)
+def without_targets(problems: Sequence[Problem]) -> Iterator[Problem]:
+    """Yield a k-means and a PCA of the numeric features of each problem that has three or more."""
     for problem in problems:
-        with with_champion(problem) as (halves, retrain):
+        numbers = problem.table().drop(columns=problem.target).select_dtypes("number")
+        features = [name for name in numbers if numbers[name].nunique() >= FEWEST_DISTINCT_VALUES]
+        if len(features) < 3:
+            continue
+        for model, params in UNSUPERVISED.items():
+            keys = {"model": model, "features": features, "params": params}
+            yield replace(problem, name=f"{problem.name} ({model})", keys=keys)
+
+
+def count_refusals(problems: Sequence[Problem], folds: int) -> None:
+    """Print each FAIL of a sound retraining, and then their counts beside those of the WARNs of `drift`."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for problem in problems:
+        with with_champion(problem, folds=folds) as (halves, retrain):
             for name, table in sound_retrainings(halves):
-                fails = refusals(retrain(table))
-                refused[name].append(bool(fails))
+                candidate = retrain(table)
+                fails = refusals(candidate)
+                counts[name].update(all=1, refused=bool(fails), warned=drift(candidate).status is Status.WARN)
                 for finding in fails:
                     print(f"{problem.name} | {name} | {finding.message}", flush=True)
-    print("\n| Sound retraining | Refused |\n| --- | ---: |")
-    for name, flags in refused.items():
-        print(f"| {name} | {sum(flags)} of {len(flags)} |")
+    print("\n| Sound retraining | Problems | Refused | `drift` WARNs |\n| --- | ---: | ---: | ---: |")
+    for name, count in counts.items():
+        print(f"| {name} | {count['all']} | {count['refused']:d} | {count['warned']:d} |")
 
 
 def count_stops(problems: Sequence[Problem]) -> None:
-    """Print each broken export that `drift` lets through, and then the counts of those that it stops."""
-    stopped: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
+    """Print each broken export that passes `drift`, and then the counts of each status."""
+    counts: dict[str, dict[str, Counter[Status]]] = defaultdict(lambda: defaultdict(Counter))
     for problem in problems:
-        if len(problem.table().columns) > MOST_COLUMNS_TO_BREAK:
-            continue
         with with_champion(problem, folds=2) as (halves, retrain):
             for name, place, table in broken_exports(halves):
-                is_stopped = drift(retrain(table)).status is Status.FAIL
-                stopped[name][place].append(is_stopped)
-                if not is_stopped:
-                    print(f"{problem.name} | {name} | {place} | Not stopped.", flush=True)
-    print(f"\n| Broken export | {' | '.join(f'Stopped in {place}' for place in PLACES)} |")
+                status = drift(retrain(table)).status
+                counts[name][place][status] += 1
+                if status is Status.PASS:
+                    print(f"{problem.name} | {name} | {place} | PASS", flush=True)
+    print(f"\n| Broken export: FAIL, WARN, PASS | {' | '.join(f'In {place}' for place in PLACES)} |")
     print("| --- |" + " ---: |" * len(PLACES))
-    for name, by_place in sorted(stopped.items()):
-        print(f"| {name} | {' | '.join(f'{sum(flags)} of {len(flags)}' for flags in by_place.values())} |")
+    for name, by_place in sorted(counts.items()):
+        cells = (
+            f"{each[Status.FAIL]}, {each[Status.WARN]}, {each[Status.PASS]}" for each in by_place.values()
+        )
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 def main() -> None:
@@ -207,16 +269,22 @@ def main() -> None:
     parser.add_argument(
         "--only", nargs="+", default=[""], help="only problems with one of these in their name"
     )
-    parser.add_argument("--part", choices=("sound", "broken"), help="only these candidates")
+    parser.add_argument("--part", choices=("sound", "broken", "unsupervised"), help="only these candidates")
+    parser.add_argument("--folds", type=int, default=5, help="the folds of the sound retrainings")
     options = parser.parse_args()
     if not TEXTBOOK.exists():
         parser.error(f"{TEXTBOOK} is absent.")
     sound = [problem for problem in textbook() if not problem.must_fail]
     problems = [problem for problem in sound if any(part in problem.name for part in options.only)]
-    if options.part != "broken":
-        count_refusals(problems)
-    if options.part != "sound":
-        count_stops(problems)
+    narrow = [problem for problem in problems if len(problem.table().columns) <= MOST_COLUMNS_TO_BREAK]
+    if options.part in (None, "sound"):
+        count_refusals(problems, options.folds)
+    if options.part in (None, "broken"):
+        count_stops(narrow)
+    if options.part in (None, "unsupervised"):
+        unsupervised = list(without_targets(narrow))
+        count_refusals(unsupervised, folds=2)
+        count_stops(unsupervised)
 
 
 if __name__ == "__main__":

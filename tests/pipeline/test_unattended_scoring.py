@@ -35,6 +35,10 @@ def evidence():
         (lambda rows: rows.assign(price=rows.price * 100), ["price has been multiplied by about 100"]),
         (lambda rows: rows.assign(price=rows.price / 1000), ["price has been divided by about 1,000"]),
         (lambda rows: rows.assign(years=rows.years * 10)[:20], ["years has been multiplied by about 10"]),
+        (
+            lambda rows: rows.nlargest(30, "price").eval("price = 100 * price"),
+            ["price has been multiplied by about 140"],
+        ),
         (lambda rows: rows, []),
         (lambda rows: rows.assign(price=rows.price * 3), []),
         (lambda rows: rows.nlargest(30, "spend"), []),
@@ -65,6 +69,29 @@ def test_a_jump_that_another_column_accounts_for_is_no_unit():
         "fee",
         "paid",
     ]
+
+
+def test_a_known_conversion_needs_its_rounding_or_its_name_to_show_it():
+    def parcels(seed):
+        rng = np.random.default_rng(seed)
+        weight, price, fee = rng.lognormal(3, 0.2, (3, 400))
+        rows = pd.DataFrame(
+            {"weight": weight, "price": price, "fee": fee.round(1), "temp": rng.normal(12, 6, 400)}
+        )
+        return rows.assign(y=weight + rng.normal(size=400))
+
+    evidence = fitted(parcels(0), target="y", folds=2).evidence
+
+    def found(formula, rows=400):
+        with Scorer(evidence).open(parcels(1).eval(formula).nlargest(rows, "fee"), ReadOptions()) as table:
+            return list(columns_in_another_unit(evidence, table))
+
+    assert found("weight = 2.20462 * weight") == ["weight has been converted between kilograms and pounds"]
+    assert found("temp = 1.8 * temp + 32") == ["temp has been converted between Celsius and Fahrenheit"]
+    assert found("fee = 2.20462 * fee", rows=100) == ["fee has been converted between kilograms and pounds"]
+    assert found("price = 2.20462 * price") == []
+    assert found("weight = 2 * weight") == []
+    assert found("temp = temp + 20") == []
 
 
 def test_prices_in_cents_leave_the_last_scores_in_place(used_desk):

@@ -61,6 +61,17 @@ def std_error(values: np.ndarray, clusters: np.ndarray | None = None) -> float:
     return float(np.linalg.norm(totals) * np.sqrt(len(totals) / (len(totals) - 1)) / len(values))
 
 
+def capped_gain(before: np.ndarray, after: np.ndarray) -> float:
+    """Return how far the same rows' mean loss has fallen, in standard errors. Both have shape (n_rows,)."""
+    if not len(before):
+        return 0.0
+    # Predictions in the wrong unit can be so wild that they would drown the difference in its own noise.
+    losses = np.nan_to_num(np.array([before, after]), nan=np.inf)
+    losses = np.minimum(losses, losses.max(axis=1).min())
+    differences = losses[0] - losses[1]
+    return float(differences.mean() / max(std_error(differences), np.finfo(float).eps * losses.max(), 1e-300))
+
+
 def metrics_of(
     model: Model, targets: Targets, output: np.ndarray, cutoffs: np.ndarray | float
 ) -> dict[str, float]:

@@ -15,8 +15,9 @@ from foldwise.core.monitoring.centuries import NOW_CORRECTED, corrected_centurie
 from foldwise.core.monitoring.distribution_drift import NOTABLE, compare
 from foldwise.core.monitoring.event_features import grow_with_time, reselected_features
 from foldwise.core.monitoring.inversion import inversions
-from foldwise.core.monitoring.matching import match_rows
-from foldwise.core.monitoring.new_row_labels import inverted_in_new_rows
+from foldwise.core.monitoring.matching import MatchedRows, match_rows
+from foldwise.core.monitoring.new_row_labels import inverted_in_a_part, inverted_in_new_rows
+from foldwise.core.monitoring.new_row_scales import rescaled_in_new_rows
 from foldwise.core.monitoring.new_row_units import converted_in_new_rows
 from foldwise.core.monitoring.new_rows import ChampionScorer, groups_of_new_rows
 from foldwise.core.monitoring.staleness import staleness
@@ -119,11 +120,32 @@ def _changes_of_meaning(
     changes = [*swapped, *inverted, *unit_changes(old, new, matched, numbers)]
     if any(change.broken for change in changes):
         return changes
+    return [*changes, *_faults_in_new_rows(ChampionScorer(old, new), matched, numbers)]
 
-    champion = ChampionScorer(old, new)
-    groups = list(groups_of_new_rows(old, new, matched))
-    mislabelled = inverted_in_new_rows(champion, groups)
-    return [*changes, *([mislabelled] if mislabelled else converted_in_new_rows(champion, groups, numbers))]
+
+def _faults_in_new_rows(
+    champion: ChampionScorer, matched: MatchedRows, numbers: Sequence[str]
+) -> list[Change]:
+    """Return the faults that the champion's errors show, chiefly in the rows that it never saw."""
+    if not champion.is_applicable:
+        return []
+    new = champion.new
+    groups = list(groups_of_new_rows(champion.old, new, matched))
+    mislabelled = None
+    if champion.old.task.has_classes and new.task.has_classes:
+        mislabelled = inverted_in_new_rows(champion, groups) or inverted_in_a_part(champion, groups, matched)
+    if mislabelled and mislabelled.broken:
+        return [mislabelled]
+
+    growing = grow_with_time(new.data.profile)
+    names = [name for name in numbers if new.data.roles[name].name != "weight" and name not in growing]
+    amounts = [name for name in names if name != new.experiment.exposure]
+    for rows in groups:
+        converted = converted_in_new_rows(champion, rows, amounts)
+        if converted:
+            return converted
+    rescaled = (rescaled_in_new_rows(champion, rows, names) for rows in groups)
+    return list(filter(None, [mislabelled, next(filter(None, rescaled), None)]))
 
 
 def _other_positive_class(old: Evidence, new: Evidence) -> Change | None:

@@ -1,70 +1,116 @@
-"""Finds labels that come inverted in rows that the champion never saw.
+"""Finds labels that come inverted in rows that the champion never saw, or in one part of the table.
 
 A real change can reverse an effect, or move the rate of a class. Inverted labels reverse every effect and
 exchange the rates too, so that the champion is as accurate as ever once they are swapped back.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
+from scipy.special import ndtr, ndtri
 
 from foldwise.core.evidence.champion_comparison import Change
+from foldwise.core.evidence.losses import capped_gain
 from foldwise.core.families.categorical import brier_scores
-from foldwise.core.monitoring.new_rows import ChampionScorer
+from foldwise.core.monitoring.inverted_parts import auc_and_z, suspect_parts
+from foldwise.core.monitoring.matching import MatchedRows
+from foldwise.core.monitoring.new_rows import FEWEST_NEW_ROWS, ChampionScorer
 from foldwise.core.monitoring.reference import LEAST_PROBABILITY
 from foldwise.core.wording import counted, listing
 
 STANDARD_ERRORS = 2.5
 
 
+@dataclass(frozen=True)
+class _Inversion:
+    """The signs that some rows' labels are inverted. Both figures are in standard errors."""
+
+    clause: str
+    below_chance: float  # How far the champion's ROC AUC is under 0.5.
+    lead: float  # How much better swapped labels explain the rows than the best reversal of one effect.
+
+
 def inverted_in_new_rows(champion: ChampionScorer, groups: Sequence[pd.DataFrame]) -> Change | None:
     """Return a Change if the classes have exchanged their labels in one of these groups of new rows."""
-    features = champion.old.model.features
-    if not (features.classes and champion.new.task.has_classes and champion.is_applicable):
-        return None
+    target = champion.old.model.features.target
     for rows in groups:
-        scored = champion.score(rows)
-        if scored is None:
-            continue
-        targets, output = scored
-        true_class = _likeliest_classes(targets.y, champion.reference.calibrated(output))
-        moved = np.flatnonzero(true_class != np.arange(len(true_class))).tolist()
-        # Rows that carry another class's label look more like that class than the rows with its own label.
-        aucs = [
-            _auc_below_chance(output[:, true_class[label]], targets.y, true_class[label], int(label))
-            for label in moved
-        ]
-        below_chance = [auc for auc in aucs if auc is not None]
-        restored = targets._replace(y=true_class[targets.y])
-        if not (below_chance and champion.is_as_accurate_as_before(restored, output)):
-            continue
-        if brier_scores(restored.y, output).mean() < _loss_if_an_effect_reversed(champion, rows):
-            swapped = listing([repr(features.classes[label]) for label in moved], 3)
-            text = (
-                f"{features.target} is inverted in {counted(len(targets.y), 'new row')} (the champion's ROC "
-                f"AUC on them is {min(below_chance):.2f}, and it is as accurate as before once {swapped} are "
-                "swapped back)"
-            )
-            return Change(features.target, text, broken=True)
+        inversion = _inversion_in(champion, rows)
+        if inversion and inversion.lead > 0:
+            text = f"{target} is inverted in {counted(len(rows), 'new row')} ({inversion.clause})"
+            return Change(target, text, broken=True)
     return None
 
 
-def _loss_if_an_effect_reversed(champion: ChampionScorer, rows: pd.DataFrame) -> float:
-    """Return the champion's lowest Brier score on the rows, when one numeric feature's effect is reversed.
+def inverted_in_a_part(
+    champion: ChampionScorer, groups: Sequence[pd.DataFrame], matched: MatchedRows
+) -> Change | None:
+    """Return a Change if the labels are inverted in one run or one level of the new or the relabelled rows.
+
+    It is a sign of a broken export only if neither chance nor one reversed effect could explain it.
+    """
+    target = str(champion.old.model.features.target)
+    before, now = matched.values(target)
+    unchanged = now.index[before.astype("str") == now.astype("str")]
+    searched = list(groups)
+    if len(now) - len(unchanged) >= FEWEST_NEW_ROWS:
+        searched.append(champion.new.sample.frame.loc[now.index])
+
+    doubtful = None
+    for part in (part for rows in searched for part in suspect_parts(champion, rows)):
+        is_mostly_unchanged = part.rows.index.isin(unchanged).mean() > 0.5
+        inversion = None if is_mostly_unchanged else _inversion_in(champion, part.rows)
+        if inversion is None:
+            continue
+        # The part was the likeliest of many, so its test needs Bonferroni's correction.
+        least = -ndtri(ndtr(-STANDARD_ERRORS) / part.n_tried)
+        if inversion.below_chance > least and inversion.lead > STANDARD_ERRORS:
+            return Change(target, f"{target} is inverted in {part.where} ({inversion.clause})", broken=True)
+        text = (
+            f"{target} is inverted in {part.where}, or its causes have really reversed ({inversion.clause})"
+        )
+        doubtful = doubtful or Change(target, text)
+    return doubtful
+
+
+def _inversion_in(champion: ChampionScorer, rows: pd.DataFrame) -> _Inversion | None:
+    """Return the signs of an inversion, if the champion is worse than chance until labels are swapped."""
+    scored = champion.score(rows)
+    if scored is None:
+        return None
+    y = scored.targets.y
+    true_class = _likeliest_classes(y, champion.reference.calibrated(scored.output))
+    moved = np.flatnonzero(true_class != np.arange(len(true_class))).tolist()
+    # Rows that carry another class's label look more like that class than the rows with its own label.
+    tests = [auc_and_z(scored.output[:, true_class[label]], y, true_class[label], label) for label in moved]
+    auc, z = min(tests, key=lambda test: test[1], default=(0.5, 0.0))
+    restored = replace(scored, targets=scored.targets._replace(y=true_class[y]))
+    if z >= -STANDARD_ERRORS or not champion.is_as_accurate_as_before(restored):
+        return None
+
+    swapped = listing([repr(champion.old.model.features.classes[label]) for label in moved], 3)
+    clause = (
+        f"the champion's ROC AUC on them is {auc:.2f}, and it is as accurate as before once {swapped} are "
+        "swapped back"
+    )
+    losses = brier_scores(restored.targets.y, restored.output)
+    rivals = _losses_if_an_effect_reversed(champion, rows)
+    return _Inversion(clause, -z, min((capped_gain(rival, losses) for rival in rivals), default=np.inf))
+
+
+def _losses_if_an_effect_reversed(champion: ChampionScorer, rows: pd.DataFrame) -> Iterator[np.ndarray]:
+    """Yield the rows' Brier scores under the champion, with each numeric feature's effect reversed in turn.
 
     Where one feature dominates and the classes are equally common, that looks much like inverted labels.
     """
-    losses = [np.inf]
     for name in champion.old.model.features.numbers:
         if rows[name].dtype.kind != "f":
             continue
         scored = champion.score(rows.assign(**{name: 2 * rows[name].mean() - rows[name]}))
         if scored:
-            targets, output = scored
-            losses.append(brier_scores(targets.y, output).mean())
-    return min(losses)
+            yield brier_scores(scored.targets.y, scored.output)
 
 
 def _likeliest_classes(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -75,17 +121,3 @@ def _likeliest_classes(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     has_label = y[:, None] == np.arange(probabilities.shape[1])
     log_likelihoods = has_label.T @ np.log(np.maximum(probabilities, LEAST_PROBABILITY))
     return linear_sum_assignment(log_likelihoods, maximize=True)[1]
-
-
-def _auc_below_chance(scores: np.ndarray, y: np.ndarray, positive: int, negative: int) -> float | None:
-    """Return the ROC AUC between two labels if a Mann-Whitney test puts it under 0.5, and otherwise None."""
-    in_pair = np.isin(y, (positive, negative))
-    is_positive = y[in_pair] == positive
-    n_positive = is_positive.sum()
-    n_negative = (~is_positive).sum()
-    if not (n_positive and n_negative):
-        return None
-    ranks = pd.Series(scores[in_pair]).rank().to_numpy()
-    auc = (ranks[is_positive].mean() - (n_positive + 1) / 2) / n_negative
-    standard_error = np.sqrt((n_positive + n_negative + 1) / (12 * n_positive * n_negative))
-    return float(auc) if auc < 0.5 - STANDARD_ERRORS * standard_error else None

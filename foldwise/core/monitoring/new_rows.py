@@ -10,10 +10,12 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.families.family import Targets
+from foldwise.core.evidence.losses import std_error
+from foldwise.core.families.family import Targets, weights_of
 from foldwise.core.monitoring.matching import MatchedRows
 from foldwise.core.monitoring.reference import ReferencePerformance
 from foldwise.core.monitoring.version_pair import VersionPair
@@ -43,8 +45,20 @@ def groups_of_new_rows(old: Evidence, new: Evidence, matched: MatchedRows) -> It
 
 
 @dataclass(frozen=True)
+class ScoredRows:
+    """Some rows, with their targets and the champion's output for them."""
+
+    frame: pd.DataFrame
+    targets: Targets
+    output: np.ndarray
+
+
+@dataclass(frozen=True)
 class ChampionScorer:
-    """The champion's model, applied to rows of the candidate's table."""
+    """The champion's model, applied to rows of the candidate's table.
+
+    Without a target, a row's loss is its distance from the nearest centre, or its reconstruction error.
+    """
 
     old: Evidence
     new: Evidence
@@ -53,7 +67,7 @@ class ChampionScorer:
     def is_applicable(self) -> bool:
         """Whether the candidate's table holds the champion's target and inputs, with the same meaning."""
         features = self.old.model.features
-        if not features.target or features.target != self.new.experiment.target:
+        if features.target != self.new.experiment.target:
             return False
         pair = VersionPair(self.old, self.new)
         return {*features.to_train} <= {*pair.shared} - pair.possibly_redefined
@@ -62,8 +76,8 @@ class ChampionScorer:
     def reference(self) -> ReferencePerformance:
         return ReferencePerformance.of(self.old)
 
-    def score(self, rows: pd.DataFrame) -> tuple[Targets, np.ndarray] | None:
-        """Return the rows' targets and the champion's output for them, or None if it cannot score them.
+    def score(self, rows: pd.DataFrame) -> ScoredRows | None:
+        """Return the rows as the champion scores them, or None if it cannot.
 
         Rows of a class that the champion does not know are left out.
         """
@@ -80,10 +94,40 @@ class ChampionScorer:
             is_usable &= arrays.weight > 0
         if is_usable.sum() < FEWEST_NEW_ROWS:
             return None
-        return targets.take(is_usable), output[is_usable]
+        return ScoredRows(rows[is_usable], targets.take(is_usable), output[is_usable])
 
-    def is_as_accurate_as_before(self, targets: Targets, output: np.ndarray) -> bool:
-        """Return whether these outcomes fit the output as well as the champion's held-out rows did."""
-        excess = self.reference.excess(targets, output)
+    def losses(self, scored: ScoredRows) -> np.ndarray:
+        """Return each row's weighted loss, with shape (n_rows,)."""
+        model = self.old.model
+        y = scored.targets.y
+        losses = model.family.losses(y, scored.output) if model.task.has_target else scored.output[:, 0]
+        weights = weights_of(scored.targets)
+        return losses * weights / weights.mean()
+
+    def errors(self, scored: ScoredRows) -> np.ndarray:
+        """Return each row's loss and, with a target, its signed errors: shape (n_rows, n_measures)."""
+        if not self.old.task.has_target:
+            return scored.output[:, :1]
+        return self.reference.excess_by_row(scored.targets.y, scored.output)
+
+    def excess(self, scored: ScoredRows) -> float:
+        """Return how much more loss these rows have than the champion's held-out rows, as a share of that."""
+        if self.old.task.has_target:
+            return self.reference.excess(scored.targets, scored.output).largest_cost
+        return float(scored.output[:, 0].mean() / max(self._held_out_losses.mean(), np.finfo(float).eps) - 1)
+
+    def is_as_accurate_as_before(self, scored: ScoredRows) -> bool:
+        """Return whether the champion fits these rows as well as it did its held-out rows."""
+        if not self.old.task.has_target:
+            losses = scored.output[:, 0]
+            noise = np.hypot(std_error(losses), std_error(self._held_out_losses))
+            is_higher = losses.mean() - self._held_out_losses.mean() > -ndtri(SIGNIFICANCE) * noise
+            return not (is_higher and self.excess(scored) > TOLERANCE)
+        excess = self.reference.excess(scored.targets, scored.output)
         is_worse = excess.beyond_noise(SIGNIFICANCE) & (excess.costs > TOLERANCE)
         return bool(np.isfinite(excess.mean).all() and not is_worse.any())
+
+    @cached_property
+    def _held_out_losses(self) -> np.ndarray:
+        """The held-out rows' losses under a champion that has no target."""
+        return np.concatenate([np.asarray(fold.output)[:, 0] for fold in self.old.folds])

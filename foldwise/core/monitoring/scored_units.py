@@ -6,13 +6,22 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.monitoring.conversions import ColumnSamples
 from foldwise.core.monitoring.distribution_drift import sample_to_compare
 from foldwise.core.monitoring.event_features import grow_with_time
-from foldwise.core.monitoring.unit_change import BEYOND_GROWTH, LEAST_FACTOR, rescaling_clause, unit_factor
+from foldwise.core.monitoring.unit_change import (
+    BEYOND_GROWTH,
+    LEAST_FACTOR,
+    column_samples,
+    rescaling_clause,
+    unit_factor,
+)
 from foldwise.core.table import Table
 
 SAME_FACTOR = 0.3  # The relative difference within which two columns have jumped alike.
 LEAST_UNEXPLAINED = 3  # The factor that must remain once the other columns have explained what they can.
+MOST_SHARE_EXPLAINED = 0.25  # The share of a known conversion's logarithm that they may explain.
+FAR_BEYOND_THE_RANGE = 10  # From this factor beyond the training range, the values' spread is of no account.
 
 
 def columns_in_another_unit(evidence: Evidence, table: Table) -> Iterator[str]:
@@ -31,12 +40,12 @@ def columns_in_another_unit(evidence: Evidence, table: Table) -> Iterator[str]:
 
     scored = sample_to_compare(evidence, table, names)
     trained = evidence.sample.frame
-    factors = {
-        name: unit_factor(_nonzero_numbers(trained[name]), _nonzero_numbers(scored[name]), LEAST_FACTOR)
-        for name in names
-    }
+    numbers = [name for name in names if scored[name].dtype.kind == trained[name].dtype.kind == "f"]
+    samples = {name: column_samples(name, evidence, scored) for name in numbers}
+    factors = {name: _large_factor(each) for name, each in samples.items()}
+    yield from _known_conversions(trained, scored, samples)
     for name, factor in factors.items():
-        if factor is None or not _leaves_the_range(trained[name], scored[name], factor):
+        if factor is None or not _leaves_the_range(samples[name], factor):
             continue
         # Another column that has jumped by about this factor may be in the same new unit.
         witnesses = [
@@ -45,7 +54,7 @@ def columns_in_another_unit(evidence: Evidence, table: Table) -> Iterator[str]:
             if its_factor is None
             or not (
                 np.isclose(its_factor, factor, rtol=SAME_FACTOR)
-                or _leaves_the_range(trained[other], scored[other], its_factor)
+                or _leaves_the_range(samples[other], its_factor)
             )
         ]
         unexplained = factor / _expected_factor(trained, scored, name, witnesses)
@@ -53,10 +62,43 @@ def columns_in_another_unit(evidence: Evidence, table: Table) -> Iterator[str]:
             yield f"{name} {rescaling_clause(factor)}"
 
 
-def _leaves_the_range(trained: pd.Series, scored: pd.Series, factor: float) -> bool:
+def _large_factor(samples: ColumnSamples) -> float | None:
+    """Return the factor by which the column has jumped, if its spread or its sheer size suggests a unit."""
+    factor = unit_factor(samples.before, samples.now, LEAST_FACTOR)
+    if factor is not None or not samples.are_amounts or abs(samples.log_factor) < np.log(BEYOND_GROWTH):
+        return factor
+    before, now = map(np.log, samples.sizes)
+    margin = np.log(FAR_BEYOND_THE_RANGE)
+    is_far_above = np.median(now) > before.max() + margin
+    # The values of new customers run down towards zero, which widens their relative spread.
+    is_far_below = np.median(now) < before.min() - margin and now.std() < before.std()
+    return float(np.exp(samples.log_factor)) if is_far_above or is_far_below else None
+
+
+def _known_conversions(
+    trained: pd.DataFrame, scored: pd.DataFrame, samples: dict[str, ColumnSamples]
+) -> Iterator[str]:
+    """Yield a clause for each column that has been converted, as from kilograms to pounds.
+
+    No target can confirm it here, and some group of rows may be larger by just that factor. So unless the
+    values' rounding shows it, the column must be named like such a quantity, and have moved on its own.
+    """
+    measured = {name: each.conversion_by_distribution() for name, each in samples.items()}
+    witnesses = [name for name, conversion in measured.items() if conversion is None]
+    for name, each in samples.items():
+        conversion = each.conversion_by_rounding()
+        suspected = measured[name]
+        if conversion is None and suspected and suspected.suits(name):
+            explained = np.log(_expected_factor(trained, scored, name, witnesses)) / each.log_factor
+            conversion = suspected if explained < MOST_SHARE_EXPLAINED else None
+        if conversion:
+            yield f"{name} {conversion.clause}"
+
+
+def _leaves_the_range(samples: ColumnSamples, factor: float) -> bool:
     """Return whether a jump by this factor has taken most of the values out of the training range."""
-    before = np.abs(_nonzero_numbers(trained))
-    typical = np.median(np.abs(_nonzero_numbers(scored)))
+    before, now = samples.sizes
+    typical = np.median(now)
     is_too_large = factor > 1 and typical > before.max()
     # New customers have a short tenure and few orders, so only a very large fall counts.
     is_too_small = 0 < factor < 1 / BEYOND_GROWTH and typical < before.min()
@@ -80,11 +122,3 @@ def _logarithms(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """Return the logarithm of each cell's size. It is NaN for a zero, a blank or a cell that is no number."""
     sizes = frame[names].select_dtypes(float).reindex(columns=names).abs()
     return sizes.where(sizes > 0).apply(np.log)
-
-
-def _nonzero_numbers(column: pd.Series) -> np.ndarray:
-    """Return the column's values other than blanks and zeros, or none if it does not hold numbers."""
-    if column.dtype.kind != "f":
-        return np.empty(0)
-    values = column.dropna().to_numpy()
-    return values[values != 0]

@@ -13,7 +13,7 @@ import pandas as pd
 
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.forecasting.panel import Panel
-from foldwise.core.monitoring.new_row_units import TEMPERATURES
+from foldwise.core.monitoring.conversions import TEMPERATURES
 from foldwise.core.monitoring.unit_change import BEYOND_GROWTH, LEAST_FACTOR, rescaling_clause
 
 FEWEST_USUAL_VALUES = 6
@@ -182,10 +182,14 @@ def _temperature_breaks(panel: Panel, name: str) -> Iterator[UnitBreak]:
     after = degrees.to_numpy()[1:]
     steps = np.abs(after - before)
     is_leap = steps > TEMPERATURE_STEPS * np.quantile(steps, 0.9)
-    for units, (factor, offset) in TEMPERATURES.items():
-        errors = np.abs([after - (factor * before + offset), before - (factor * after + offset)]).min(axis=0)
+    for known in TEMPERATURES:
+        misses = [
+            after - (known.factor * before + known.offset),
+            before - (known.factor * after + known.offset),
+        ]
+        errors = np.abs(misses).min(axis=0)
         for period in degrees.index[1:][is_leap & (errors < steps / TEMPERATURE_STEPS)]:
-            text = f"{name} has been converted between {units} {_stretch(panel, period, period)}"
+            text = f"{name} {known.clause} {_stretch(panel, period, period)}"
             yield UnitBreak(Change(name, text, broken=True), int(period), is_widespread=True)
 
 

@@ -13,7 +13,8 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.evidence.losses import row_losses, std_error
+from foldwise.core.evidence.losses import capped_gain, row_losses
+from foldwise.core.monitoring.conversions import KNOWN_CONVERSIONS, STANDARD_ERRORS, ColumnSamples
 from foldwise.core.monitoring.intent import inputs_kept_their_size, is_redefined
 from foldwise.core.monitoring.matching import FEWEST_MATCHES, MatchedRows, rank_correlation
 from foldwise.core.table import Column
@@ -23,21 +24,14 @@ from foldwise.core.wording import amount, counted
 LEAST_FACTOR = 6
 # In the same rows, prices may all be restated or doubled. Beyond that, an exact factor is a unit.
 LEAST_EXACT_FACTOR = 2.5
+LEAST_RESTATEMENT = 1.05  # A smaller exact factor is not worth a warning.
 # A longer exposure brings more events, so the target shows whether a smaller factor is real.
 LEAST_EXPOSURE_FACTOR = 1.5
 # From here on, features that have grown with the target are more likely in the new unit too.
 BEYOND_GROWTH = 50
 FEWEST_ROWS = 5
-STANDARD_ERRORS = 3
 # A formula keeps the rows' order, but for the ties that rounding makes. Real growth shuffles it a little.
 SAME_ORDER = 0.999
-# The (factor, offset) of conversions that are too small to count by their size alone.
-CONVERSIONS = {
-    "kilograms and pounds": (2.20462, 0.0),
-    "miles and kilometres": (1.60934, 0.0),
-    "Celsius and Fahrenheit": (1.8, 32.0),
-    "Celsius and kelvins": (1.0, 273.15),
-}
 
 
 @dataclass(frozen=True)
@@ -75,7 +69,9 @@ def unit_changes(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequ
             where = "" if jump.is_whole_column else f" in {counted(len(jump.rows), 'new row')}"
             clauses[jump.column] = f"{rescaling_clause(jump.factor)}{where}, as in a change of unit"
 
-    return [_as_change(name, clause, old, new) for name, clause in clauses.items()]
+    changes = [_as_change(name, clause, old, new) for name, clause in clauses.items()]
+    restated = (_restatement(name, matched) for name in names if name not in clauses)
+    return [*changes, *filter(None, restated)]
 
 
 def unit_change_of_whole_column(name: str, old: Evidence, new: Evidence) -> Change | None:
@@ -120,22 +116,46 @@ def _exact_conversion(name: str, new: Evidence, matched: MatchedRows) -> str | N
 
 def conversion_clause(before: np.ndarray, now: np.ndarray, least: float = LEAST_EXACT_FACTOR) -> str | None:
     """Return a clause if most pairs of values differ by a known conversion or a factor of `least` or more."""
-    nonzero = (before != 0) & (now != 0)
-    before = before[nonzero]
-    now = now[nonzero]
-    # A column with one or two values, such as a flag or a year, moves by "one factor" whenever it moves.
-    if len(before) < FEWEST_MATCHES or np.array_equal(before, now) or len(np.unique(before)) < 3:
+    before, now = _nonzero_pairs(before, now)
+    if not len(before):
         return None
 
-    for units, (scale, offset) in CONVERSIONS.items():
-        if _is_converted(before, now, scale, offset) or _is_converted(now, before, scale, offset):
-            return f"has been converted between {units}, as in a change of unit"
+    for known in KNOWN_CONVERSIONS:
+        if any(_is_converted(*pair, known.factor, known.offset) for pair in ((before, now), (now, before))):
+            return f"{known.clause}, as in a change of unit"
 
     factor = float(np.median(now / before))
     is_exact = np.mean(np.abs(now - factor * before) <= 0.03 * np.abs(now)) > 0.5
     if is_exact and not 1 / least < abs(factor) < least:
         return f"{rescaling_clause(factor)}, as in a change of unit"
     return None
+
+
+def _restatement(name: str, matched: MatchedRows) -> Change | None:
+    """Return a Change if most of the rows that both tables hold were multiplied by one small factor."""
+    before, now = _nonzero_pairs(*(values.to_numpy() for values in matched.values(name)))
+    if not len(before):
+        return None
+    ratios = now / before
+    factor = np.median(ratios)
+    if 1 / LEAST_RESTATEMENT < factor < LEAST_RESTATEMENT or np.median(np.abs(ratios / factor - 1)) > 0.005:
+        return None
+    return Change(
+        name,
+        f"{name} has been multiplied by {factor:.3g} in the rows that both tables hold: either it is "
+        "exported in another unit or currency, or it has been restated",
+    )
+
+
+def _nonzero_pairs(before: np.ndarray, now: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pairs of old and new values but for zeros, or none if they cannot show a factor."""
+    nonzero = (before != 0) & (now != 0)
+    before = before[nonzero]
+    now = now[nonzero]
+    # A column with one or two values, such as a flag or a year, moves by "one factor" whenever it moves.
+    if len(before) < FEWEST_MATCHES or np.array_equal(before, now) or len(np.unique(before)) < 3:
+        return np.empty(0), np.empty(0)
+    return before, now
 
 
 def _other_scale(name: str, matched: MatchedRows) -> str | None:
@@ -175,7 +195,7 @@ def _find_jump(name: str, old: Evidence, new: Evidence, matched: MatchedRows) ->
     """Return the largest group of rows in which the column has jumped in size, if there is one."""
     column = new.sample.frame[name]
     all_values = column.to_numpy()
-    history = values_in_time_order(old, name)
+    history = _values_in_time_order(old, name)
     magnitudes = np.abs(history[history != 0])
     if len(magnitudes) < FEWEST_ROWS:
         return None
@@ -197,7 +217,15 @@ def _find_jump(name: str, old: Evidence, new: Evidence, matched: MatchedRows) ->
     return None
 
 
-def values_in_time_order(evidence: Evidence, name: str) -> np.ndarray:
+def column_samples(name: str, old: Evidence, rows: pd.DataFrame) -> ColumnSamples:
+    """Return a numeric column's values in the sample that a model was trained on, and in these rows."""
+    before = _values_in_time_order(old, name)
+    return ColumnSamples(
+        name, before, rows[name].dropna().to_numpy(), is_along_time=bool(old.experiment.time)
+    )
+
+
+def _values_in_time_order(evidence: Evidence, name: str) -> np.ndarray:
     """Return a numeric column of the sample without its blanks, ordered by `time` if there is one."""
     frame = evidence.sample.frame
     values = frame[name].to_numpy()
@@ -274,7 +302,7 @@ def _is_a_unit(jump: _Jump, jumps: Sequence[_Jump], old: Evidence, new: Evidence
     converted = rows.copy()
     for each in jumps:
         converted.loc[rows.index.intersection(each.rows), each.column] /= each.factor
-    gain = gain_from_converting(old, rows, converted)
+    gain = _gain_from_converting(old, rows, converted)
     if abs(gain) > STANDARD_ERRORS:
         return gain > 0
     # The champion cannot tell, so the size of the jump must speak for itself.
@@ -307,7 +335,7 @@ def _predicts_their_size(old: Evidence, rows: pd.DataFrame) -> bool:
     return bool(has_their_sign and 1 / 3 < np.abs(predicted).mean() / np.abs(actual).mean() < 3)
 
 
-def gain_from_converting(old: Evidence, rows: pd.DataFrame, converted: pd.DataFrame) -> float:
+def _gain_from_converting(old: Evidence, rows: pd.DataFrame, converted: pd.DataFrame) -> float:
     """Return how far the champion's loss falls once the rows are converted back, in standard errors.
 
     It is 0 where the champion cannot be scored on these rows.
@@ -327,13 +355,7 @@ def gain_from_converting(old: Evidence, rows: pd.DataFrame, converted: pd.DataFr
         losses = np.array([row_losses(model, y, each, None) for each in (as_given, as_converted)])
     if model.task.has_classes:
         losses = losses[:, y >= 0]
-    if not losses.size:
-        return 0.0
-    # Predictions in the wrong unit can be so wild that they would drown the difference in its own noise.
-    losses = np.nan_to_num(losses, nan=np.inf)
-    losses = np.minimum(losses, losses.max(axis=1).min())
-    differences = losses[0] - losses[1]
-    return float(differences.mean() / max(std_error(differences), np.finfo(float).eps * losses.max(), 1e-300))
+    return capped_gain(*losses)
 
 
 def rescaling_clause(factor: float) -> str:

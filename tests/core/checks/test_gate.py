@@ -22,6 +22,8 @@ CLAIMS = CHURN | {"target": "claims", "exposure": "years"}
 WEIGHTED = CHURN | {"weight": "years"}
 DATED = CHURN | {"time": "day"}
 SEGMENTS = {"model": "kmeans", "features": ["charge", "tenure"], "params": {"n_clusters": 2}}
+LINKED_SEGMENTS = SEGMENTS | {"features": ["charge", "spend"]}
+COMPONENTS = {"model": "pca", "features": ["charge", "spend", "tenure"], "params": {"n_components": 2}}
 
 
 def customers(n=N, first=0, use=1.0, effect=0.05):
@@ -73,6 +75,11 @@ def then(rows):
 
 def inverted(table, where=True):
     return table.assign(churned=np.where(where, 1 - table.churned, table.churned))
+
+
+def unrounded(table):
+    """Return the table with charges and spending that do not lie on whole cents."""
+    return table.assign(charge=table.charge + CHANCE / 100, spend=table.spend + CHANCE / 100)
 
 
 def shuffled(table):
@@ -158,10 +165,68 @@ def cases(table, quick):
             TIER,
             "once 'a', 'b' and 'c' are swapped back",
         ),
-        "other rows in pounds": (times(FRESH, 2.20462, "charge"), WEIGHTED, "kilograms and pounds in 1,000"),
-        "other rows in inches": (times(FRESH, 1 / 2.54, "charge"), SPEND, "inches and centimetres"),
+        "other rows in pounds": (
+            times(unrounded(FRESH), 2.20462, "charge"),
+            WEIGHTED,
+            "kilograms and pounds in 1,000 new rows (the champion",
+        ),
+        "a few rows' target in pounds": (
+            then(times(ADDED[:30], 2.20462, "spend")),
+            SPEND,
+            "are rounded as they used to be",
+        ),
+        "pounds that are rounded again": (
+            then(ADDED.assign(tenure=(2.20462 * ADDED.tenure).round(1).mask(CHANCE[:150] < 0.2))),
+            DATED,
+            "tenure has been converted",
+        ),
+        "segments in pounds": (times(unrounded(FRESH), 2.20462, "charge"), SEGMENTS, "kilograms and pounds"),
+        "segments by the quarter": (
+            then(times(ADDED, 3, "charge")),
+            LINKED_SEGMENTS,
+            "by about 3 in 150 new rows",
+        ),
+        "components by the quarter": (
+            then(times(ADDED, 3, "charge")),
+            COMPONENTS,
+            "by about 3 in 150 new rows",
+        ),
+        "the latest months' labels": (
+            shuffled(then(inverted(FRESH, FRESH.day >= "2026-06-01"))),
+            DATED,
+            "rows whose day is from 2026-0",
+        ),
+        "one file's labels": (
+            then(inverted(FRESH, FRESH.index // 250 == 1)).drop(columns="day"),
+            WEIGHTED,
+            "churned is inverted in rows 1,2",
+        ),
+        "one region's labels": (
+            then(inverted(FRESH, CHANCE < 0.25).assign(region=np.where(CHANCE < 0.25, None, "north"))).assign(
+                region=lambda rows: rows.region.mask(rows.index < N, "north")
+            ),
+            CHURN,
+            "whose region is blank",
+        ),
+        "one level of the same rows": (inverted(OLD, OLD.calls == 3), CHURN, "rows whose calls is '3'"),
+        "two classes in one plan": (
+            then(
+                FRESH.assign(tier=FRESH.tier.mask(FRESH.calls == 1, FRESH.tier.replace({"a": "c", "c": "a"})))
+            ),
+            TIER,
+            "rows whose calls is '1'",
+        ),
+        "other rows in inches": (
+            times(unrounded(FRESH), 1 / 2.54, "charge"),
+            SPEND,
+            "inches and centimetres",
+        ),
         "new rows by the quarter": (then(times(ADDED, 3, "charge")), DATED, "by about 3 in 150 new rows"),
-        "other rows' target in pounds": (times(FRESH, 2.20462, "spend"), SPEND, "spend has been converted"),
+        "other rows' target in pounds": (
+            times(unrounded(FRESH), 2.20462, "spend"),
+            SPEND,
+            "spend has been converted",
+        ),
         "a third of the labels": (inverted(OLD, CHANCE < 0.33), CHURN, "churned is inverted between"),
         "labels recoded": (OLD.assign(churned=OLD.churned + 1), CHURN, "opposite meaning"),
         "classes rotated": (
@@ -212,6 +277,8 @@ def cases(table, quick):
         "a third of the labels",
         "new rows' labels",
         "other rows in pounds",
+        "a few rows' target in pounds",
+        "the latest months' labels",
         "target negated",
         "the target's logarithm",
         "two columns swapped",
@@ -252,6 +319,11 @@ def test_a_broken_export_fails_drift(case):
         "inflation in other rows": (times(FRESH, 1.61, "charge"), CHURN),
         "real use grows as pounds would": (customers(N, N, use=2.20462), SPEND),
         "real use triples": (customers(N, N, use=3), CHURN),
+        "rows sorted by the label": (FRESH.sort_values(["churned", "charge"]), CHURN),
+        "most have lately left": (
+            then(FRESH.assign(churned=np.where((FRESH.index > 700) & (CHANCE < 0.8), 1, FRESH.churned))),
+            DATED,
+        ),
     },
     quick=[
         "more rows",
@@ -265,6 +337,48 @@ def test_a_sound_retraining_fails_nothing(case):
     result = judge(candidate(*case), advise=False)
 
     assert result.verdict != "FAIL", [each.message for each in result.findings.values() if each.fired]
+
+
+@cases(
+    {
+        "a weaker currency": (then(times(ADDED, 1.3, "charge")), SPEND, "charge is divided by 1.3"),
+        "a target's currency": (
+            then(times(ADDED, 1.2, "spend")),
+            SPEND | {"weight": "years"},
+            "spend is divided by 1.2",
+        ),
+        "a feature mirrored": (then(ADDED.assign(tenure=73 - ADDED.tenure)), DATED, "tenure is mirrored"),
+        "a target mirrored": (FRESH.assign(spend=380 - FRESH.spend), SPEND, "spend is mirrored"),
+        "with blanks": (
+            FRESH.assign(tenure=(73 - FRESH.tenure).mask(CHANCE < 0.03)),
+            SPEND,
+            "tenure is mirrored",
+        ),
+        "prices restated": (
+            times(OLD, 1.08, "spend"),
+            SPEND,
+            "spend has been multiplied by 1.08 in the rows",
+        ),
+        "segments' use triples": (then(customers(150, N, use=3)), SEGMENTS, "charge is divided by"),
+        "components' currency": (then(times(ADDED, 1.4, "charge")), COMPONENTS, "charge is divided by 1."),
+    },
+    quick=["a weaker currency"],
+)
+def test_what_may_be_a_broken_export_or_a_real_change_warns_of_both(case):
+    table, keys, words = case
+
+    finding = drift(candidate(table, keys))
+
+    assert (finding.status, words in finding.message) == ("WARN", True), finding.message
+    assert "either it" in finding.message
+    assert words.split()[0] in finding.columns
+
+
+@pytest.mark.slow
+def test_a_level_in_which_the_champion_was_always_wrong_is_not_inverted():
+    old, new = (inverted(table, table.calls == 3) for table in (OLD, FRESH))
+
+    assert drift(candidate(new, CHURN, old)).status == "PASS"
 
 
 @pytest.mark.parametrize(
@@ -290,7 +404,7 @@ def test_a_doubled_score_is_not_taken_for_a_temperature():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("signs", "status"), [((-1, 1), "PASS"), ((-1, -1), "FAIL")])
+@pytest.mark.parametrize(("signs", "status"), [((-1, 1), "WARN"), ((-1, -1), "FAIL")])
 def test_a_dominant_effect_that_reverses_is_told_from_inverted_labels(signs, status):
     def votes(seed, main, minor):
         random = np.random.default_rng(seed)

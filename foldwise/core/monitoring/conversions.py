@@ -1,0 +1,211 @@
+"""Recognises a conversion between two units, such as kilograms and pounds, from two samples of a column."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+STANDARD_ERRORS = 3
+FEWEST_VALUES = 20
+FEWEST_DISTINCT_VALUES = 10
+SPREAD_TOLERANCE = 0.1
+# A known factor must be measured precisely enough to tell it from a round one, such as 2.2 from 2.
+LARGEST_STANDARD_ERROR = 0.02
+FACTOR_TOLERANCES = (0.01, 0.035)  # The least and the most by which the measured factor may miss it.
+CELSIUS_RANGE = (-90, 150)
+PERIODS = 6
+MOST_DECIMALS = 4
+# Degrees Fahrenheit that are rounded as finely as the degrees Celsius were have an alignment of 0.56.
+LEAST_ALIGNMENT = 0.4
+ALIGNMENT_STANDARD_ERRORS = 5
+MOST_SHIFT_LEFT = 0.4  # The share of the column's shift that may remain once it is converted back.
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A formula, `factor * old + offset`, that turns a column's old values into its new ones."""
+
+    factor: float
+    offset: float = 0.0
+    units: str = ""
+    quantities: str = ""  # A pattern for the names of columns that come in these units.
+
+    @property
+    def inverse(self) -> "Conversion":
+        return replace(self, factor=1 / self.factor, offset=-self.offset / self.factor)
+
+    @property
+    def clause(self) -> str:
+        return f"has been converted between {self.units}"
+
+    def undo(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.offset) / self.factor
+
+    def suits(self, name: str) -> bool:
+        """Return whether a column of this name is likely to come in these units."""
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower()
+        return bool(re.search(rf"\b(?:{self.quantities})\b", words))
+
+
+_LENGTHS = "height|length|width|depth|diameter"
+_DEGREES = "temp|temperature|celsius|fahrenheit|kelvins?"
+FACTORS = (
+    Conversion(2.20462, 0.0, "kilograms and pounds", r"\w*weight|wgt|wt|mass|kgs?|lbs?"),
+    Conversion(2.54, 0.0, "inches and centimetres", f"{_LENGTHS}|girth|waist|cm|inch|inches"),
+    Conversion(3.28084, 0.0, "feet and metres", f"{_LENGTHS}|altitude|elevation|ft|feet|metres|meters"),
+    Conversion(3.78541, 0.0, "gallons and litres", "fuel|gallons?|litres?|liters?"),
+    Conversion(
+        1.60934, 0.0, "miles and kilometres", r"\w*(?:dist|mile|kilomet|km|mph|kph|speed|odomet|radius)\w*"
+    ),
+)
+TEMPERATURES = (
+    Conversion(1.8, 32.0, "Celsius and Fahrenheit", _DEGREES),
+    Conversion(1.0, 273.15, "Celsius and kelvins", _DEGREES),
+)
+KNOWN_CONVERSIONS = (*FACTORS, *TEMPERATURES)
+
+
+def known_conversion(name: str, log_factor: float, standard_error: float) -> Conversion | None:
+    """Return the conversion between two known units whose factor has been measured here, if any."""
+    if not standard_error <= LARGEST_STANDARD_ERROR:
+        return None
+    tolerance = np.clip(STANDARD_ERRORS * standard_error, *FACTOR_TOLERANCES)
+    matches = (
+        each for each in _plausible_factors(name) if abs(log_factor - np.log(each.factor)) <= tolerance
+    )
+    return next(matches, None)
+
+
+def _plausible_factors(name: str) -> Iterator[Conversion]:
+    """Yield each known factor, in both directions, that a column of this name could have gone through."""
+    for known in FACTORS:
+        # Prices can rise by 61%, so a factor under 2 needs the column's name to support it.
+        if known.factor > 2 or known.suits(name):
+            yield from (known, known.inverse)
+
+
+@dataclass(frozen=True)
+class ColumnSamples:
+    """A numeric column's earlier and present values, without blanks."""
+
+    name: str
+    before: np.ndarray
+    now: np.ndarray
+    is_along_time: bool = False  # Whether `before` is in the order of the experiment's `time`.
+
+    @cached_property
+    def are_amounts(self) -> bool:
+        """Whether both samples have enough values, and enough distinct ones, to show a unit."""
+        n_distinct = min(len(np.unique(self.before)), len(np.unique(self.now)))
+        return len(self.now) >= FEWEST_VALUES and n_distinct >= FEWEST_DISTINCT_VALUES
+
+    @cached_property
+    def sizes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The absolute values other than zero, before and now."""
+        return np.abs(self.before[self.before != 0]), np.abs(self.now[self.now != 0])
+
+    @cached_property
+    def log_factor(self) -> float:
+        """The logarithm of the ratio of the present values' geometric mean to that of the earlier ones."""
+        before, now = map(np.log, self.sizes)
+        return float(now.mean() - before.mean())
+
+    @cached_property
+    def standard_error(self) -> float:
+        """The standard error of `log_factor`."""
+        logs = np.log(self.sizes[0])
+        variance = logs.var() * (1 / len(logs) + 1 / np.count_nonzero(self.now))
+        if self.is_along_time and len(logs) >= PERIODS:
+            # A column with seasons or a trend moves between periods by more than its rows' noise.
+            period_means = [period.mean() for period in np.array_split(logs, PERIODS)]
+            variance += max(np.var(period_means, ddof=1) - PERIODS * logs.var() / len(logs), 0)
+        return float(np.sqrt(variance))
+
+    @cached_property
+    def keeps_its_relative_spread(self) -> bool:
+        return _have_the_same_spread(*map(np.log, self.sizes))
+
+    def conversion_by_rounding(self) -> Conversion | None:
+        """Return the conversion whose undoing puts the values back on the steps to which they were rounded.
+
+        Whole kilograms become multiples of 2.20462 pounds. No real change in the weights would do that.
+        """
+        step = _step(self.before)
+        if not (step and self.are_amounts):
+            return None
+        before = np.unique(self.before)
+        now = np.unique(self.now)
+        least = max(LEAST_ALIGNMENT, ALIGNMENT_STANDARD_ERRORS / np.sqrt(2 * len(now)))
+        is_rounded_as_before = _alignment(now, step) > LEAST_ALIGNMENT
+        for conversion in (*_plausible_factors(self.name), *self._plausible_temperatures()):
+            # Smaller numbers that are rounded as before reach every step, and so leave no trace.
+            if conversion.factor == 1 or (conversion.factor < 1 and is_rounded_as_before):
+                continue
+            was_converted_too = _alignment(conversion.undo(before), step) > LEAST_ALIGNMENT / 2
+            is_aligned = _alignment(conversion.undo(now), step) > least
+            if is_aligned and not was_converted_too and self._explains_the_shift(conversion):
+                return conversion
+        return None
+
+    def conversion_by_distribution(self) -> Conversion | None:
+        """Return the conversion whose undoing restores the column's mean and spread, if there is one."""
+        if not self.are_amounts:
+            return None
+        temperature = next(filter(self._restores_the_temperatures, self._plausible_temperatures()), None)
+        if temperature or not self.keeps_its_relative_spread:
+            return temperature
+        return known_conversion(self.name, self.log_factor, self.standard_error)
+
+    def _plausible_temperatures(self) -> Iterator[Conversion]:
+        """Yield the conversions from degrees Celsius and to them, where those values could be such."""
+        lowest, highest = CELSIUS_RANGE
+        for known in TEMPERATURES:
+            for conversion, celsius in ((known, self.before), (known.inverse, self.now)):
+                if lowest <= celsius.min() and celsius.max() <= highest and celsius.std() < known.offset / 2:
+                    yield conversion
+
+    def _explains_the_shift(self, conversion: Conversion) -> bool:
+        """Return whether undoing the conversion takes the values most of the way back."""
+        if not conversion.offset:
+            return bool(
+                abs(self.log_factor - np.log(conversion.factor)) < MOST_SHIFT_LEFT * abs(self.log_factor)
+            )
+        usual = self.before.mean()
+        left = abs(conversion.undo(self.now).mean() - usual)
+        return bool(left < MOST_SHIFT_LEFT * abs(self.now.mean() - usual))
+
+    def _restores_the_temperatures(self, conversion: Conversion) -> bool:
+        before = self.before
+        now = self.now
+        # Far above zero, a temperature's formula is close to a plain factor, which may be real growth.
+        if before.mean() and now.mean() and _have_the_same_spread(before / before.mean(), now / now.mean()):
+            return False
+        restored = conversion.undo(now)
+        # A unit moves the mean far more than the weather does, so half a standard deviation is allowed.
+        is_close = abs(restored.mean() - before.mean()) < before.std() / 2
+        return bool(is_close and _have_the_same_spread(before, restored))
+
+
+def _have_the_same_spread(before: np.ndarray, now: np.ndarray) -> bool:
+    """Return whether the two standard deviations differ by no more than noise and SPREAD_TOLERANCE."""
+    noise = np.sqrt(1 / (2 * len(before)) + 1 / (2 * len(now)))
+    return bool(abs(np.log(now.std() / before.std())) <= SPREAD_TOLERANCE + STANDARD_ERRORS * noise)
+
+
+def _step(values: np.ndarray) -> float | None:
+    """Return the largest step, such as 0.1 or 5, of which all values are multiples, or None if unrounded."""
+    for decimals in range(MOST_DECIMALS + 1):
+        scaled = values * 10**decimals
+        if np.abs(scaled).max(initial=0) < 1e9 and np.allclose(scaled, scaled.round(), rtol=0, atol=1e-3):
+            return float(np.gcd.reduce(scaled.round().astype(np.int64)) / 10**decimals)
+    return None
+
+
+def _alignment(values: np.ndarray, step: float) -> float:
+    """Return 1 if all values are multiples of the step, and about 0 if they lie anywhere between them.
+
+    It is the mean cosine of the V test for angles, whose standard error by chance is 1 / sqrt(2 n).
+    """
+    return float(np.cos(2 * np.pi * values / step).mean())

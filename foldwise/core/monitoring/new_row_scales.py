@@ -1,0 +1,90 @@
+"""Finds the column whose rescaling or mirroring would make the champion work again on new rows.
+
+A weaker currency gives the same table as inflation, and a reversed scale the same as a reversed effect. So
+what is found here is reported with both causes, and blocks nothing.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.evidence.champion_comparison import Change
+from foldwise.core.evidence.losses import capped_gain
+from foldwise.core.monitoring.conversions import STANDARD_ERRORS, ColumnSamples
+from foldwise.core.monitoring.new_rows import ChampionScorer, ScoredRows
+from foldwise.core.monitoring.unit_change import column_samples
+from foldwise.core.wording import counted
+
+MOST_ROWS = 5_000
+MOST_SUSPECTS = 8
+FEWEST_SIZES = 4  # A flag or a short scale has no factor.
+LEAST_SHARE_REPAIRED = 0.5
+MIRRORED = "mirrored: either its scale is reversed in the export, or its effect has really reversed"
+RESCALED = "{}: either it is exported in another unit or currency, or it has really changed"
+
+
+def rescaled_in_new_rows(champion: ChampionScorer, rows: pd.DataFrame, names: Sequence[str]) -> Change | None:
+    """Return a Change if the champion is worse on these rows, and one column's scale accounts for that."""
+    as_given = champion.score(rows.sample(min(len(rows), MOST_ROWS), random_state=0))
+    if as_given is None or champion.is_as_accurate_as_before(as_given):
+        return None
+
+    losses = champion.losses(as_given)
+    repairs = []
+    for samples in _suspects(champion, as_given, names):
+        column = as_given.frame[samples.name]
+        for how, values in _other_scales(samples, column):
+            repaired = champion.score(as_given.frame.assign(**{samples.name: values}))
+            if repaired is None or len(repaired.frame) != len(as_given.frame):
+                continue
+            repaired_losses = champion.losses(repaired)
+            if capped_gain(losses, repaired_losses) > STANDARD_ERRORS:
+                repairs.append((repaired_losses.mean(), samples.name, how, repaired))
+    if not repairs:
+        return None
+
+    _, name, how, repaired = min(repairs, key=lambda repair: repair[0])
+    is_mostly_repaired = champion.excess(repaired) <= (1 - LEAST_SHARE_REPAIRED) * champion.excess(as_given)
+    if not (is_mostly_repaired or champion.is_as_accurate_as_before(repaired)):
+        return None
+    text = f"the champion is worse on {counted(len(rows), 'new row')}, and recovers once {name} is {how}"
+    return Change(name, text)
+
+
+def _suspects(champion: ChampionScorer, scored: ScoredRows, names: Sequence[str]) -> list[ColumnSamples]:
+    """Return the target and the few columns that have moved most, or that go most with the errors.
+
+    Scoring the rows again for every column of a wide table would take too long.
+    """
+    errors = pd.DataFrame(champion.errors(scored), index=scored.frame.index).rank()
+    suspicion = {}
+    samples = {name: column_samples(name, champion.old, scored.frame) for name in names}
+    for name, each in samples.items():
+        if min(len(np.unique(each.before)), len(np.unique(each.now))) < 2:
+            continue
+        shift = abs(each.now.mean() - each.before.mean()) / each.before.std()
+        with np.errstate(invalid="ignore", divide="ignore"):
+            correlation = errors.corrwith(scored.frame[name].rank()).abs().max()
+        suspicion[name] = np.inf if name == champion.old.experiment.target else np.fmax(shift, correlation)
+    ranked = sorted(suspicion, key=suspicion.__getitem__, reverse=True)
+    return [samples[name] for name in ranked[:MOST_SUSPECTS]]
+
+
+def _other_scales(samples: ColumnSamples, column: pd.Series) -> Iterator[tuple[str, pd.Series]]:
+    """Yield each way to give the column its old distribution, in words and as the values that result."""
+    # Equal ranks undo any formula that keeps or reverses the order, whether it is linear or not.
+    shares = ((column.rank() - 0.5) / column.count()).to_numpy()
+    ordered = np.sort(samples.before)
+    places = (np.arange(len(ordered)) + 0.5) / len(ordered)
+    yield MIRRORED, pd.Series(np.interp(1 - shares, places, ordered), column.index)
+    if min(len(np.unique(sizes)) for sizes in samples.sizes) < FEWEST_SIZES:
+        return
+    if not samples.keeps_its_relative_spread or samples.before.min() < 0:
+        how = RESCALED.format("put back on its old scale")
+        yield how, pd.Series(np.interp(shares, places, ordered), column.index)
+    # The distribution gives the factor roughly, and the champion's loss chooses within that range.
+    for distance in range(-2, 3):
+        factor = np.exp(samples.log_factor + distance * samples.standard_error)
+        how = f"divided by {factor:.3g}" if factor > 1 else f"multiplied by {1 / factor:.3g}"
+        yield RESCALED.format(how), column / factor
