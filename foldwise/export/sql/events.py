@@ -286,7 +286,8 @@ class EventStages:
             return f"CASE WHEN {every} THEN {value} END" if every else value
 
         def count(value: str, *conditions: str, distinct: bool = False) -> str:
-            return sql.cast(f"COUNT({'DISTINCT ' * distinct}{where(value, *conditions)})", "double")
+            quantifier = "DISTINCT " if distinct else ""
+            return sql.cast(f"COUNT({quantifier}{where(value, *conditions)})", "double")
 
         scale = number(float(f"1e{recipe.decimals}"))
         units = sql.cast(f"FLOOR({field} * {scale} + 0.5e0)", "double")

@@ -122,5 +122,8 @@ def carried_columns(experiment: Experiment, entities: Profile) -> tuple[list[str
         and not is_text(column)
         and why_an_identifier(column, entities.n_rows, experiment)
     ]
+    carried = [column.name for column in others if column.name not in further_ids]
+    if not further_ids:
+        return carried, []
     note = Note(f"Left out {listing(list(map(repr, further_ids)))}, which only identify the entities.")
-    return [column.name for column in others if column.name not in further_ids], [note] * bool(further_ids)
+    return carried, [note]

@@ -227,7 +227,8 @@ def _all_time_recipes(
             # The commonest level's share follows from the other's, or from that of the blanks.
             common = sorted(column_counts.levels, key=lambda level: (-column_counts.levels[level], level))[1:]
         share = _column_recipe(recipe, "share", column, True)
-        recipes += [_column_recipe(recipe, "distinct", column, True)] * (column.distinct > 1)
+        if column.distinct > 1:
+            recipes.append(_column_recipe(recipe, "distinct", column, True))
         recipes += [replace(share, level=level) for level in sorted(common[:MOST_SHARES])]
     else:
         recipes.append(replace(_column_recipe(recipe, "sum", column, False), decimals=column_counts.decimals))
