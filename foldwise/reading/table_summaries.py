@@ -74,5 +74,8 @@ def _with_checksums(summary: TableSummary, table: TypedTable, events: EventFeatu
     columns = {recipe.column for recipe in events.recipes if recipe.table == summary.name and recipe.column}
     if not columns:
         return summary
-    checksums = daily_checksums(events.table(summary.name), table, sorted(columns), summary.days)
+    keyed = events.table(summary.name)
+    # The newest period may hold its totals so far, which a later export rightly overwrites.
+    days = summary.days[:-1] if keyed.period else summary.days
+    checksums = daily_checksums(keyed, table, sorted(columns), days)
     return replace(summary, checksums=checksums)

@@ -12,7 +12,7 @@ from foldwise.core.data.column_uses import MOST_LEVELS, NEARLY_ALL, is_numeric_c
 from foldwise.core.data.roles import MOST_ROWS_IN_A_TINY_TABLE, matching_names, named_like_an_id
 from foldwise.core.events import KeyedTable, Recipe, Statistic
 from foldwise.core.experiment import Kind
-from foldwise.core.span import Span
+from foldwise.core.span import DAYS_IN, Span
 from foldwise.core.table import Column, Note, Table
 from foldwise.core.wording import counted, listing
 from foldwise.reading.arrays import as_text
@@ -98,6 +98,23 @@ def choose_spans(window: Span | None, history: pd.Timedelta) -> tuple[int, ...]:
     others = (_nearest_round(ratio * length) for ratio in SPAN_RATIOS)
     spans = {length, *(span for span in others if 2 * span <= history_seconds)}
     return tuple(sorted(span for span in spans if span < history_seconds))
+
+
+def spans_of_periods(spans: Sequence[int], period: Span, times: pd.Series) -> tuple[int, ...]:
+    """Return the spans, in seconds, that suit a table with a row for each period, given the rows' times.
+
+    A span that is shorter than a period is left out. For rows on the first of a month, a span is cut to the
+    fewest days that its months can have. Otherwise 30 days would hold two months' totals on 1 March.
+    """
+    long_enough = [span for span in spans if span >= DAY * period.days * 30 / 31]
+    if not (period.follows_calendar and times.dropna().dt.is_month_start.all()):
+        return tuple(long_enough)
+    month_starts = pd.date_range("2001-01-01", periods=48, freq="MS")
+    fewest_days = set()
+    for span in long_enough:
+        months = pd.DateOffset(months=round(span / DAY / DAYS_IN["month"]))
+        fewest_days.add((month_starts + months - month_starts).min().days)
+    return tuple(DAY * days for days in sorted(fewest_days))
 
 
 def _nearest_round(seconds: float) -> int:

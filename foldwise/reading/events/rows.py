@@ -33,7 +33,7 @@ from foldwise.reading.events.keys import NO_ENTITY, Entities, check_keys
 from foldwise.reading.events.labels import active_at, cutoff_times, label_column
 from foldwise.reading.events.lookahead import with_feature_leaks
 from foldwise.reading.events.parts import Cutoffs
-from foldwise.reading.events.recipes import DAY, choose_recipes, choose_spans
+from foldwise.reading.events.recipes import DAY, choose_recipes, choose_spans, spans_of_periods
 from foldwise.reading.events.test_sample import divide_rows
 from foldwise.reading.events.time_notes import dated_table_notes, undated_table_notes, zone_notes
 from foldwise.reading.events.undated import examine_undated
@@ -214,8 +214,8 @@ def _all_recipes(
         if each.time and newest <= extents[each.name].first:
             continue
         spans = choose_spans(window, newest - extents[each.name].first) if each.time else ()
-        if each.period:  # A span of 30 days stands for a month.
-            spans = tuple(span for span in spans if span >= DAY * each.period.days * 30 / 31)
+        if each.period:
+            spans = spans_of_periods(spans, each.period, pd.Series(pd.unique(cutoffs.times)))
         elif each.is_dated_by_day and extents[each.name].is_mostly_dates:
             spans = tuple(span for span in spans if span >= DAY)
         kinds = experiment.tables[each.name].kinds

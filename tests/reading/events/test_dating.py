@@ -119,11 +119,12 @@ def test_a_months_total_counts_from_the_months_end_unless_declared_otherwise(zon
 
 @pytest.mark.parametrize("zone", quick_at({0}, [None, "Europe/Berlin", "America/New_York"]))
 def test_a_label_of_months_has_whole_months_and_leaves_out_the_newest(zone):
-    rows, _ = build(customers(2), monthly_totals(zone), label=SPEND)
+    rows, profile = build(customers(2), monthly_totals(zone), label=SPEND)
 
     assert rows["cutoff_time"].unique().tolist() == MONTHS[1:-1].tolist()
     assert rows["y"].tolist() == rows["cutoff_time"].dt.month.tolist()
-    assert (rows["orders: last amount"] == rows["y"] - 1).all()
+    assert (rows["orders: total amount, last 28 days"] == rows["y"] - 1).all()
+    assert len(profile.tables[0].checksums.days) == len(MONTHS) - 1
 
 
 @pytest.mark.slow
