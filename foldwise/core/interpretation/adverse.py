@@ -1,6 +1,7 @@
 """Adverse reasons: the columns that push a row's score towards a bad outcome, against an average row."""
 
 import operator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,9 +14,11 @@ from foldwise.core.data.features import Rows, factorize, spelling
 from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.families.categorical import Brier
-from foldwise.core.interpretation.swapping import as_scores, has_closed_form, outputs, swapped
+from foldwise.core.families.family import weights_of
+from foldwise.core.interpretation.swapping import as_scores, outputs, swapped
 from foldwise.core.models.model import Model
-from foldwise.core.preprocessing.expressions import Cells
+from foldwise.core.models.predictors import Boosted, Tree
+from foldwise.core.preprocessing.expressions import Cells, Product
 from foldwise.core.preprocessing.terms import values_of
 from foldwise.core.serialization import Array
 from foldwise.core.wording import excerpt
@@ -33,18 +36,26 @@ class Averages:
 
     # For a model that is a sum, this holds each summand's mean, with shape (n_summands, n_scores).
     summands: Array | None = None
-    # Any other model keeps some quantiles of each column, from which no row can be rebuilt.
+    # A user's estimator keeps some quantiles of each column, from which no row can be rebuilt.
     numbers: Array | None = None
     codes: Array | None = None
     clocks: Array | None = None
+    left_shares: Array | None = None  # A tree or a boosted model keeps `Forest.left_shares` instead.
+    factors: Array | None = None  # A model with powers keeps the mean of each column's factor in each term.
 
     @classmethod
     def of(cls, model: Model, rows: Rows) -> "Averages":
         """Return the averages over these training rows, each counted by its weight."""
         if not model.task.has_target:
             return cls()
+        if isinstance(model.predictor, Tree | Boosted):
+            X = model.predictor.inputs(model.encoding, rows)
+            return cls(left_shares=model.predictor.forest.left_shares(X, weights_of(rows)))
+        if model.encoding.basis.degree > 1:
+            means = [np.average(own, weights=rows.weight) for _, _, own, _ in _factorised_terms(model, rows)]
+            return cls(factors=np.array(means))
         total = model.predictor.as_sum(model.encoding)
-        if total is None or not has_closed_form(model):
+        if total is None:
             # Evenly spaced quantiles describe a column far better than as many random rows. Those of a date
             # could all fall on one weekday or hour, so they are then drawn at random within their strata.
             random = np.random.default_rng(model.experiment.seed)
@@ -55,11 +66,27 @@ class Averages:
                 codes=_quantiles(rows.codes, shares, rows.weight),
                 clocks=None if rows.clocks is None else _quantiles(rows.clocks, shares, rows.weight),
             )
-        means = np.zeros((len(total.summands), len(total.base)))
+        summands = np.zeros((len(total.summands), len(total.base)))
         if model.predictor.coefficients is not None:  # Fitted effects have a mean of 0 already.
             values = values_of(Cells(model.features, rows))
-            means[:] = [np.average(each.of(values), axis=1, weights=rows.weight) for each in total.summands]
-        return cls(summands=means)
+            summands[:] = [np.average(each.of(values), 1, rows.weight) for each in total.summands]
+        return cls(summands=summands)
+
+
+def _factorised_terms(model: Model, rows: Rows) -> Iterator[tuple[int, str, np.ndarray, np.ndarray]]:
+    """Yield each term's position and each of its columns, with that column's factor and the others' product.
+
+    Both have shape (n_rows,), and they multiply to the term before it is scaled.
+    """
+    cells = Cells(model.features, rows)
+    for j, term in enumerate(model.terms):
+        factors = term.expression.factors if isinstance(term.expression, Product) else (term.expression,)
+        for column in term.columns:
+            own, others = np.ones((2, len(rows)))
+            for factor in factors:
+                product = own if column in factor.columns else others
+                product *= cells.remembered(factor)
+            yield j, column, own, others
 
 
 def _quantiles(values: np.ndarray, shares: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
@@ -124,6 +151,10 @@ class AdverseReasons:
     def _contributions(self, rows: Rows) -> np.ndarray:
         """Return how far each column pushes each row towards the bad outcome: (n_columns, n_rows)."""
         model = self._model
+        if isinstance(model.predictor, Tree | Boosted) and self._averages.left_shares is not None:
+            return self._of_forest(model.predictor, self._averages.left_shares, rows)
+        if self._averages.factors is not None:
+            return self._of_polynomial(self._averages.factors, rows)
         total = model.predictor.as_sum(model.encoding)
         if total is None or self._averages.summands is None:
             return self._by_swapping(rows)
@@ -135,8 +166,35 @@ class AdverseReasons:
                 pushes[column] += push / len(summand.columns)
         return np.array(list(pushes.values()))
 
+    def _of_forest(self, predictor: Tree | Boosted, left_shares: np.ndarray, rows: Rows) -> np.ndarray:
+        """Return the exact fall in each row's score when a column is averaged over its training values."""
+        forest = predictor.forest
+        X = predictor.inputs(self._model.encoding, rows)
+        values = predictor.node_scores(self._direction)
+        own_score = forest.averaged_sum(X, values, (), left_shares)
+        pushes = {column: np.zeros(len(rows)) for column in self._model.features.columns}
+        for columns in dict.fromkeys(forest.tested(node).columns for node in forest.inner_nodes):
+            push = own_score - forest.averaged_sum(X, values, columns, left_shares)
+            for column in columns:  # That of the span between two dates is split evenly between them.
+                pushes[column] += push / len(columns)
+        return np.array(list(pushes.values()))
+
+    def _of_polynomial(self, means: np.ndarray, rows: Rows) -> np.ndarray:
+        """Return the same for a linear model with powers, in which a term is linear in a column's factor."""
+        model = self._model
+        weights = model.predictor.weights_by_term()
+        assert weights is not None
+        slopes = weights[1:] @ self._direction / model.encoding.scales
+        pushes = {column: np.zeros(len(rows)) for column in model.features.columns}
+        for (j, column, own, others), mean in zip(_factorised_terms(model, rows), means, strict=True):
+            pushes[column] += slopes[j] * others * (own - mean)
+        return np.array(list(pushes.values()))
+
     def _by_swapping(self, rows: Rows) -> np.ndarray:
-        """Return the mean fall in each row's score when one column takes other rows' values."""
+        """Return the mean fall in each row's score when one column takes its quantiles in turn.
+
+        A fall is given as 0 if the error of that mean could account for it.
+        """
         numbers = np.asarray(self._averages.numbers)
         background = Rows(
             np.arange(len(numbers)), numbers, np.asarray(self._averages.codes), np.zeros(len(numbers))
@@ -145,14 +203,19 @@ class AdverseReasons:
         if rows.words is not None:  # A text is compared with an empty one.
             background = replace(background, words=sparse.csr_array((len(numbers), rows.words.shape[1])))
         own_score = self._score(outputs(self._model, rows))
-        falls = np.zeros((len(self._model.features.columns), len(rows)))
+        falls, variation = np.zeros((2, len(self._model.features.columns), len(rows)))
+        last_scores: dict[int, np.ndarray] = {}
         # A few rows meet several donors in one call, since a user's Pipeline is slow to start.
         for some in background.parts(max(self._model.rows_per_step // len(rows), 1)):
             repeated = rows[np.tile(np.arange(len(rows)), len(some))]
             donors = some[np.arange(len(some)).repeat(len(rows))]
-            for fall, output in zip(falls, swapped(self._model, repeated, donors), strict=True):
-                fall += (own_score - self._score(output).reshape(len(some), len(rows))).sum(axis=0)
-        return falls / len(background)
+            for j, output in enumerate(swapped(self._model, repeated, donors)):
+                scores = self._score(output).reshape(len(some), len(rows))
+                falls[j] += (own_score - scores).sum(axis=0)
+                variation[j] += np.abs(np.diff(scores, axis=0, prepend=last_scores.get(j, scores[:1]))).sum(0)
+                last_scores[j] = scores[-1:]
+        # At each step of the score, the quantiles misplace up to half a stratum's rows (Koksma's inequality).
+        return np.where(falls > variation / 2, falls / len(background), 0.0)
 
     def _score(self, output: np.ndarray) -> np.ndarray:
         """Return one score for each row that rises towards the bad outcome, with shape (n_rows,).

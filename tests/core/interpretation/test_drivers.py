@@ -10,6 +10,7 @@ import foldwise
 from foldwise.core.interpretation import swapping
 from foldwise.core.models.catalogue import MODELS
 from tests.core.interpretation.results import unchecked
+from tests.sweeps import quick_at
 from tests.tables import houses, keys_for, policies
 
 HOUSES = houses(1_500, blanks=False)
@@ -137,21 +138,69 @@ def test_an_adverse_reason_always_counts_against_the_row_and_shows_its_value(mod
     assert rows.area[by_area].max() < 1.1 * HOUSES.area.mean()
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize(("model", "tolerance"), [("ols", 1e-9), ("regression_tree", 1 / 64)])
-def test_an_adverse_contribution_is_measured_from_the_mean_over_all_training_rows(model, tolerance, weighted):
-    frame = HOUSES.assign(w=np.where(HOUSES.area > HOUSES.area.median(), 9.0, 1.0) if weighted else 1.0)
-    result = unchecked(frame, **keys_for(model, weight="w", folds=2))
-    smallest = frame.nsmallest(1, "area")
+def exact_contributions(result, training, rows, score):
+    """How far each row's score is above its mean when a column takes every training row's value in turn."""
+    output = result.evidence.model.output
+    repeated = rows.loc[rows.index.repeat(len(training))]
+    contributions = {}
+    for name in FEATURES:
+        scores = score(output(repeated.assign(**{name: np.tile(training[name], len(rows))})))
+        means = np.average(scores.reshape(len(rows), -1), axis=1, weights=training.w)
+        contributions[name] = score(output(rows)) - means
+    return pd.DataFrame(contributions)
 
-    reasons = result.predict(smallest, adverse="low", reasons=1).iloc[0]
 
-    with_every_area = smallest.iloc[[0] * len(frame)].assign(area=frame.area.to_numpy())
-    predictions = result.evidence.model.output(with_every_area)
-    expected = np.average(predictions, weights=frame.w) - reasons.prediction
-    assert reasons.adverse_1 == "area"
-    # The midpoints of 32 equal strata misplace at most a 64th of the rows at each of a tree's steps.
-    assert reasons.adverse_1_contribution == pytest.approx(expected, abs=tolerance * np.ptp(predictions))
+def log_odds_of_first(probabilities):
+    return np.log(probabilities) @ [1, -0.5, -0.5]
+
+
+@pytest.mark.parametrize(
+    ("model", "params", "target", "adverse", "score"),
+    quick_at(
+        {0, 1, 2},
+        [
+            ("ols", {}, "price", "low", np.negative),
+            ("ridge", {"degree": 3}, "price", "low", np.negative),
+            ("regression_tree", {"max_depth": 6}, "price", "high", np.positive),
+            ("tree", {"max_depth": 5}, "sold", "no", lambda probabilities: probabilities[:, 0]),
+            ("boosting", {"max_iter": 10}, "price", "low", np.negative),
+            ("boosting", {"max_iter": 5}, "band", "a", log_odds_of_first),
+            ("logistic", {"degree": 2}, "band", "a", log_odds_of_first),
+        ],
+    ),
+)
+@pytest.mark.filterwarnings("ignore:.*its training range")
+def test_adverse_contributions_are_measured_from_the_mean_over_all_training_rows(
+    model, params, target, adverse, score
+):
+    frame = houses(300).eval("w = 1 + 8 * (area > area.median())")
+    frame["band"] = pd.qcut(frame.price, 3, labels=list("abc")).astype(str)
+    result = unchecked(
+        frame, model=model, params=params, target=target, features=FEATURES, weight="w", folds=2
+    )
+    rows = houses(20, seed=3)
+
+    reasons = result.predict(rows, adverse=adverse)
+
+    exact = exact_contributions(result, frame, rows, score)
+    expected = -np.sort(-exact.where(exact > 1e-9), axis=1)
+    np.testing.assert_allclose(reasons.filter(like="_contribution"), expected, rtol=1e-7)
+    assert reasons.adverse_1.dropna().tolist() == exact.idxmax(axis=1)[exact.max(axis=1) > 1e-9].tolist()
+
+
+@pytest.mark.slow
+def test_an_estimator_gives_no_reason_that_is_in_the_rows_favour():
+    frame = houses(400).assign(w=1.0)
+    keys = {"model": "sklearn.tree.DecisionTreeRegressor", "params": {"max_depth": 8}, "folds": 2}
+    result = unchecked(frame, target="price", features=FEATURES, **keys)
+    rows = houses(200, seed=3)
+
+    reasons = result.predict(rows, adverse="high")
+
+    exact = exact_contributions(result, frame, rows, np.positive)
+    listed = reasons.filter(regex=r"adverse_\d$").stack().dropna()
+    assert len(listed) > 0.7 * (exact > 1e-9).sum(axis=None)
+    assert all(exact.at[row, name] > 0 for (row, _), name in listed.items())
 
 
 def test_a_baseline_level_can_be_a_reason_and_contributions_are_from_the_mean_row():

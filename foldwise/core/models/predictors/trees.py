@@ -36,6 +36,13 @@ class Tree(Predictor):
     def output(self, X: np.ndarray) -> np.ndarray:
         return self.values[self.leaves(X)]
 
+    def node_scores(self, direction: np.ndarray) -> np.ndarray:
+        """Return each node's mean or probabilities, combined by the scores' weights in `direction`.
+
+        Of two classes, the second has the only score. The result has shape (n_nodes,).
+        """
+        return np.asarray(self.values.reshape(len(self.values), -1)[:, -len(direction) :] @ direction)
+
     def reasons(self, encoding: Encoding, X: np.ndarray) -> dict[str, np.ndarray]:
         texts = np.empty(len(self.values), dtype=object)
         for leaf, rule in self.rules().items():
@@ -91,6 +98,11 @@ class Boosted(Predictor):
             changes += np.bincount(self._places(moves, len(X)), self._gains(moves), len(changes))
         of_trees = self._root_scores[:, None] + changes.reshape(len(self.intercept), len(X))
         return from_scores(self.intercept[:, None] + of_trees, self.has_classes)
+
+    def node_scores(self, direction: np.ndarray) -> np.ndarray:
+        """Return each node's value, times the weight that `direction` gives its tree's score: (n_nodes,)."""
+        tree = np.searchsorted(self.forest.roots, np.arange(len(self.values)), side="right") - 1
+        return np.asarray(self.values * direction[tree % len(self.intercept)])
 
     def contributions(self, encoding: Encoding, X: np.ndarray) -> Contributions:
         """Credit each split on a row's path to the columns that it tests (Saabas's method)."""
