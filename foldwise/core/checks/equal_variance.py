@@ -115,7 +115,7 @@ def _dispersion(evidence: Evidence) -> Finding:
     if status is Status.PASS or chdtrc(dof, value * dof) > FALSE_ALARM_RATE:
         limits = scale if status is Status.PASS else "not statistically significant"
         return Finding(Status.PASS, f"{message} ({limits}).", value)
-    has_errors = any(row.std_error for row in evidence.fit.coefficients) and "clusters" not in statistics
+    has_errors = any(row.std_error for row in evidence.fit.coefficients) and "std_errors" not in statistics
     if not (has_errors or has_limits(evidence, "equal_variance")):
         return Finding(
             Status.PASS, f"{message}. That overdispersion affects nothing that this model reports.", value

@@ -111,6 +111,7 @@ class Features:
     date_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     # The values, such as -999, that stand for a missing number in a column. They are filled as blanks are.
     missing_codes: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    has_sampling_weights: bool = False  # The weights are shares or survey weights, and no numbers of cases.
     # It follows from the model's settings, and is not stored: a Study or a Model puts it back.
     family: Annotated[Family, PlainValidator(lambda _: Gaussian()), Field(exclude=True)] = Gaussian()  # noqa: RUF009
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from foldwise.core.data.features import Rows
-from foldwise.core.data.folds import CellSet
+from foldwise.core.data.folds import UNUSED, CellSet
 from foldwise.core.families import Gaussian
 from foldwise.core.families.categorical import balanced_weights
 from foldwise.core.families.family import weights_of
@@ -23,9 +23,6 @@ from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals, r
 # Cross-products of a design conditioned up to this keep about nine digits. Beyond it, QR takes over.
 WORST_FOR_PRODUCTS = 3e3
 CELLS_PER_BATCH = 250_000
-# Weights with a smaller mean are taken for shares. As numbers of cases they would double a standard error.
-SMALLEST_MEAN_CASES = 0.25
-EVENT_ROUNDING = 0.05  # How far from a whole number a rounded rate times its exposure may lie.
 
 
 class Design:
@@ -56,33 +53,17 @@ class Design:
 
         Weights whose mean is under 1, such as shares, would make the table count as fewer rows than it
         has. Scaling the penalty by their mean is the same as scaling them to a mean of 1. Larger weights
-        may be counts of repeated rows, and stay as they are.
+        stay as they are, unless they are known not to be counts of repeated rows.
         """
-        return min(self.total / self.n, 1.0)
+        return min(self.total / self.n, self.weight_per_case)
 
-    @cached_property
+    @property
     def weight_per_case(self) -> float:
-        """Return the weight that counts as one observation in the tests of a family with a fixed dispersion.
+        """Return the weight that counts as one observation for a family with a fixed dispersion.
 
-        It is 1, as in R, unless the weights are too small to be numbers of cases, as shares that sum to 1
-        are. Then it is their mean. Small weights of a Poisson rate are exposures, and stay as they are.
+        It is 1, as in R, or else the mean of weights that are no numbers of cases.
         """
-        mean_weight = self.total / self.n
-        if not self.family.dispersion or mean_weight >= SMALLEST_MEAN_CASES or self._weights_are_exposures():
-            return 1.0
-        return mean_weight
-
-    def _weights_are_exposures(self) -> bool:
-        """Return whether the target is a rate, which the weights turn into whole numbers of events."""
-        if self.encoding.features.classes:
-            return False
-        n_positive = 0
-        n_whole = 0
-        for rows in self.blocks():
-            events = (rows.y * weights_of(rows))[rows.y > 0]
-            n_positive += len(events)
-            n_whole += int(np.sum(np.abs(events - np.maximum(np.rint(events), 1)) < EVENT_ROUNDING))
-        return n_whole > n_positive / 2
+        return self.total / self.n if self.encoding.features.has_sampling_weights else 1.0
 
     @property
     def has_all_rows(self) -> bool:
@@ -93,6 +74,13 @@ class Design:
     def entities(self) -> np.ndarray | None:
         """Return the entity of each row of the whole table, or None unless entities repeat."""
         return self._row_source.folds.entities
+
+    @property
+    def independent_units(self) -> np.ndarray:
+        """Return, for each row of the whole table, its entity or else its position among the used rows."""
+        if self.entities is not None:
+            return self.entities
+        return np.cumsum(self._row_source.folds.cells != UNUSED) - 1
 
     @property
     def last_fold_with_gap(self) -> tuple[np.ndarray, np.ndarray] | None:

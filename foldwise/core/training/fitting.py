@@ -14,9 +14,9 @@ from foldwise.core.preprocessing.design import Design
 from foldwise.core.serialization import Array
 from foldwise.core.table import Profile
 from foldwise.core.tasks.classification import labels
-from foldwise.core.training.clustered_errors import with_clustered_errors
 from foldwise.core.training.event_features import choose_event_features
 from foldwise.core.training.framing import Sink
+from foldwise.core.training.sandwich_errors import with_sandwich_errors
 from foldwise.core.training.selection import select
 from foldwise.core.training.skill import HeldOutLoss
 from foldwise.core.training.study import Study, on_fitting_threads
@@ -86,7 +86,7 @@ def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
     if fit.cutoff is not None and plan.experiment.cutoff == 0.5:
         cutoff = fit.cutoff
     if final and spec.finish:
-        fit = with_clustered_errors(design, spec.finish(design, settings, fit))
+        fit = with_sandwich_errors(design, spec.finish(design, settings, fit))
     columns = study.table.profile.columns
     to_score = set(plan.features.to_score)
     inputs = tuple(column for column in columns if column.name in to_score)

@@ -14,6 +14,7 @@ from foldwise.core.data.folds import Folds
 from foldwise.core.data.missing_codes import may_hold_codes
 from foldwise.core.data.roles import NOT_KEPT, Role, assign_roles, matching_names, name_key, resolve_columns
 from foldwise.core.data.usable_rows import UsableRows, find_usable_rows
+from foldwise.core.data.weights import are_sampling_weights
 from foldwise.core.data.words import FEWEST_ROWS
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
@@ -104,6 +105,7 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     features = _features(
         [name for name in names if name not in wordless], usable, experiment, profile, grid, spec
     )
+    features = replace(features, has_sampling_weights=are_sampling_weights(table, features, usable.used))
     n = int(usable.used.sum())
 
     require_measurable(experiment, features)
@@ -134,6 +136,7 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
         notes=(
             *usable.notes,
             *_target_notes(features, profile, spec),
+            *_weight_notes(features, spec),
             *fold_notes,
             *_placeholder_notes(features, usable),
             *_encoding_notes(features.without(selectable), profile, spec),
@@ -326,6 +329,15 @@ def _target_notes(features: Features, profile: Profile, spec: ModelSpec) -> Iter
             f"class, and ignores their order. For a count or an amount use {FOR_A_NUMBER}.",
             features.target,
             warning=count > FEW_CLASSES,
+        )
+
+
+def _weight_notes(features: Features, spec: ModelSpec) -> Iterator[Note]:
+    if features.has_sampling_weights and not spec.is_estimator:
+        yield Note(
+            f"The weights in {features.weight!r} do not look like numbers of cases. They are taken for "
+            "sampling weights, so each row is one observation, and only their relative sizes count.",
+            features.weight,
         )
 
 

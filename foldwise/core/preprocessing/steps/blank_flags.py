@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from foldwise.core.data.features import Features, spelling
-from foldwise.core.preprocessing.expressions import HoldsCode, IsBlank
+from foldwise.core.preprocessing.expressions import Expression, HoldsCode, IsBlank
 from foldwise.core.preprocessing.steps.step import Basis, Step, SummaryMap, TrainingSet
 from foldwise.core.preprocessing.sufficient_statistics import Summary
 from foldwise.core.preprocessing.terms import Term
@@ -34,7 +34,8 @@ class BlankFlags(Step):
     def from_summaries(self, features: Features, basis: Basis, terms: Sequence[Term]) -> SummaryMap:
         blank_places = {features.numbers[j]: place for place, j in enumerate(features.with_blanks)}
         codes = [HoldsCode(column, features.missing_codes[column][k]) for column, k in features.code_flags]
-        places = {flag: place for place, flag in enumerate([*map(IsBlank, blank_places), *codes])}
+        expressions: list[Expression] = [*map(IsBlank, blank_places), *codes]
+        places = {expression: place for place, expression in enumerate(expressions)}
         chosen = [places[term.expression] for term in terms]
 
         def flags(summary: Summary) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Standard errors of coefficients that allow for an entity's repeated rows (Liang and Zeger, 1986)."""
+"""Standard errors that allow for an entity's repeated rows (Liang and Zeger, 1986) or sampling weights."""
 
 from dataclasses import replace
 
@@ -13,32 +13,36 @@ from foldwise.core.preprocessing.sufficient_statistics import r_factor
 
 # Beyond this many sums, entities share a cluster. The estimate stays valid, and its memory is bounded.
 MOST_SUMS = 10_000_000
-# These tests of the whole model count every row as independent.
+# These tests of the whole model count every row as independent, and its weight as its precision.
 TESTS_OF_INDEPENDENT_ROWS = ("f_statistic", "f_p_value", "likelihood_ratio_p_value")
 
 
-def with_clustered_errors(design: Design, fit: Fit) -> Fit:
-    """Return the fit with the sandwich estimator's standard errors, if it has inference and entities repeat.
+def with_sandwich_errors(design: Design, fit: Fit) -> Fit:
+    """Return the fit with the sandwich estimator's standard errors, if it has inference that needs them.
 
-    The correction for few clusters is that of Stata and statsmodels.
+    It does if entities repeat, or with sampling weights. Without entities each row is a cluster. The
+    correction for few clusters is that of Stata and statsmodels.
     """
     weights = fit.predictor.coefficients
-    if fit.inference is None or weights is None or design.entities is None:
+    needs_sandwich = design.entities is not None or design.encoding.features.has_sampling_weights
+    if fit.inference is None or weights is None or not needs_sandwich:
         return fit
     root = fit.leverage_root
     if root is None:  # Among more than two classes a row has no single leverage.
         curvature = glm.curvature(Likelihood(design), weights.T, penalty=0.0)
         assert curvature
         root = curvature.root
-    scores = _scores_by_cluster(design, design.entities, weights)
+    scores = _scores_by_cluster(design, design.independent_units, weights)
     n_clusters = len(scores)
     correction = n_clusters / (n_clusters - 1) * (design.n - 1) / max(design.n - root.shape[1], 1)
     covariance_root = root @ r_factor(scores @ root).T * np.sqrt(correction)
-    inference = replace(
-        fit.inference, std_errors=glm.std_errors(design, covariance_root), clusters=n_clusters
-    )
+    inference = replace(fit.inference, std_errors=glm.std_errors(design, covariance_root))
     statistics = {key: value for key, value in fit.statistics.items() if key not in TESTS_OF_INDEPENDENT_ROWS}
-    statistics |= {"std_errors": "clustered", "clusters": n_clusters}
+    if design.entities is None:
+        statistics["std_errors"] = "sandwich"
+    else:
+        inference = replace(inference, clusters=n_clusters)
+        statistics |= {"std_errors": "clustered", "clusters": n_clusters}
     return replace(fit, inference=inference, statistics=statistics)
 
 

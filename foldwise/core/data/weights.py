@@ -1,0 +1,87 @@
+"""Tells sampling weights, of which only the relative sizes mean anything, from numbers of cases."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.features import Features, as_numbers, factorize
+from foldwise.core.table import Table
+
+# Weights whose mean lies in this range are always taken for numbers of cases, as R's glm takes them.
+ORDINARY_MEANS = (0.25, 15.0)
+ROUNDING = 0.05  # How far from a whole number a count may lie, if it was computed from a rounded rate.
+LEAST_SHARE_MIXED = 0.2
+LEAST_SHARE_BALANCED = 0.8
+FEWEST_RESPONDENTS = 50
+SMALL_COUNT = 5
+LEAST_SHARE_SMALL = 0.1
+
+
+def are_sampling_weights(table: Table, features: Features, used: np.ndarray) -> bool:
+    """Return whether the weights of the used rows are shares or survey weights.
+
+    The alternatives are counts of repeated rows, and the exposures of a rate. It is False for a family that
+    estimates its dispersion, since the scale of the weights then changes no test.
+    """
+    if not (features.weight and features.target and features.family.dispersion):
+        return False
+    frame = pd.concat(table.batches([features.weight, features.target]))[used]
+    weight = as_numbers(frame[features.weight])
+    low, high = ORDINARY_MEANS
+    if low <= weight.mean() <= high:
+        return False
+    if not features.classes and _is_a_rate(as_numbers(frame[features.target]), weight):
+        return False
+    if weight.mean() < low or not _are_mostly_counts(weight):
+        return True
+    outcomes = factorize(frame[features.target])[0]
+    others = [name for name in table.profile.by_name if name not in (features.weight, features.target)]
+    # A table of counts may be broken down by more columns than the model uses.
+    return not any(
+        _tallies_outcomes(_row_hashes(table, columns)[used], outcomes, weight)
+        for columns in (features.columns, others)
+        if columns
+    )
+
+
+def _are_mostly_counts(values: np.ndarray) -> bool:
+    """Return whether over half of the values are whole numbers from 1, up to rounding."""
+    is_count = np.abs(values - np.maximum(np.rint(values), 1)) < ROUNDING
+    return bool(is_count.sum() > len(values) / 2)
+
+
+def _is_a_rate(y: np.ndarray, weight: np.ndarray) -> bool:
+    """Return whether a Poisson target is a number of events divided by the weight."""
+    if weight.mean() > 1:  # A large exposure magnifies the rate's rounding, so the events need not be whole.
+        return bool((y % 1).any())
+    return _are_mostly_counts((y * weight)[y > 0])
+
+
+def _row_hashes(table: Table, columns: Sequence[str]) -> np.ndarray:
+    """Return a hash of each row's cells in these columns, with shape (n_rows,)."""
+    return np.concatenate([pd.util.hash_pandas_object(each, index=False) for each in table.batches(columns)])
+
+
+def _tallies_outcomes(patterns: np.ndarray, outcomes: np.ndarray, weight: np.ndarray) -> bool:
+    """Return whether the rows look like a table of counts. Each argument has shape (n_rows,).
+
+    Many cases with one pattern of features show several outcomes, and such a table has a row for each. In a
+    survey, the rows of a pattern are one respondent, or fall among the outcomes by chance.
+    """
+    patterns = pd.factorize(patterns)[0]
+    # The rows of each pattern's commonest outcome, and of its second, in the order of the patterns.
+    sizes = pd.DataFrame({"pattern": patterns, "outcome": outcomes}).value_counts()
+    rank = sizes.groupby("pattern").cumcount()
+    first = sizes[rank == 0].sort_index().to_numpy()
+    second = sizes[rank == 1].droplevel("outcome").reindex(range(len(first)), fill_value=0).to_numpy()
+    is_rarer = outcomes != np.bincount(outcomes, weight).argmax()
+    is_mixed = second[patterns] > 0
+    if not is_rarer.any() or is_mixed[is_rarer].mean() < LEAST_SHARE_MIXED:
+        return False
+    if len(weight) < FEWEST_RESPONDENTS:
+        return True
+    is_balanced = (first == second)[first + second > 1]
+    # Where many counts are small, others are 0 and have no row.
+    has_small_counts = np.mean(weight[is_rarer] <= SMALL_COUNT) >= LEAST_SHARE_SMALL
+    return bool(is_balanced.mean() >= LEAST_SHARE_BALANCED or has_small_counts)
