@@ -62,7 +62,7 @@ class BacktestResult:
     # What `thresholds` for `leakage` judge, by known column. It is empty if the experiment sets none.
     unexplained_shares: dict[str, float] = field(default_factory=dict)
     latest_values: LatestValues | None = None
-    unit_breaks: tuple[Change, ...] = ()  # The known columns that change their unit within the table.
+    unit_breaks: tuple[Change, ...] = ()  # The columns that change their unit within the table.
 
     @property
     def best_rival(self) -> str:

@@ -6,13 +6,14 @@ time. A promotion comes and goes, and a 0 is the same in any unit.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.forecasting.panel import Panel
+from foldwise.core.monitoring.common_jump import common_jump
 from foldwise.core.monitoring.conversions import TEMPERATURES
 from foldwise.core.monitoring.unit_change import BEYOND_GROWTH, LEAST_FACTOR, rescaling_clause
 
@@ -27,6 +28,7 @@ IN_ONE_RUN = 2 / 3  # With a smaller share of the far values in one run, they ar
 STEADY_DEVIATION = 0.25
 STEADY_NONZERO_SHARE = 0.9
 DOUBTFUL_FACTOR = 2.1
+LATEST_SHARE = 0.2
 TEMPERATURE_NAMES = re.compile(r"temp(?!o|l)|celsius|fahrenheit|kelvin|degree|°", re.IGNORECASE)
 TEMPERATURE_STEPS = 3  # A change of scale is this many times the column's larger steps.
 
@@ -66,13 +68,19 @@ def unit_breaks(panel: Panel) -> Iterator[UnitBreak]:
 def unit_breaks_of_first_table(panel: Panel) -> tuple[Change, ...]:
     """Return the changes of unit that need no earlier table to show them.
 
-    They are `broken` if they spoil the forecasts of most series, which only a known column can.
+    Only that of a known column in most series is `broken`. A jump of the target is looked for in the latest
+    periods alone, since a forecast follows an older one.
     """
-    return tuple(
-        Change(each.change.column, each.change.text, each.is_widespread)
+    changes = [
+        replace(each.change, broken=each.is_widespread)
         for each in unit_breaks(panel)
         if each.change.broken and each.change.column in panel.inputs.known
-    )
+    ]
+    end = int(panel.ends.max())
+    jump = common_jump(panel, end - int(LATEST_SHARE * end))
+    if jump and jump.broken:
+        changes.append(replace(jump, broken=False))
+    return tuple(changes)
 
 
 def _factor_breaks(panel: Panel, name: str) -> Iterator[UnitBreak]:

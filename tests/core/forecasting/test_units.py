@@ -132,3 +132,9 @@ def test_a_first_table_that_mixes_units_fails_and_forecasts_only_if_waived():
     with pytest.raises(InputError, match="price has been multiplied by about 100"):
         refused.forecast()
     assert len(fitted(mixed, 4, known=KNOWN, waive={"data_validation": "real"}).forecast()) == 24
+
+
+@pytest.mark.slow
+def test_a_first_table_whose_target_has_just_changed_its_unit_warns():
+    finding = fitted(times("y", 4, NEW), 4, known=KNOWN).findings["data_validation"]
+    assert (finding.status, finding.columns) == ("WARN", ("y",))
