@@ -84,6 +84,8 @@ class Column:
     only_rounding: bool = False  # The numbers differ by no more than the rounding of floats.
     # How a query computes it from the target or from later events: a clause that follows its name.
     leak: str | None = field(default=None, compare=False)
+    # The same, where the data do not show whether that target is known when predicting.
+    possible_leak: str | None = field(default=None, compare=False, kw_only=True)
     # Whether its values change if `query` leaves the target out of an IS NOT NULL, a GROUP BY or a
     # DISTINCT, as it must for rows whose outcome is not known. None if that was not tried.
     needs_target: bool | None = field(default=None, compare=False)

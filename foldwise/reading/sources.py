@@ -169,9 +169,7 @@ def _typed_and_queried(
 
         result = with_partial_periods(experiment, queried, raw.spool)
     profile = with_scoring_needs(result.profile, query, source, experiment.target, tables)
-    if experiment.target is not None:
-        joined = {name: table.profile for name, table in query.among(tables).items()}
-        profile = with_leaks(profile, query, source.profile, experiment.target, joined, experiment.time)
+    profile = with_leaks(profile, query, source, tables, experiment, raw.spool)
     if experiment.label:
         # Its filters choose the entities that are scored, so the exported SQL must type their columns.
         filtered_by = [each for each in source.profile.columns if each.name.lower() in query.computes_with]

@@ -63,6 +63,9 @@ def leakage(evidence: Evidence) -> Finding:
         since_the_champion = _new_since_the_champion(evidence, clauses, named)
         if since_the_champion:
             return since_the_champion
+        for each_column in evidence.data.profile.columns:
+            if each_column.possible_leak and each_column.name in in_play:
+                clauses.setdefault((each_column.name,), f"{each_column.name} {each_column.possible_leak}")
     if not clauses:
         message = (
             f"No column, or simple combination of columns, was found to leak {evidence.experiment.target}."

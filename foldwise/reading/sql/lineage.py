@@ -1,6 +1,6 @@
 """Follows each column of a query back to the source: what it is computed from, and in which rows.
 
-What cannot be followed, such as a table function, counts as computed from nothing.
+What cannot be followed, such as a table function, counts as computed from nothing, and sets `has_gaps`.
 """
 
 import json
@@ -100,6 +100,7 @@ class Lineage:
         # The source's columns in each expression that holds no window.
         self.plain: dict[int, frozenset[int]] = {key: frozenset([key]) for key in self.names}
         self.conditions: list[TracedCondition] = []
+        self.has_gaps = False
         self.outputs = self._query(tree["statements"][0]["node"], LineageScope())
 
     def columns(self, value: TracedValue) -> frozenset[int]:
@@ -212,6 +213,8 @@ class Lineage:
             fields = [
                 TracedColumn("", each, TracedValue(key, {(key, scan): Reach()})) for key, each in columns
             ]
+        elif node["type"] != "EMPTY":
+            self.has_gaps = True
         table = (node["alias"] or name).lower()
         return [each._replace(table=table) for each in _renamed(fields, node.get("column_name_alias", ()))]
 
@@ -275,6 +278,8 @@ class Lineage:
         self, star: Node, inputs: Sequence[TracedColumn], scope: LineageScope
     ) -> Iterator[TracedColumn]:
         table = star["relation_name"].lower()
+        is_struct = table and all(each.table != table for each in inputs)
+        self.has_gaps |= bool(is_struct or (star["expr"] and star["expr"]["class"] == "LAMBDA"))
         gone = {("", name.lower()) for name in star["exclude_list"]}
         gone |= {(each["table"].lower(), each["column"].lower()) for each in star["qualified_exclude_list"]}
         replaced = {each["key"].lower(): each["value"] for each in star["replace_list"]}
@@ -289,7 +294,10 @@ class Lineage:
     def _value(self, node: Node, scope: LineageScope) -> TracedValue:
         if node["class"] == "COLUMN_REF":
             names = node["column_names"]
-            return scope.find(names) or scope.find(names[:1]) or TracedValue(self._keys["unknown", *names])
+            found = scope.find(names) or scope.find(names[:1])
+            is_whole_row = found is None and any(each.table == names[0].lower() for each in scope.fields)
+            self.has_gaps |= is_whole_row
+            return found or TracedValue(self._keys["unknown", *names])
         if node["class"] == "POSITIONAL_REFERENCE" and node["index"] <= len(scope.fields):
             return scope.fields[node["index"] - 1].value
         if node["class"] == "STAR":

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from foldwise.core.table import Column, Profile
-from foldwise.reading.sql.leaks import with_leaks
 from foldwise.reading.sql.queries import Query
+from foldwise.reading.sql.traced_leaks import trace_leaks
 
 T = np.arange(12)
 TABLE = pd.DataFrame(
@@ -104,8 +104,7 @@ def profile(frame):
 
 
 def leaks(query, target="y"):
-    columns = with_leaks(profile(run(query)), Query.parse(query), profile(TABLE), target).columns
-    return {column.name: column.leak for column in columns if column.leak}
+    return trace_leaks(profile(run(query)), Query.parse(query), profile(TABLE), target).leaks
 
 
 def moves_with_the_present(query):
@@ -215,12 +214,13 @@ def test_unusual_sql_that_does_not_read_the_target_is_not_named(query):
     assert leaks(query) == {}
 
 
-def test_a_query_that_doubles_its_scans_at_each_step_is_given_up_with_a_warning(read):
+@pytest.mark.slow
+def test_a_query_that_doubles_its_scans_at_each_step_is_judged_from_the_data(read):
     steps = ", ".join(f"s{k + 1} AS (FROM s{k} UNION FROM s{k})" for k in range(8))
 
-    table = read("x,y\n1,2\n2,5\n", query=f"WITH s0 AS (FROM source), {steps} FROM s8", target="y")
+    table = read(TABLE, query=f"WITH s0 AS (FROM source), {steps} SELECT t, y, -y AS f FROM s8", target="y")
 
-    assert "was not searched" in table.warnings[0].message
+    assert table.column("f").leak == "changes with the y of its own row"
 
 
 def test_the_table_carries_the_leak_under_the_name_that_the_file_gives(read):
