@@ -5,10 +5,8 @@ rows, as lead(), a total over an entity's whole history or a join to next week's
 """
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,25 +16,22 @@ from foldwise.core.errors import InputError
 from foldwise.core.events import EventFeatures
 from foldwise.core.experiment import Experiment, FurtherTable, Label
 from foldwise.core.span import moment_text
-from foldwise.core.table import Table
+from foldwise.core.table import Note, Table
 from foldwise.reading.events.as_of import source_before_as_of, table_before
-from foldwise.reading.events.columns import rows_of, some_values, taken_rows, whole_column
+from foldwise.reading.events.columns import rows_of, some_values, taken_rows, whole_column, with_notes
 from foldwise.reading.events.keyed_tables import has_source_of
+from foldwise.reading.events.source_times import source_times
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.querying import Queried
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.execution import run_query
 from foldwise.reading.sql.join_keys import matched_to_source
-from foldwise.reading.sql.queries import Node, Query, mentions, nodes
+from foldwise.reading.sql.queries import Query
 from foldwise.reading.sql.randomness import without_randomness
 from foldwise.reading.sql.syntax import (
-    aggregates_in,
-    expression_text,
     groups_rows,
     is_query,
-    lowered,
-    windows_in,
 )
 
 DAY = pd.Timedelta(days=1)
@@ -131,18 +126,27 @@ def with_table_lookahead(
     if not (_reads_other_rows(query) or _names_dated_table(query, experiment)):
         return table
     key, time = (matching_names(name, table.profile.by_name)[0] for name in (keys.key, keys.time))
-    is_derived = time.lower() in dict(query.definitions)
+    is_derived = time.lower() in dict(query.definitions) or time not in queried.source.profile.by_name
     compared = table
     repeatable = without_randomness(query)
     if repeatable is not query:
         compared = run_query(repeatable, queried.source, spool, queried.wanted, tables=queried.tables)
         queried = replace(queried, query=repeatable, result=compared)
     now = rows_of(compared, key, some_values(compared, key), table.profile.by_name)
+    row_times = source_times(queried, time, spool)
+    if row_times is None and _reads_other_rows(query):
+        message = (
+            f"The rows of this table's source could not be dated by {time!r}, so its query was not tested "
+            "for reading later rows. Check that yourself, or give the source a column of dates."
+        )
+        table = with_notes(table, [Note(message, warning=True)])
 
     def changed_between(start: pd.Timestamp, end: pd.Timestamp) -> list[str]:
         """Return the columns whose values in this stretch depend on the events from its end on."""
         try:
-            source = _source_before(end, queried, time, spool)
+            source = queried.source
+            if row_times is not None:  # A row without a time stays.
+                source = taken_rows(source, np.flatnonzero(~(row_times >= end)), spool)
             replayed = _run_as_of(end, experiment, queried, source, spool)
         except InputError:  # Nothing was there yet.
             return []
@@ -211,68 +215,6 @@ def _median_time(times: pd.Series) -> pd.Timestamp:
     """Return the median time, rounded down to midnight unless no time would then lie before it."""
     middle = times.quantile(0.5, interpolation="higher")
     return middle.normalize() if middle.normalize() > times.min() else middle
-
-
-def _source_before(moment: pd.Timestamp, queried: Queried, time: str, spool: Spool) -> TypedTable:
-    """Return a further table's source without its rows from `moment` on.
-
-    It is cut by the source columns from which `time` is derived, and is left whole if they give no time.
-    """
-    source = queried.source
-    names = {time.lower()}
-    for _ in queried.query.definitions:
-        names = names.union(*(parts for name, parts in queried.query.definitions if name in names))
-    parts = [column for column in source.profile.columns if column.name.lower() in names]
-    kinds = [column.kind for column in parts]
-    if kinds == ["date"]:
-        return taken_rows(source, np.flatnonzero(whole_column(source, parts[0].name) < moment), spool)
-    if kinds == ["numeric"] and not _has_grouping(queried.query):  # It may be seconds since 1970.
-        cells = whole_column(source, parts[0].name)
-        share = (whole_column(queried.result, time) < moment).mean()
-        return taken_rows(source, np.flatnonzero(cells <= cells.quantile(share)), spool)
-    times = _computed_times(queried.query, time, source, spool)
-    return source if times is None else taken_rows(source, np.flatnonzero(times < moment), spool)
-
-
-def _computed_times(query: Query, time: str, source: TypedTable, spool: Spool) -> pd.Series | None:
-    """Return each source row's time, as the query makes it from text or from several columns, or None.
-
-    The innermost expression that gives a time is used, since an outer one may round it to a period.
-    """
-    definition = _inlined(time.lower(), query, lowered(source.profile.by_name))
-    columns = mentions(definition)
-    for part in reversed(list(nodes(definition))):
-        if "class" not in part or mentions(part) != columns or windows_in(part) or aggregates_in(part):
-            continue
-        # Each row must be kept, even one that the query's filter would have spared from being parsed.
-        sql = f"SELECT try({expression_text(part | {'alias': ''})}) AS event_time FROM source"
-        with suppress(InputError):
-            computed = run_query(Query.parse(sql), source, spool, {})
-            if computed.profile.columns[0].kind == "date":
-                return whole_column(computed, "event_time")
-    return None
-
-
-def _inlined(name: str, query: Query, source_columns: Collection[str]) -> Node | None:
-    """Return the expression that defines a column of the query, written in the source's columns alone."""
-    items = [item for node in query.all_nodes for item in node.get("select_list", ())]
-    definitions = {item["alias"].lower(): item for item in items if item["alias"]}
-    for node in query.all_nodes:
-        definitions |= {item["key"].lower(): item["value"] for item in node.get("replace_list", ())}
-
-    def inline(part: Any, within: frozenset[str]) -> Any:
-        if isinstance(part, list):
-            return [inline(each, within) for each in part]
-        if not isinstance(part, dict):
-            return part
-        if part.get("class") != "COLUMN_REF":
-            return {key: inline(each, within) for key, each in part.items()}
-        column = part["column_names"][-1].lower()
-        if column in source_columns or column in within or column not in definitions:
-            return part | {"column_names": part["column_names"][-1:]}
-        return inline(definitions[column] | {"alias": ""}, within | {column})
-
-    return inline(definitions.get(name), frozenset([name]))
 
 
 def _run_as_of(

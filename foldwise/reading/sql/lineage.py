@@ -279,7 +279,7 @@ class Lineage:
     ) -> Iterator[TracedColumn]:
         table = star["relation_name"].lower()
         is_struct = table and all(each.table != table for each in inputs)
-        self.has_gaps |= bool(is_struct or (star["expr"] and star["expr"]["class"] == "LAMBDA"))
+        self.has_gaps |= bool(is_struct) or has_lambda(star["expr"])
         gone = {("", name.lower()) for name in star["exclude_list"]}
         gone |= {(each["table"].lower(), each["column"].lower()) for each in star["qualified_exclude_list"]}
         replaced = {each["key"].lower(): each["value"] for each in star["replace_list"]}
@@ -428,6 +428,11 @@ def _heading(entry: Node) -> str:
 def _outside_subqueries(item: Node) -> Iterator[Node]:
     inner = {id(each) for node in nodes(item) if "cte_map" in node for each in nodes(node)}
     return (node for node in nodes(item) if id(node) not in inner)
+
+
+def has_lambda(pattern: Node | None) -> bool:
+    """Return whether COLUMNS(pattern) chooses by a lambda, which `matches` cannot evaluate."""
+    return any(node.get("class") == "LAMBDA" for node in nodes(pattern))
 
 
 def matches(name: str, pattern: Node | None) -> bool:

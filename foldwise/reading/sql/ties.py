@@ -12,7 +12,7 @@ from typing import Literal
 import duckdb
 
 from foldwise.core.wording import quoted
-from foldwise.reading.sql.lineage import matches
+from foldwise.reading.sql.lineage import has_lambda, matches
 from foldwise.reading.sql.queries import Node, Query, mentions, nodes
 from foldwise.reading.sql.syntax import (
     aggregates_in,
@@ -225,7 +225,7 @@ class _TieBreaker:
         """Return whether the select would take in a new column: by a pattern, a position or a whole row."""
         clauses = [part for clause, part in select.items() if clause not in ("cte_map", "from_table")]
         patterns = [star["expr"] for star in columns_by_pattern(clauses) if star["expr"]]
-        if any(pattern["class"] == "LAMBDA" or matches(name, pattern) for pattern in patterns):
+        if any(has_lambda(pattern) or matches(name, pattern) for pattern in patterns):
             return True
         has_positions = any(node.get("class") == "POSITIONAL_REFERENCE" for node in own_nodes(clauses))
         if has_positions and select["from_table"]["type"] == "JOIN":

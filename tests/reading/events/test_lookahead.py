@@ -96,6 +96,40 @@ def test_a_time_that_is_made_from_text_or_from_several_columns_is_cut_too(time, 
     assert leaks(with_second_table(query, "t", rows)) == {"next"}
 
 
+NUMBERED = ORDERS.sample(frac=1, random_state=0).assign(number=range(len(ORDERS)))
+LINES = "SELECT id, t, lead(amount) {0} AS next, lag(amount) {0} AS previous FROM {1}"
+BY_TIME = "OVER (PARTITION BY id ORDER BY t)"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        (LINES.format(BY_TIME, "source JOIN headers USING (number)"), {"next"}),
+        (
+            "WITH lines AS (FROM source), dated AS (SELECT l.*, h.t FROM headers h, lines l "
+            f"WHERE h.number + 0 = l.number) {LINES.format(BY_TIME, 'dated')}",
+            {"next"},
+        ),
+        (
+            "SELECT id, max(t) + INTERVAL 1 day AS t, sum(amount) AS spend "
+            "FROM source LEFT JOIN headers USING (number) GROUP BY id, t::DATE",
+            set(),
+        ),
+    ],
+    ids=["a join", "a join in a CTE", "a day's total"],
+)
+def test_a_time_that_comes_from_a_join_is_cut_too(query, expected):
+    tables = {"orders": DATED, "headers": {"source": "frame"}, "other": DATED | {"query": query, "time": "t"}}
+    frames = {
+        "orders": ORDERS[["id", "at"]],
+        "headers": NUMBERED[["number", "at"]].rename(columns={"at": "t"}),
+        "other": NUMBERED[["id", "number", "amount"]],
+    }
+
+    assert leaks(built(CUSTOMERS[["id"]], frames, tables=tables)) == expected
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "drawing",
