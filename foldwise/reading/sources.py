@@ -169,7 +169,7 @@ def _typed_and_queried(
 
         result = with_partial_periods(experiment, queried, raw.spool)
     profile = with_scoring_needs(result.profile, query, source, experiment.target, tables)
-    profile = with_leaks(profile, query, source, tables, experiment, raw.spool)
+    profile = with_leaks(profile, query, source, tables, experiment)
     if experiment.label:
         # Its filters choose the entities that are scored, so the exported SQL must type their columns.
         filtered_by = [each for each in source.profile.columns if each.name.lower() in query.computes_with]

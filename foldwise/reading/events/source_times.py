@@ -29,11 +29,14 @@ from foldwise.reading.sql.syntax import (
     windows_in,
 )
 
+MOST_WITH_SEVERAL_TIMES = 0.05  # The share of rows, in a source that counts as one of events.
+
 
 def source_times(queried: Queried, time: str, spool: Spool) -> pd.Series | None:
     """Return the time of each source row, by the columns that the result's `time` comes from, or None.
 
-    A row that has no one time, as a product that is joined to all its orders, gets a blank.
+    Rows that are joined to several times each, as products are to their orders, are no events. They all get
+    the earliest time.
     """
     query = queried.query
     source = queried.source
@@ -102,7 +105,7 @@ def _queries_of_times(queried: Queried, time: str) -> Iterator[str]:
 
 
 def _through_join(queried: Queried, select: Node, time_sql: str) -> Iterator[str]:
-    """Yield the query that gives each source row the one time that it has in the select's join, if any."""
+    """Yield the query that gives each source row the time that it has in the select's join."""
     query = queried.query
     tables = joined_tables(select["from_table"])
     qualifiers = {"", *(table_alias(table) for table in tables if reads_source(table, query))}
@@ -124,10 +127,9 @@ def _through_join(queried: Queried, select: Node, time_sql: str) -> Iterator[str
     joined.root["from_table"] = select["from_table"]
     joined.root["where_clause"] = select["where_clause"]
     names = ", ".join(keys)
-    times = (
-        f"SELECT {names}, min(moment) AS moment FROM ({as_text(joined.tree)}) "
-        "GROUP BY ALL HAVING count(DISTINCT moment) = 1"
-    )
+    are_events = f"avg((count(DISTINCT moment) > 1)::INT) OVER () <= {MOST_WITH_SEVERAL_TIMES}"
+    moment = f"if({are_events}, min(moment), min(min(moment)) OVER ())"
+    times = f"SELECT {names}, {moment} AS moment FROM ({as_text(joined.tree)}) GROUP BY {names}"
     yield f"SELECT times.moment AS event_time FROM source LEFT JOIN ({times}) AS times USING ({names})"
 
 

@@ -1,5 +1,6 @@
 """Runs a query again with the target changed in chosen rows, and reports which cells of its result move."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -12,11 +13,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldwise.core.table import Table
+from foldwise.core.table import Profile, Table
 from foldwise.core.wording import quoted
 from foldwise.reading.engine import QUERY_MEGABYTES, connected, sql_names, store
-from foldwise.reading.events.columns import taken_rows
-from foldwise.reading.spool import Spool
 from foldwise.reading.sql.queries import Query
 from foldwise.reading.sql.randomness import without_randomness
 from foldwise.reading.sql.row_order import ROW_NUMBER, order_as_source
@@ -45,24 +44,34 @@ class Trial:
 
 @contextmanager
 def reruns_of(
-    query: Query, names: Sequence[str], tables: Mapping[str, Table], trial: Trial, spool: Spool
+    query: Query, names: Sequence[str], tables: Mapping[str, Table], trial: Trial
 ) -> Iterator["Reruns"]:
     """Yield the reruns of a query whose result has these column `names`, on a sample of each large table."""
     width = sum(len(table.profile.columns) for table in tables.values())
     with connected(n_columns=width, spare_megabytes=QUERY_MEGABYTES) as database:
         for name, table in tables.items():
-            store(_sample(table, spool), database, name, whole_as_integers=True)
+            store(_Sample(table), database, name, whole_as_integers=True)
         yield Reruns(database, query, names, trial, list(tables[trial.table].profile.by_name))
 
 
-def _sample(table: Table, spool: Spool) -> Table:
-    """Return the table, or a seeded sample of its blocks if it has over MOST_ROWS rows."""
-    if table.profile.n_rows <= MOST_ROWS:
-        return table
-    n_blocks = table.profile.n_rows // ROWS_IN_A_BLOCK
-    blocks = np.sort(np.random.default_rng(0).choice(n_blocks, MOST_ROWS // ROWS_IN_A_BLOCK, replace=False))
-    positions = blocks[:, None] * ROWS_IN_A_BLOCK + np.arange(ROWS_IN_A_BLOCK)
-    return taken_rows(table, positions.ravel(), spool)
+@dataclass(frozen=True)
+class _Sample:
+    """A seeded sample of a table's blocks of rows, with at most MOST_ROWS rows."""
+
+    table: Table
+
+    @property
+    def profile(self) -> Profile:
+        return self.table.profile
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        n_blocks = math.ceil(self.profile.n_rows / ROWS_IN_A_BLOCK)
+        is_taken = np.random.default_rng(0).permutation(n_blocks) < MOST_ROWS // ROWS_IN_A_BLOCK
+        start = 0
+        for batch in self.table.batches(columns):
+            positions = np.arange(start, start + len(batch))
+            start += len(batch)
+            yield batch[is_taken[positions // ROWS_IN_A_BLOCK]]
 
 
 class Reruns:

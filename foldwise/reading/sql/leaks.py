@@ -12,7 +12,6 @@ from foldwise.core.data.roles import matching_names
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import SOURCE, Note, Profile, Table
 from foldwise.core.wording import listing
-from foldwise.reading.spool import Spool
 from foldwise.reading.sql.changed_targets import Trial, reruns_of
 from foldwise.reading.sql.leaks_in_data import Dependence, dependence
 from foldwise.reading.sql.queries import Query
@@ -21,12 +20,7 @@ from foldwise.reading.sql.traced_leaks import Trace, trace_leaks
 
 
 def with_leaks(
-    result: Profile,
-    query: Query,
-    source: Table,
-    tables: Mapping[str, Table],
-    experiment: Experiment,
-    spool: Spool,
+    result: Profile, query: Query, source: Table, tables: Mapping[str, Table], experiment: Experiment
 ) -> Profile:
     """Return the profile of the query's result, with a `leak` or a `possible_leak` on each such column."""
     targets = matching_names(experiment.target or "", result.by_name)
@@ -39,7 +33,7 @@ def with_leaks(
     if trace.undecided:
         tables = {SOURCE: source, **tables}
         trial = _trial(result, query, tables, trace, targets[0], experiment)
-        found |= _found_in_data(result, query, tables, trial, spool) if trial else {}
+        found |= _found_in_data(result, query, tables, trial) if trial else {}
 
     columns = result.by_name
     for name, each in found.items():
@@ -93,11 +87,11 @@ def _trial(
 
 
 def _found_in_data(
-    result: Profile, query: Query, tables: Mapping[str, Table], trial: Trial, spool: Spool
+    result: Profile, query: Query, tables: Mapping[str, Table], trial: Trial
 ) -> dict[str, Dependence | None]:
     """Return how each of the trial's features depends on the target, or nothing if the trial fails."""
     try:
-        with reruns_of(query, list(result.by_name), tables, trial, spool) as reruns:
+        with reruns_of(query, list(result.by_name), tables, trial) as reruns:
             if not reruns.moved(reruns.everything)[trial.target].any():
                 return {}
             return {name: dependence(reruns, name, trial.target, trial.time) for name in trial.features}
