@@ -149,6 +149,11 @@ class Evidence:
     def is_sampled(self) -> bool:
         return len(self.sample.frame) < self.data.rows_used
 
+    @property
+    def sample_counts_cases(self) -> bool:
+        """Whether the sample is a whole frequency table. A part of one varies more than its cases would."""
+        return self.model.features.is_frequency_table and not self.is_sampled
+
 
 def backtest_of(evidence: Evidence) -> BacktestResult:
     """Return the backtest, for code that only a forecast reaches."""

@@ -58,9 +58,11 @@ def compare_groups(held_out: HeldOut, column: str) -> GroupOutcomes:
     parts = bands(column, held_out.column(column))
     n_groups = len(parts.labels)
     classes = held_out.evidence.model.features.classes
+    are_counts = held_out.evidence.sample_counts_cases
 
     def by_group(values: np.ndarray, among: np.ndarray | bool = True) -> GroupMeans:
-        return group_means(values, held_out.weight * among, parts.codes, n_groups, held_out.clusters)
+        weight = held_out.weight * among
+        return group_means(values, weight, parts.codes, n_groups, held_out.clusters, are_counts=are_counts)
 
     def measure(key: str, words: str, values: np.ndarray, among: np.ndarray | bool = True) -> Measure:
         return Measure(key, words, by_group(values, among))

@@ -77,15 +77,21 @@ class GroupMeans:
 
 
 def group_means(
-    values: np.ndarray, weight: np.ndarray, groups: np.ndarray, n_groups: int, clusters: np.ndarray | None
+    values: np.ndarray,
+    weight: np.ndarray,
+    groups: np.ndarray,
+    n_groups: int,
+    clusters: np.ndarray | None,
+    *,
+    are_counts: bool = False,
 ) -> GroupMeans:
     """Return the means of the values, which are shares if the values are boolean.
 
     All arrays have shape (n_rows,), and a row of weight 0 takes no part. Rows of one cluster may be alike,
-    and then count for less (Kish, 1965).
+    and then count for less (Kish, 1965). If the weights `are_counts`, a row stands for that many cases.
     """
     totals = np.bincount(groups, weight, n_groups)
-    squared_weights = np.bincount(groups, weight**2, n_groups)
+    squared_weights = totals if are_counts else np.bincount(groups, weight**2, n_groups)
     with np.errstate(divide="ignore", invalid="ignore"):
         means = np.bincount(groups, weight * values, n_groups) / totals
         deviations = np.where(weight > 0, values - means[groups], 0.0)

@@ -34,8 +34,10 @@ def proxies_of(evidence: Evidence, column: str) -> list[Proxy]:
     frame = evidence.sample.frame.iloc[places]
     weight = weights_of(evidence.sample.outcomes.targets)[places]
     codes = groups.codes[places]
-    sizes = np.bincount(codes)
-    large = np.flatnonzero(np.minimum(sizes, len(codes) - sizes) >= FEWEST_ROWS)
+    are_counts = evidence.sample_counts_cases
+    sizes = np.bincount(codes, weight if are_counts else None)
+    effective_rows = weight.sum() if are_counts else weight.sum() ** 2 / (weight @ weight)
+    large = np.flatnonzero(np.minimum(sizes, sizes.sum() - sizes) >= FEWEST_ROWS)
     features = [name for name in evidence.model.features.columns if name != column]
     if not len(large):
         return []
@@ -46,7 +48,7 @@ def proxies_of(evidence: Evidence, column: str) -> list[Proxy]:
     found = []
     for name in features:
         levels = _levels(frame[name], is_category=name in evidence.model.features.levels)
-        strengths, p_values = _correlation_ratios(levels, membership, weight)
+        strengths, p_values = _correlation_ratios(levels, membership, weight, effective_rows)
         strengths[p_values > ALPHA / (len(features) * len(large))] = 0
         best = int(np.argmax(strengths))
         if strengths[best] >= WEAKEST:
@@ -78,13 +80,12 @@ def _levels(cells: pd.Series, is_category: bool) -> np.ndarray:
 
 
 def _correlation_ratios(
-    levels: np.ndarray, membership: np.ndarray, weight: np.ndarray
+    levels: np.ndarray, membership: np.ndarray, weight: np.ndarray, n_rows: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the root of the adjusted R2 of each column of `membership` on the levels, and its F-test's p.
 
-    `membership` has shape (n_rows, n_groups).
+    `membership` has a column for each group, and `n_rows` is the effective sample size.
     """
-    n_rows = weight.sum() ** 2 / (weight @ weight)
     n_levels = levels.max() + 1
     if not 1 < n_levels < n_rows - FEWEST_ROWS:
         return np.zeros(membership.shape[1]), np.ones(membership.shape[1])

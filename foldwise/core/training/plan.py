@@ -105,7 +105,12 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     features = _features(
         [name for name in names if name not in wordless], usable, experiment, profile, grid, spec
     )
-    features = replace(features, has_sampling_weights=are_sampling_weights(table, features, usable.used))
+    has_sampling_weights = are_sampling_weights(table, features, usable.used)
+    features = replace(
+        features,
+        has_sampling_weights=has_sampling_weights,
+        is_frequency_table=usable.is_frequency_table and not has_sampling_weights,
+    )
     n = int(usable.used.sum())
 
     require_measurable(experiment, features)

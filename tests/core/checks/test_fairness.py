@@ -83,6 +83,21 @@ def test_a_gap_warns_and_names_the_feature_that_stands_in(unequal):
     assert "<c>" not in page
 
 
+def test_a_frequency_table_counts_its_cases_and_not_its_rows():
+    people = applicants(6_000).assign(income=lambda rows: (2 * rows["income"]).round().clip(-3, 3))
+    counts = people.groupby(["race", "income", "approved"]).size().reset_index(name="people")
+
+    result = foldwise.evaluate(counts, **KEYS, weight="people")
+
+    groups = by_group(result)
+    sizes = people["race"].value_counts()[groups.index]
+    low, high = proportion_confint(groups["selection_rate"] * sizes, sizes, method="wilson")
+    np.testing.assert_allclose(groups[["selection_rate_low", "selection_rate_high"]].T, [low, high])
+    assert result.checks.loc["fairness", "status"] == "WARN"
+    assert result.checks.loc["fairness", "columns"] == ("race", "income")
+    assert result.out_of_fold.groupby(counts["income"])["fold"].nunique().max() == 1
+
+
 def test_thresholds_make_a_gap_fail():
     result = foldwise.evaluate(applicants(), **KEYS, thresholds={"fairness": {"fail": 0.8}})
     assert result.findings["fairness"].status == result.verdict == "FAIL"
