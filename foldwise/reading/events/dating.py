@@ -29,7 +29,6 @@ SCHEDULED_SHARE = 0.9
 # The longest come first, since the start of a quarter is also that of a month.
 MONTHS = (Span(1, "year"), *(Span(count, "month") for count in (6, 3, 2, 1)))
 WEEKS = tuple(Span(count, "week") for count in (4, 2, 1))
-FIRST_WEEKDAYS = ("Monday", "Sunday")
 NAMED_AS_AN_END = r"((?<![A-Za-z])(end|END)|End)(?i:ing|ed)?(?![a-z])"  # Such as week_ending, or WeekEnd.
 # A few corrections with dates of their own do not make a table of totals one of events.
 PERIOD_SHARE = 0.99
@@ -151,7 +150,8 @@ def _period_of(rows_by_date: pd.Series, n_times: int, name: str) -> Span | None:
         return None
     dates = pd.DatetimeIndex(rows_by_date.index)
     for period in (*MONTHS, *WEEKS):
-        is_first_day = dates.day == 1 if period.follows_calendar else dates.day_name().isin(FIRST_WEEKDAYS)
+        # A week may start on any day.
+        is_first_day = dates.day == 1 if period.follows_calendar else np.full(len(dates), True)
         phase = phases(period, dates)
         commonest = np.bincount(phase, rows_by_date * is_first_day).argmax()
         starts = rows_by_date[is_first_day & (phase == commonest)]

@@ -48,7 +48,7 @@ def every(step, n=2_000):
         (every("YS-APR", 3), "1 year"),
         (every("W-MON", 9), "1 week"),
         (every("2W-SUN", 9), "2 weeks"),
-        (every("W-FRI", 9), "dates"),
+        (every("W-SAT", 9), "1 week"),
         (every("W-MON", 3), "dates"),
         (every("W-SUN", 60)[[10, 12, 15, 16, 18, 21, 23, 24, 27, 31, 59]], "dates"),
     ],
