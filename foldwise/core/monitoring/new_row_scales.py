@@ -34,7 +34,8 @@ def rescaled_in_new_rows(champion: ChampionScorer, rows: pd.DataFrame, names: Se
     repairs = []
     for samples in _suspects(champion, as_given, names):
         column = as_given.frame[samples.name]
-        for how, values in _other_scales(samples, column):
+        log_factor = _log_factor_of_errors(champion, as_given, samples.name)
+        for how, values in _other_scales(samples, column, log_factor):
             repaired = champion.score(as_given.frame.assign(**{samples.name: values}))
             if repaired is None or len(repaired.frame) != len(as_given.frame):
                 continue
@@ -71,7 +72,24 @@ def _suspects(champion: ChampionScorer, scored: ScoredRows, names: Sequence[str]
     return [samples[name] for name in ranked[:MOST_SUSPECTS]]
 
 
-def _other_scales(samples: ColumnSamples, column: pd.Series) -> Iterator[tuple[str, pd.Series]]:
+def _log_factor_of_errors(champion: ChampionScorer, scored: ScoredRows, name: str) -> float | None:
+    """Return the logarithm of how far the target has outgrown its predictions, or None for another column.
+
+    The loss cannot choose a target's factor, since smaller targets have smaller errors.
+    """
+    if name != champion.old.experiment.target:
+        return None
+    family = champion.old.model.family
+    now, before = (
+        np.abs(rows.targets.y).mean() / np.abs(family.mean(rows.output)).mean()
+        for rows in (scored, champion.reference)
+    )
+    return float(np.log(now / before))
+
+
+def _other_scales(
+    samples: ColumnSamples, column: pd.Series, log_factor: float | None
+) -> Iterator[tuple[str, pd.Series]]:
     """Yield each way to give the column its old distribution, in words and as the values that result."""
     # Equal ranks undo any formula that keeps or reverses the order, whether it is linear or not.
     shares = ((column.rank() - 0.5) / column.count()).to_numpy()
@@ -83,8 +101,10 @@ def _other_scales(samples: ColumnSamples, column: pd.Series) -> Iterator[tuple[s
     if not samples.keeps_its_relative_spread or samples.before.min() < 0:
         how = RESCALED.format("put back on its old scale")
         yield how, pd.Series(np.interp(shares, places, ordered), column.index)
-    # The distribution gives the factor roughly, and the champion's loss chooses within that range.
-    for distance in range(-2, 3):
-        factor = np.exp(samples.log_factor + distance * samples.standard_error)
+    # The distribution gives the factor roughly, and the champion's errors choose within that range.
+    log_factors = samples.log_factor + np.arange(-2, 3) * samples.standard_error
+    if log_factor is not None:
+        log_factors = np.clip([log_factor], log_factors[0], log_factors[-1])
+    for factor in np.exp(log_factors):
         how = f"divided by {factor:.3g}" if factor > 1 else f"multiplied by {1 / factor:.3g}"
         yield RESCALED.format(how), column / factor
