@@ -32,6 +32,8 @@ FEWEST_NEW_ROWS = 30
 # With fewer than this many new rows, and under half of all, refitting gives the sharper comparison.
 PLENTY_OF_NEW_ROWS = 1_000
 LEAST_SHARE_TRAINED_ON = 0.8
+# As a share of the champion's loss. Rows that move a fit by far more are no bad luck, but faults.
+MOST_NOISE_OF_A_FIT = 0.01
 USUAL_SHARE_TRAINED_ON = 0.8  # That of five folds, for which the limits of `challenger` are set.
 
 
@@ -356,6 +358,8 @@ def _compare_predictions(
             metric = loss_name(model)
             losses = [row_losses(model, targets.y, side.values, targets.weight) for side in sides]
             noise = max(std_error(losses[0] - losses[1], each) for each in clusters)
+            if method == "new rows":
+                noise = np.hypot(noise, min(_noise_of_the_fit(basis), MOST_NOISE_OF_A_FIT * losses[1].mean()))
             measured = float(losses[0].mean()), float(losses[1].mean()), noise
     our_score, their_score, noise = measured
     # The rows' noise leaves out that of the folds' own fits, which grows as each learns from fewer rows.
@@ -367,6 +371,22 @@ def _compare_predictions(
         trained_on = np.array([fold.n_train for fold in basis.folds])[sample.fold[rows] - 1].mean()
         handicap = max(gap, 0) / 2 * (1 - trained_on / basis.data.rows_used)
     return HeadToHead(method, int(rows.sum()), metric, our_score, their_score, float(noise), float(handicap))  # type: ignore[arg-type]
+
+
+def _noise_of_the_fit(evidence: Evidence) -> float:
+    """Return the standard error of the loss that the model owes to being estimated from these rows.
+
+    That loss is half the gap between held-out and training loss. It is uncertain where a few rows of a long
+    tail make up most of it, since another sample of the same process may lack such rows.
+    """
+    model = evidence.model
+    sample = evidence.sample
+    outcomes = sample.outcomes[sample.scored]
+    held_out_losses, training_losses = (
+        row_losses(model, outcomes.y, model.family.mean(output), outcomes.prior_weights)
+        for output in (sample.output[sample.scored], outcomes.fitted)
+    )
+    return std_error(held_out_losses - training_losses) / 2
 
 
 def _compare_in_metric(

@@ -165,7 +165,7 @@ def test_the_champion_is_not_scored_on_a_column_that_the_query_has_redefined(
 
 
 @pytest.mark.parametrize(("folds", "widening"), [(2, np.sqrt(1.6)), slow(5, 1)])
-def test_the_noise_allows_for_fits_to_fewer_rows(folds, widening):
+def test_the_noise_allows_for_the_folds_own_fits(folds, widening):
     champion = champion_of(OLD, {"target": "y", "folds": folds}).evidence
     evidence = candidate(OLD, NEW, folds=folds)
     rows = evidence.sample.frame
@@ -173,7 +173,10 @@ def test_the_noise_allows_for_fits_to_fewer_rows(folds, widening):
     differences = (rows.y - evidence.sample.output) ** 2 - (rows.y - champion.model.output(rows)) ** 2
     between_folds = stats.sem(differences.groupby(evidence.sample.fold).mean())
 
-    expected = widening * max(stats.sem(differences), between_folds)
+    gaps = (rows.y - evidence.sample.output) ** 2 - (rows.y - evidence.model.output(rows)) ** 2
+    of_the_fit = min(stats.sem(gaps) / 2, 0.01 * evidence.champion_comparison.head_to_head.champion)
+
+    expected = widening * np.hypot(max(stats.sem(differences), between_folds), of_the_fit)
     assert evidence.champion_comparison.head_to_head.std_error == pytest.approx(expected)
 
 
