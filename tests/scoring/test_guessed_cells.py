@@ -217,6 +217,7 @@ def test_every_route_finds_the_same_level_for_a_cell(n_levels, dialect, request,
     np.testing.assert_allclose(sorted(found), sorted(expected))
 
 
+@pytest.mark.slow
 def test_a_word_that_was_a_blank_among_numbers_is_one_whatever_the_other_rows_hold(tmp_path):
     table = pd.DataFrame({"x": ["a", "b", ""] * 20, "size": [*range(59), "None"], "y": [1, 2, 7] * 20})
     result = fitted(table.astype({"size": str}), **EXACT)
@@ -227,6 +228,7 @@ def test_a_word_that_was_a_blank_among_numbers_is_one_whatever_the_other_rows_ho
     assert ENGINES["duckdb"](exported(result, tmp_path), rows).prediction[0] == pytest.approx(7)
 
 
+@pytest.mark.slow
 def test_sqlite_stops_at_a_day_that_does_not_exist(tmp_path):
     days = pd.date_range("2021-01-01", periods=80).strftime("%Y-%m-%d")
     sql = exported(model_of(dict(zip(days, range(80), strict=True)), features=["x"]), tmp_path, "sqlite")

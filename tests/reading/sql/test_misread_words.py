@@ -33,8 +33,9 @@ def test_so_is_one_in_a_condition(read, keys):
         read(CZECH, **keys)
 
 
+@pytest.mark.slow
 def test_so_is_one_in_a_label(read, save):
-    events = save("id,day,city\n1,2024-01-01,Plzeň\n2,2024-09-01,Brno\n".encode("cp1250"), "events.csv")
+    events = save("id,day,city\n1,2024-01-03,Plzeň\n2,2024-09-12,Brno\n".encode("cp1250"), "events.csv")
     label = {"table": "events", "value": "bool_or(city = 'Plzeň')", "within": "30 days"}
     tables = {"events": {"source": str(events), "key": "id", "time": "day"}}
 
