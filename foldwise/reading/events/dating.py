@@ -17,6 +17,7 @@ from foldwise.core.span import Span
 from foldwise.core.table import Table
 
 ONE_DAY = Span(1, "day")
+ONE_MONTH = Span(1, "month")
 MICROSECOND = np.timedelta64(1, "us")
 # With this share of its times at midnight, a table holds dates. One with readings every 12 hours has half.
 MIDNIGHT_SHARE = 0.6
@@ -32,9 +33,9 @@ WEEKS = tuple(Span(count, "week") for count in (4, 2, 1))
 NAMED_AS_AN_END = r"((?<![A-Za-z])(end|END)|End)(?i:ing|ed)?(?![a-z])"  # Such as week_ending, or WeekEnd.
 # A few corrections with dates of their own do not make a table of totals one of events.
 PERIOD_SHARE = 0.99
-# Totals come for nearly every week. Races on Sundays do not, nor do a few Mondays by chance.
+# Totals come for nearly every period. Races on Sundays do not, nor do a few Mondays by chance.
 FEWEST_WEEKS = 4
-FILLED_WEEKS = 0.75
+FILLED_SHARE = 0.75
 
 
 def with_dating(keyed: KeyedTable, table: Table, declared: Span | None, *, is_for_label: bool) -> KeyedTable:
@@ -157,7 +158,9 @@ def _period_of(rows_by_date: pd.Series, n_times: int, name: str) -> Span | None:
         starts = rows_by_date[is_first_day & (phase == commonest)]
         if len(starts) < 2 or starts.sum() < PERIOD_SHARE * n_times:
             continue
-        is_next = np.diff(starts.index) == np.timedelta64(round(period.days), "D")
-        if period.follows_calendar or (len(starts) >= FEWEST_WEEKS and is_next.mean() >= FILLED_WEEKS):
+        is_next = starts.index[1:] == starts.index[:-1] + period.offset
+        has_enough = period.follows_calendar or len(starts) >= FEWEST_WEEKS
+        # Dates are hardly ever all firsts by chance, so months need not follow each other.
+        if period == ONE_MONTH or (has_enough and is_next.mean() >= FILLED_SHARE):
             return period
     return None

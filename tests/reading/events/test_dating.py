@@ -43,6 +43,7 @@ def every(step, n=2_000):
         (every("D"), "dates"),
         (every("MS", 3), "1 month"),
         (every("MS", 12).repeat(20).append(every("17D", 2)), "1 month"),
+        (every("8MS", 2), "1 month"),
         (every("ME", 12), "dates"),
         (every("QS-FEB", 6), "3 months"),
         (every("YS-APR", 3), "1 year"),
