@@ -27,7 +27,8 @@ def differences_in_rows(home: Home, version: Version, evidence: Evidence) -> lis
     from foldwise.reading.rebuilding import rebuilt_rows
 
     then = evidence.data.profile
-    with rebuilt_rows(evidence.experiment, inputs) as rows:
+    order_ties = any(column.ordered_ties for column in then.columns)
+    with rebuilt_rows(evidence.experiment, inputs, order_ties) as rows:
         now = rows.profile
     if now.fingerprint == version.facts.fingerprint:
         return []

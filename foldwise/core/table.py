@@ -91,6 +91,8 @@ class Column:
     needs_target: bool | None = field(default=None, compare=False)
     # The source's columns in their order, if `query` reads some without naming them, as DISTINCT * does.
     whole_row: tuple[str, ...] = field(default=(), compare=False)
+    # Whether its query took tied rows in the table's order. Earlier releases left their order to DuckDB.
+    ordered_ties: bool = field(default=False, compare=False, kw_only=True)
     # The source's columns that vary within the groups of `query`, and that its result does not have.
     detail_columns: tuple[str, ...] = field(default=(), compare=False, kw_only=True)
     # Of a category among another column's `parts`, or in a further table: its levels, if they are few.

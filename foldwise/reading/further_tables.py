@@ -156,6 +156,7 @@ def _typed_and_queried(
             after=after_query,
             tables=others,
             scoring=scoring,
+            order_ties=trained is None or any(column.ordered_ties for column in trained.columns),
             restrict=cut_at_as_of,
         )
         source = queried.source

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
@@ -35,6 +36,7 @@ def query_cells(
     after: Mapping[str, Wanted],
     tables: Mapping[str, TypedTable],
     scoring: bool = False,
+    order_ties: bool = True,
     restrict: Callable[[TypedTable], TypedTable] = lambda source: source,
 ) -> Queried:
     """Return the typed cells and the query's result over them and the further `tables`.
@@ -45,8 +47,9 @@ def query_cells(
     before = matched_to_partners(before, query, raw.columns, tables)
     source = restrict(typed(raw, before, read, scoring=scoring))
     tables = matched_to_source(tables, query, source, raw.spool)
+    run = partial(run_query, query, tables=tables, scoring=scoring, order_ties=order_ties)
     try:
-        result = run_query(query, source, raw.spool, after, tables=tables, scoring=scoring)
+        result = run(source, raw.spool, after)
     except InputError:
         # A query such as replace(weight, ' kg', '') needs the cells as they are written.
         plain = {
@@ -55,7 +58,7 @@ def query_cells(
         if not plain:
             raise
         source = restrict(typed(raw, before | plain, read, scoring=scoring))
-        result = run_query(query, source, raw.spool, after, tables=tables, scoring=scoring)
+        result = run(source, raw.spool, after)
     return Queried(query, after, source, tables, with_passed_clocks(result, query, source, raw.spool, tables))
 
 

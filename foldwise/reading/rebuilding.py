@@ -21,7 +21,7 @@ from foldwise.reading.sql.queries import Query
 
 
 @contextmanager
-def rebuilt_rows(experiment: Experiment, inputs: Mapping[str, Table]) -> Iterator[Table]:
+def rebuilt_rows(experiment: Experiment, inputs: Mapping[str, Table], order_ties: bool = True) -> Iterator[Table]:
     """Yield the rows, given the typed source and each further table after its own query."""
     with Spool() as spool:
         tables = {name: as_typed(inputs[name], spool) for name in experiment.tables}
@@ -29,16 +29,16 @@ def rebuilt_rows(experiment: Experiment, inputs: Mapping[str, Table]) -> Iterato
 
         def build(flags: np.ndarray) -> TypedTable:
             flagged = taken_rows(source, np.flatnonzero(flags), spool)
-            return known_rows(experiment, _queried(experiment, flagged, tables, spool), spool)
+            return known_rows(experiment, _queried(experiment, flagged, tables, spool, order_ties), spool)
 
-        rows = _queried(experiment, source, tables, spool)
+        rows = _queried(experiment, source, tables, spool, order_ties)
         if experiment.test and not experiment.label:
             rows = divide_source(experiment, source, known_rows(experiment, rows, spool), build, spool)
         yield with_events(experiment, rows, tables, spool)
 
 
 def _queried(
-    experiment: Experiment, source: TypedTable, tables: Mapping[str, TypedTable], spool: Spool
+    experiment: Experiment, source: TypedTable, tables: Mapping[str, TypedTable], spool: Spool, order_ties: bool
 ) -> TypedTable:
     """Return the result of the experiment's query on this source, or the source if there is no query."""
     if not experiment.query:
@@ -50,4 +50,5 @@ def _queried(
         for name, kind in experiment.kinds.items()
         if matching_names(name, made) or not matching_names(name, source.profile.by_name)
     }
-    return run_query(query, source, spool, wanted, tables=matched_to_source(tables, query, source, spool))
+    tables = matched_to_source(tables, query, source, spool)
+    return run_query(query, source, spool, wanted, tables=tables, order_ties=order_ties)

@@ -53,7 +53,8 @@ def as_stored_before(result):
 
     def bare(columns):
         return tuple(
-            replace(c, needs_target=None, whole_row=(), levels=(), parts=bare(c.parts)) for c in columns
+            replace(c, needs_target=None, whole_row=(), levels=(), ordered_ties=False, parts=bare(c.parts))
+            for c in columns
         )
 
     evidence = result.evidence

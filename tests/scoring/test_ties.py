@@ -4,9 +4,10 @@ from functools import cache
 
 import pytest
 
+from foldwise.reading.sql import execution
 from tests.scoring.engines import ENGINES, exported
 from tests.scoring.generated_queries import orders
-from tests.scoring.test_query_features import assert_scored_as_trained, trained
+from tests.scoring.test_query_features import as_stored_before, assert_scored_as_trained, trained
 from tests.sweeps import quick_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -87,3 +88,15 @@ def test_scoring_repeats_training_though_it_drops_a_window_and_a_filter():
     result, expected = trained(query, orders(900))
 
     assert_scored_as_trained(result.predict(orders(900)), expected)
+
+
+@pytest.mark.slow
+def test_an_older_version_keeps_the_order_that_it_was_trained_in(monkeypatch):
+    query = OF_ROWS.format(f"lag(amount, 1, 0) {BY_DAY}")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(execution, "repeatable_sql", lambda query, _: query.sql)
+        result, expected = trained(query, orders(900))
+
+    assert_scored_as_trained(as_stored_before(result).predict(orders(900)), expected)
+    with pytest.raises(AssertionError):  # The two orders do differ in this table.
+        assert_scored_as_trained(result.predict(orders(900)), expected)

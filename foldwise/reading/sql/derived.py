@@ -230,7 +230,10 @@ class Derivation:
             if plan.kept
             else "Its join matches none of them."
         )
-        table = run_query(query, source, spool, wanted, tables=tables, scoring=True, if_empty=remedy)
+        order_ties = any(column.ordered_ties for column in (*self.trained, *self.optional))
+        table = run_query(
+            query, source, spool, wanted, tables=tables, scoring=True, order_ties=order_ties, if_empty=remedy
+        )
         table = with_passed_clocks(table, query, source, spool, tables)
 
         dropped = self._lost(present) - lowered(column.name for column in self.trained)

@@ -52,17 +52,19 @@ def run_query(
     *,
     tables: Mapping[str, TypedTable] = {},
     scoring: bool = False,
+    order_ties: bool = True,
     if_empty: str = "Loosen its filter.",
 ) -> TypedTable:
     """Return the query's result. `if_empty` ends the message for a result that has no rows.
 
-    A column that the query passes on keeps its kind. One that it makes has the kind of its SQL type.
+    A column that the query passes on keeps its kind. One that it makes has the kind of its SQL type. Without
+    `order_ties`, tied rows come as DuckDB sorts them, which is how an older version was trained.
     """
     joinable = joinable_columns(query, source, tables)
     inputs = _input_columns(query, source, tables, joinable)
     if not scoring:
         inputs = [with_levels(column, source) for column in inputs]
-    raw, joins = _execute(query, source, tables, spool)
+    raw, joins = _execute(query, source, tables, spool, order_ties)
     if scoring and not _had_blanks(wanted):
         # Rows without a match are then new to the model.
         joins = [replace(note, warning=True) for note in joins]
@@ -87,7 +89,7 @@ def run_query(
     computed_from = {} if scoring else ingredients(query, list(raw.columns), source.profile, joinable)
 
     def described(column: Column) -> Column:
-        column = replace(column, computed_from=computed_from.get(column.name, ()))
+        column = replace(column, computed_from=computed_from.get(column.name, ()), ordered_ties=order_ties)
         column = replace(column, joinable=tuple((name, tuple(names)) for name, names in joinable.items()))
         old = unchanged.get(column.name)
         if column.name in passed:
@@ -174,7 +176,7 @@ def levels_of(column: Column, table: TypedTable) -> tuple[str, ...]:
 
 
 def _execute(
-    query: Query, source: TypedTable, tables: Mapping[str, TypedTable], spool: Spool
+    query: Query, source: TypedTable, tables: Mapping[str, TypedTable], spool: Spool, order_ties: bool
 ) -> tuple[RawTable, list[Note]]:
     """Run the query, and return its untyped result with the notes on its joins."""
     origin = source.profile.origin
@@ -189,7 +191,8 @@ def _execute(
     names_hint = f"The tables are called {listing([SOURCE, *tables], 20)}" if tables else ""
     with as_source(source, named) as database:
         try:
-            sql = repeatable_sql(in_source_order(query) if named else query, database)
+            ordered = in_source_order(query) if named else query
+            sql = repeatable_sql(ordered, database) if order_ties else ordered.sql
             database.execute("SELECT setseed(0)").fetchall()
             add_query_result(database, sql, raw)
             joins = join_notes(query, list(named), database) if named else []

@@ -40,7 +40,7 @@ def with_passed_clocks(
         if origin.zone and not origin.unzoned:
             offsets = _offsets_in_zone(origin.zone, chunks[name], spool)
         else:
-            offsets = _offsets_through_query(query, source, tables, name, origins, chunks[name], spool)
+            offsets = _offsets_through_query(query, source, tables, column, origins, chunks[name], spool)
         if offsets is None:
             offsets = _offsets_in_zone("UTC", chunks[name], spool)
             message = (
@@ -94,7 +94,7 @@ def _offsets_through_query(
     query: Query,
     source: TypedTable,
     tables: Mapping[str, TypedTable],
-    name: str,
+    column: Column,
     origins: dict[str, Column],
     moments: Sequence[Chunk],
     spool: Spool,
@@ -109,8 +109,9 @@ def _offsets_through_query(
     offsets: list[Chunk] = []
     further = {each: OffsetsAsColumns(table, table.profile.columns) for each, table in tables.items()}
     with as_source(OffsetsAsColumns(source, source.profile.columns), further) as database:
-        carrying = repeatable_sql(Query.parse(carrying), database)
-        sql = f"SELECT {quoted(name)}, {quoted(offset_column(name))} FROM ({carrying})"
+        if column.ordered_ties:
+            carrying = repeatable_sql(Query.parse(carrying), database)
+        sql = f"SELECT {quoted(column.name)}, {quoted(offset_column(column.name))} FROM ({carrying})"
         try:
             database.execute("SELECT setseed(0)").fetchall()
             for batch in database.sql(sql).to_arrow_reader(RUN_LENGTH):
