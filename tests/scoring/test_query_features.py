@@ -180,6 +180,27 @@ def test_the_target_may_be_absent_only_if_training_showed_that_no_feature_depend
             result.predict(new)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"SELECT cust, {TOTAL} FROM source WHERE y > 0 GROUP BY cust",
+        f"SELECT cust, {TOTAL} FROM (SELECT cust, y, max(amount) AS amount FROM source GROUP BY 1, 2) "
+        "GROUP BY 1",
+        f"SELECT cust, {TOTAL} FROM (SELECT DISTINCT * FROM source) GROUP BY cust",
+    ],
+)
+def test_sql_that_needs_the_target_stops_if_it_is_blank_in_every_row(query, dialect, request, tmp_path):
+    table = pd.concat([orders(), orders().assign(y=1.5)], ignore_index=True)
+    result, expected = trained(query, table, "cust")
+    engine = ENGINES.get(dialect) or request.getfixturevalue(dialect)
+    sql = exported(result, tmp_path, dialect)
+
+    assert_scored_as_trained(engine(sql, table), expected)
+    with pytest.raises(Exception, match=r"the table has no value of it.*Rows affected: 800"):
+        engine(sql, table.assign(y=np.nan))
+
+
 @pytest.mark.parametrize("keys", quick_at({0}, ["cust, y", "ALL", "2, 1"]))
 def test_an_older_version_does_without_the_target_unless_its_rows_show_a_split_group(keys, tmp_path):
     query = f"SELECT cust, y, sum(amount) AS f FROM source GROUP BY {keys}"

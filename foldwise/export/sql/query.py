@@ -15,7 +15,7 @@ from foldwise.export.sql import cells, clocks
 from foldwise.export.sql.query_ties import unless_ties_matter
 from foldwise.export.sql.query_translation import SqlColumn, SqlTable, Translator
 from foldwise.export.sql.query_values import Digits, Kind, NotPortableError, SqlValue
-from foldwise.export.sql.writer import LINE_BREAK, Writer, indented, select
+from foldwise.export.sql.writer import LINE_BREAK, Writer, case, indented, select
 from foldwise.reading.engine import is_integer, sql_names
 from foldwise.reading.sql.derived import Derivation
 from foldwise.reading.sql.needs import ColumnUse
@@ -199,6 +199,7 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
         plan.query.computes_with if plan.column_use == ColumnUse.NAMED else known.keys()
     )
     passed_clocks = _passed_clocks(evidence, [column for column in needs if column.name.lower() in computed])
+    required = derivation.outcome if derivation.requires_target(plan) else frozenset()
     source = []
     for column in needs:
         cell = f"t.{sql.name(column.name)}"
@@ -207,9 +208,23 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
             cell = clocks.for_the_query(sql, cell, column, passed[0], experiment.read.blanks)
         elif column.name.lower() in computed:
             cell = _typed_for_query(sql, cell, column, evidence, as_integers=as_integers)
+        if column.name.lower() in required:
+            cell = _unless_all_blank(sql, cell, column.name)
         source.append((sql.alias("q", column.name.lower()), cell))
     in_utc = frozenset(column.name for passed in passed_clocks.values() for column in passed)
     return QueryStages(needs, source, text, aliases, " ".join([_filter_remark(plan), *warnings]), in_utc)
+
+
+def _unless_all_blank(sql: Writer, cell: str, target: str) -> str:
+    """Return SQL for the target's cell, which stops the statement if no row has a value."""
+    words = (
+        f"the query chooses or compares rows by {target}, and the table has no value of it. So the features "
+        "cannot be computed as in training. Rows affected"
+    )
+    failure = sql.failure(words, "COUNT(*) OVER ()", "double")
+    # The test stands apart from the cell, so that the cell keeps its type.
+    test = case([(f"COUNT({cell}) OVER () = 0", failure)], "0")
+    return case([(f"{test} = 0", cell)])
 
 
 def _passed_clocks(evidence: Evidence, computed: Sequence[Column]) -> dict[str, list[Column]]:

@@ -161,9 +161,16 @@ class Derivation:
         stale |= further_columns(self.joinable) - lowered(self.joinable.get(SOURCE, ()))
         return _with_columns(source, (c for c in source.profile.columns if c.name.lower() not in stale))
 
+    def requires_target(self, plan: ScoringQuery) -> bool:
+        """Return whether the plan picks or compares rows by a target that the source must supply."""
+        if not self.outcome or self.outcome & further_columns(self.joinable):
+            return False
+        is_compared = plan.column_use == ColumnUse.COMPARED and self.needs_target is not False
+        return is_compared or bool(self.outcome & plan.keyed_by.union(*(kept.columns for kept in plan.kept)))
+
     def refuse_without_target(self, plan: ScoringQuery, known: Collection[str], origin: str) -> None:
         """Raise if the plan picks or compares rows by the target, which is not among the `known` columns."""
-        if not self.outcome or self.outcome & (lowered(known) | further_columns(self.joinable)):
+        if not self.requires_target(plan) or self.outcome & lowered(known):
             return
         for kept in plan.kept:
             if kept.columns & self.outcome:
@@ -173,13 +180,11 @@ class Derivation:
                     "be computed as in training. Apply that condition last, in an outer SELECT, and train "
                     "again."
                 )
-        is_compared = plan.column_use == ColumnUse.COMPARED and self.needs_target is not False
-        if is_compared or plan.keyed_by & self.outcome:
-            raise InputError(
-                f"{origin}: the query's DISTINCT or GROUP BY tells rows apart by the target, and the table "
-                f"has no value of {self.target!r}. So the features cannot be computed as in training. Leave "
-                "the target out of that clause, as in DISTINCT ON (id), and train again."
-            )
+        raise InputError(
+            f"{origin}: the query's DISTINCT or GROUP BY tells rows apart by the target, and the table "
+            f"has no value of {self.target!r}. So the features cannot be computed as in training. Leave "
+            "the target out of that clause, as in DISTINCT ON (id), and train again."
+        )
 
     def run(
         self,
