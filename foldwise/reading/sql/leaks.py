@@ -30,10 +30,10 @@ def with_leaks(
     profiles = {name: table.profile for name, table in tables.items()}
     trace = trace_leaks(result, query, source.profile, targets[0], profiles, experiment.time)
     found: dict[str, Dependence | None] = {name: Dependence(how, True) for name, how in trace.leaks.items()}
-    if trace.undecided:
+    if trace.undecided or trace.otherwise_ordered:
         tables = {SOURCE: source, **tables}
         trial = _trial(result, query, tables, trace, targets[0], experiment)
-        found |= _found_in_data(result, query, tables, trial) if trial else {}
+        found |= _found_in_data(result, query, tables, trial, trace) if trial else {}
 
     columns = result.by_name
     for name, each in found.items():
@@ -60,7 +60,7 @@ def _trial(
     target: str,
     experiment: Experiment,
 ) -> Trial | None:
-    """Return the trial for the undecided columns, or None if no column of a table stands for the target."""
+    """Return the trial for what the trace leaves open, or None if no table has a column for the target."""
     candidates = [
         (table, column)
         for names in (target_columns(query, target), trace.ingredients)
@@ -78,7 +78,8 @@ def _trial(
         for given in (*experiment.id, *experiment.series)
         for name in matching_names(given, result.by_name)
     ]
-    trial = Trial(table, column, target, trace.undecided, keys=[*trace.unaffected, *ids, *times])
+    features = [*trace.undecided, *trace.otherwise_ordered]
+    trial = Trial(table, column, target, features, keys=[*trace.unaffected, *ids, *times])
     if not times:
         return trial
     inputs = tables[table].profile.by_name
@@ -87,13 +88,16 @@ def _trial(
 
 
 def _found_in_data(
-    result: Profile, query: Query, tables: Mapping[str, Table], trial: Trial
+    result: Profile, query: Query, tables: Mapping[str, Table], trial: Trial, trace: Trace
 ) -> dict[str, Dependence | None]:
     """Return how each of the trial's features depends on the target, or nothing if the trial fails."""
     try:
         with reruns_of(query, list(result.by_name), tables, trial) as reruns:
             if not reruns.moved(reruns.everything)[trial.target].any():
                 return {}
-            return {name: dependence(reruns, name, trial.target, trial.time) for name in trial.features}
+            return {
+                name: dependence(reruns, name, trial, is_ordered=name in trace.otherwise_ordered)
+                for name in trial.features
+            }
     except duckdb.Error:  # The query may fail on a changed target, as ln(y - x) does.
         return {}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.reading.sql.changed_targets import Reruns
+from foldwise.reading.sql.changed_targets import Reruns, Trial
 
 MOST_TIMES_TRIED = 16
 MOST_ROWS_TRIED = 8
@@ -24,18 +24,24 @@ class Dependence(NamedTuple):
     is_leak: bool  # Otherwise it only may be one.
 
 
-def dependence(reruns: Reruns, feature: str, target: str, time: str | None) -> Dependence | None:
-    """Return how the feature depends on targets that may not be known yet, or None if it does not."""
+def dependence(reruns: Reruns, feature: str, trial: Trial, *, is_ordered: bool) -> Dependence | None:
+    """Return how the feature depends on targets that may not be known yet, or None if it does not.
+
+    `is_ordered` says that the query reads only rows that it sorts before the row's own. That order is
+    believed unless the time contradicts it, so it may tell apart the rows of one time.
+    """
     dependent = reruns.moved(reruns.everything)[feature]
     # A value such as now() moves by itself.
     if not dependent.any() or reruns.moved(~reruns.everything)[feature].any():
         return None
-    if time and not np.isnan(reruns.table_times).all():
-        return _along_time(reruns, feature, dependent, f"the {target} of the same or a later {time}")
-    return _among_rows(reruns, feature, target)
+    if trial.time and not np.isnan(reruns.table_times).all():
+        return _along_time(reruns, feature, trial, dependent, is_ordered)
+    return None if is_ordered else _among_rows(reruns, feature, trial.target)
 
 
-def _along_time(reruns: Reruns, feature: str, dependent: np.ndarray, later_targets: str) -> Dependence | None:
+def _along_time(
+    reruns: Reruns, feature: str, trial: Trial, dependent: np.ndarray, is_ordered: bool
+) -> Dependence | None:
     """Change the targets from each of several times on, and look for rows up to that time that move.
 
     `dependent` is a mask of the training rows in which the feature depends on any target.
@@ -45,9 +51,11 @@ def _along_time(reruns: Reruns, feature: str, dependent: np.ndarray, later_targe
     cuts = np.unique(np.quantile(times, shares, method="lower")) if len(times) else times
     leaking = np.zeros_like(dependent)
     for cut in cuts:
-        leaking |= reruns.moved(reruns.table_times >= cut)[feature] & (reruns.times <= cut)
+        is_unknown = reruns.table_times > cut if is_ordered else reruns.table_times >= cut
+        leaking |= reruns.moved(is_unknown)[feature] & (reruns.times <= cut)
     if not leaking.any():
         return None
+    later_targets = f"the {trial.target} of {'a later' if is_ordered else 'the same or a later'} {trial.time}"
     # A row that looks only a little ahead is found only by a cut at its own time.
     share = max(leaking[dependent].mean(), leaking[dependent & np.isin(reruns.times, cuts)].mean())
     if leaking.sum() >= FEWEST_LEAKING and share >= LEAST_SHARE:

@@ -100,6 +100,7 @@ class Lineage:
         # The source's columns in each expression that holds no window.
         self.plain: dict[int, frozenset[int]] = {key: frozenset([key]) for key in self.names}
         self.conditions: list[TracedCondition] = []
+        self.sort_keys: dict[int, int] = {}  # The first key of each window's ORDER BY, by the window's key.
         self.has_gaps = False
         self.outputs = self._query(tree["statements"][0]["node"], LineageScope())
 
@@ -380,7 +381,10 @@ class Lineage:
         ]
         is_running_sum = node["function_name"] == "sum" and frame.last == 0
         summed = operands[id(arguments[0])].key if is_running_sum else None
-        return replace(self._made(shape, values, plain=False), running_sum_of=summed)
+        value = self._made(shape, values, plain=False)
+        if node["orders"]:
+            self.sort_keys[value.key] = operands[id(node["orders"][0]["expression"])].key
+        return replace(value, running_sum_of=summed)
 
     def _made(self, shape: str, operands: Sequence[TracedValue], plain: bool = True) -> TracedValue:
         """Return a value computed from the operands. The same shape and operands give the same key."""

@@ -6,6 +6,7 @@ separate sets of rows, and nothing shows their order, the column is left undecid
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import permutations
 from typing import NamedTuple
 
 from foldwise.core.data.roles import matching_names
@@ -45,6 +46,8 @@ class Trace(NamedTuple):
     leaks: dict[str, str]  # For each column that leaks, a clause to follow its name.
     undecided: list[str]
     unaffected: list[str]  # The columns on which no target has any bearing.
+    # The columns that read the target of rows which come earlier, but by something other than the time.
+    otherwise_ordered: list[str]
     # Columns of the tables, in lower case, through which a target such as price / area can be changed.
     ingredients: frozenset[str] = frozenset()
 
@@ -67,6 +70,7 @@ def trace_leaks(
         leaks={},
         undecided=[name for name in features if name.lower() not in passed],
         unaffected=[name for name in features if name.lower() in passed],
+        otherwise_ordered=[],
     )
     joined = {name: sql_names(list(table.by_name)) for name, table in tables.items()}
     try:
@@ -87,10 +91,11 @@ def trace_leaks(
         for key, each in zip(lineage.names, input_columns, strict=True)
         if each.kind == "date" or matching_names(time or "", [each.name])
     }
+    clocks = [values[name].key for name in matching_names(time or "", values)]
     finder = _LeakFinder(lineage, target, values.pop(target), numeric_keys, time_keys)
     has_gaps = lineage.has_gaps or len(lineage.outputs) != len(names)
     picks_by_target = _picks_rows_by(query, target_columns(query, target))
-    trace = Trace({}, [], [], frozenset() if has_gaps else finder.ingredients(values.values()))
+    trace = Trace({}, [], [], [], frozenset() if has_gaps else finder.ingredients(values.values()))
     for name in features:
         value = values.get(name, TracedValue(ROWS))
         leak = finder.leak(value)
@@ -98,6 +103,8 @@ def trace_leaks(
             trace.leaks[name] = leak
         elif finder.is_undecided(value):
             trace.undecided.append(name)
+        elif clocks and finder.orders_of_targets(value).difference(clocks):
+            trace.otherwise_ordered.append(name)
         elif not finder.reads_ingredient(value):
             may_hide_target = has_gaps and name in untraced.undecided
             may_hide_target |= picks_by_target and bool(finder.other_scans(value))
@@ -167,6 +174,18 @@ class _LeakFinder:
             for scan in condition.whole.scans
         }
         return bool(self.other_scans(feature) & joined_by_target)
+
+    def orders_of_targets(self, feature: TracedValue) -> set[int]:
+        """Return the keys by which windows and joins order the rows, if the feature reads any target."""
+        if not any(key in self._keys for home in self._homes for key, _, _ in self._readings(feature, home)):
+            return set()
+        sort_keys = self._lineage.sort_keys
+        keys = {sort_keys[key] for key, _ in feature.parts if key in sort_keys}
+        for condition in self._lineage.conditions:
+            scans = condition.whole.scans
+            if any(_order_of_scans(condition, *pair) == EARLIER for pair in permutations(scans, 2)):
+                keys.update(side.moved[0] if side.moved else side.key for side in condition.sides)
+        return keys
 
     def other_scans(self, feature: TracedValue) -> set[int]:
         """Return the scans that the feature reads, apart from those that give the target."""

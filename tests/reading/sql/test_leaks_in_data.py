@@ -54,6 +54,9 @@ TOTALS = (
     "JOIN (SELECT cust, sum(y) AS f FROM source WHERE {} GROUP BY 1) USING (cust) WHERE {} GROUP BY 1"
 )
 BY_MONTH = "id, date_trunc('month', day) AS day"
+LAGGED = (
+    "SELECT id, day, y, avg(y) OVER (ORDER BY {} ROWS BETWEEN 99 PRECEDING AND 1 PRECEDING) AS f FROM source"
+)
 CASES = [
     (joined("following"), "day", "FAIL"),
     (joined("following"), None, "WARN"),
@@ -80,6 +83,14 @@ CASES = [
     ("SELECT id, y, greatest(*COLUMNS(lambda c: c < 'z' AND c > 'w')) AS f FROM source", None, "FAIL"),
     ("SELECT *, (SELECT count(*) FROM source b WHERE b.y < a.y) AS f FROM source a", None, "FAIL"),
     ("SELECT *, x / avg(x) OVER () AS f FROM (FROM source ORDER BY y LIMIT 390)", "day", "PASS"),
+    (LAGGED.format("x"), "day", "FAIL"),
+    (LAGGED.format("-id"), "day", "FAIL"),
+    (LAGGED.format("id"), "day", "PASS"),
+    (LAGGED.format("id").replace("id, day", BY_MONTH), "day", "PASS"),
+    (LAGGED.format("month(day), id"), "day", "FAIL"),
+    (LAGGED.format("year(day), month(day), id"), "day", "PASS"),
+    ("SELECT *, (SELECT avg(y) FROM source b WHERE b.x < a.x) AS f FROM source a", "day", "FAIL"),
+    ("SELECT *, (SELECT avg(y) FROM source b WHERE b.id < a.id) AS f FROM source a", "day", "PASS"),
 ]
 
 
@@ -99,7 +110,7 @@ def test_a_query_that_its_text_decides_is_not_run_again(read, monkeypatch):
     monkeypatch.delattr(changed_targets, "Reruns")
     query = joined("previous", "a.y, b.x AS f, lag(a.y) OVER (ORDER BY a.day) AS last, a.y / a.x AS rate")
 
-    table = read(people(20), query=query, target="y")
+    table = read(people(20), query=query, target="y", time="day")
 
     assert [column.name for column in table.profile.columns if column.leak] == ["rate"]
 
