@@ -21,7 +21,9 @@ from foldwise.reading.sql.queries import Query
 
 
 @contextmanager
-def rebuilt_rows(experiment: Experiment, inputs: Mapping[str, Table], order_ties: bool = True) -> Iterator[Table]:
+def rebuilt_rows(
+    experiment: Experiment, inputs: Mapping[str, Table], order_ties: bool = True
+) -> Iterator[Table]:
     """Yield the rows, given the typed source and each further table after its own query."""
     with Spool() as spool:
         tables = {name: as_typed(inputs[name], spool) for name in experiment.tables}
@@ -38,7 +40,11 @@ def rebuilt_rows(experiment: Experiment, inputs: Mapping[str, Table], order_ties
 
 
 def _queried(
-    experiment: Experiment, source: TypedTable, tables: Mapping[str, TypedTable], spool: Spool, order_ties: bool
+    experiment: Experiment,
+    source: TypedTable,
+    tables: Mapping[str, TypedTable],
+    spool: Spool,
+    order_ties: bool,
 ) -> TypedTable:
     """Return the result of the experiment's query on this source, or the source if there is no query."""
     if not experiment.query:

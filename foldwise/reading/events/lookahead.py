@@ -4,7 +4,7 @@ Features read only earlier rows. That is no protection if a query has already pu
 rows, as lead(), a total over an entity's whole history or a join to next week's refunds does.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -29,10 +29,8 @@ from foldwise.reading.sql.execution import run_query
 from foldwise.reading.sql.join_keys import matched_to_source
 from foldwise.reading.sql.queries import Query
 from foldwise.reading.sql.randomness import without_randomness
-from foldwise.reading.sql.syntax import (
-    groups_rows,
-    is_query,
-)
+from foldwise.reading.sql.syntax import groups_rows, is_query
+from foldwise.reading.table_order import own_query
 
 DAY = pd.Timedelta(days=1)
 FEWEST_CHANGED = 5
@@ -59,9 +57,9 @@ def with_source_lookahead(
     if not (experiment.query and times):
         return rows
     query = without_randomness(Query.parse(experiment.query))
-    dated = [further for further in experiment.tables.values() if further.time]
+    logs = [name for name, each in experiment.tables.items() if each.time and has_source_of(experiment, each)]
     # The user's own rows are searched for later targets by `sql.leaks`.
-    holds_events = experiment.label is not None and any(has_source_of(experiment, each) for each in dated)
+    holds_events = experiment.label is not None and bool(logs)
     may_look_ahead = _names_dated_table(query, experiment) or (holds_events and _reads_other_rows(query))
     if not may_look_ahead:
         return rows
@@ -70,13 +68,12 @@ def with_source_lookahead(
     # The user's own rows may be joined to what holds on their own day, such as its prices.
     end = moment if experiment.label else moment + DAY
     wanted = {name: Wanted(column.kind, exact=True) for name, column in columns.items()}
-    tables = matched_to_source(tables, query, source, spool)
+    matched = matched_to_source(tables, query, source, spool)
     try:
-        queried = Queried(
-            query, wanted, source, tables, run_query(query, source, spool, wanted, tables=tables)
-        )
+        result = run_query(query, source, spool, wanted, tables=matched)
+        queried = Queried(query, wanted, source, matched, result)
         if holds_events:
-            source = source_before_as_of(experiment.model_copy(update={"as_of": moment}), source, spool)
+            source = _log_before(moment, experiment, source, logs, tables, spool)
         replayed = _run_as_of(end, experiment, queried, source, spool)
     except InputError:  # Nothing was there yet.
         return rows
@@ -102,6 +99,28 @@ def with_source_lookahead(
         )
         return _with_leak(rows, [keys[0]], clause)
     return rows
+
+
+def _log_before(
+    moment: pd.Timestamp,
+    experiment: Experiment,
+    source: TypedTable,
+    logs: Sequence[str],
+    tables: Mapping[str, TypedTable],
+    spool: Spool,
+) -> TypedTable:
+    """Return the source's rows before the moment. `logs` names the dated tables that share the source."""
+    earlier = source_before_as_of(experiment.model_copy(update={"as_of": moment}), source, spool)
+    if earlier is not source:
+        return earlier
+    for name in logs:
+        query = own_query(experiment, name) or Query.parse("FROM source")
+        time = matching_names(str(experiment.tables[name].time), tables[name].profile.by_name)[0]
+        others = matched_to_source(query.among(tables), query, source, spool)
+        times = source_times(Queried(query, {}, source, others, tables[name]), time, spool)
+        if times is not None:
+            return taken_rows(source, np.flatnonzero(~(times >= moment)), spool)
+    return source
 
 
 def _keeps_other_entities(ids: pd.Series, result: Table, replayed: Table) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from copy import deepcopy
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -10,6 +11,7 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.wording import quoted
 from foldwise.reading.events.columns import whole_column
+from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.querying import Queried
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.execution import run_query
@@ -20,8 +22,6 @@ from foldwise.reading.sql.syntax import (
     as_text,
     expression,
     expression_text,
-    groups_rows,
-    is_query,
     joined_tables,
     lowered,
     own_nodes,
@@ -44,28 +44,16 @@ def source_times(queried: Queried, time: str, spool: Spool) -> pd.Series | None:
     for _ in query.definitions:
         names = names.union(*(parts for name, parts in query.definitions if name in names))
     parts = [column for column in source.profile.columns if column.name.lower() in names]
-    kinds = [column.kind for column in parts]
-    if kinds == ["date"]:
+    if [column.kind for column in parts] == ["date"]:
         return whole_column(source, parts[0].name)
-    further = lowered(
-        name for table in query.among(queried.tables).values() for name in table.profile.by_name
-    )
-    is_joined = bool((names & further) - lowered(column.name for column in parts))
-    if (
-        kinds == ["numeric"]
-        and not is_joined
-        and not any(map(groups_rows, filter(is_query, query.all_nodes)))
-    ):
-        # It may be seconds since 1970, so the rows are matched to the result's times by rank.
-        shares = whole_column(source, parts[0].name).rank(pct=True)
-        times = whole_column(queried.result, time).dropna().sort_values(ignore_index=True)
-        return times.reindex((shares * (len(times) - 1)).round()).reset_index(drop=True)
     calendar_keys = _dates_looked_up(queried, time)
     if len(calendar_keys) == 1:
         return whole_column(source, calendar_keys[0])
-    for sql in _queries_of_times(queried, time):
+    # A number such as 20240131 is a date only on request. That comes last, since it may be a part of one.
+    readings: list[dict[str, Wanted]] = [{}, {"event_time": Wanted("date")}]
+    for wanted, sql in product(readings, _queries_of_times(queried, time)):
         with suppress(InputError):
-            computed = run_query(Query.parse(sql), source, spool, {}, tables=queried.tables)
+            computed = run_query(Query.parse(sql), source, spool, wanted, tables=queried.tables)
             if computed.profile.columns[0].kind == "date":
                 return whole_column(computed, "event_time")
     return None

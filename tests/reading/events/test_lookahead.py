@@ -175,6 +175,29 @@ def test_the_sources_query_may_not_summarise_a_whole_log():
     assert leaks(joined) == leaks(built(ORDERS, query=SUMMARY.format("source"))) == {"large", "spread"}
 
 
+SECONDS = ORDERS["at"].astype("datetime64[s]").astype("int64")
+DAYS = ORDERS["at"].dt.strftime("%Y%m%d").astype(int)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("stamps", "keys"),
+    [
+        (SECONDS, {"query": "SELECT id, to_timestamp(stamp) AS t FROM source WHERE stamp > 1.68e9"}),
+        (SECONDS.map("at {}".format), {"query": "SELECT id, to_timestamp(stamp[4:]::INT) AS t FROM source"}),
+        (DAYS, {"query": "SELECT id, stamp AS t FROM source", "kinds": {"t": "date"}}),
+        (DAYS, {"time": "stamp", "kinds": {"stamp": "date"}}),
+    ],
+    ids=["seconds", "text", "a renamed number", "a number"],
+)
+def test_a_source_that_is_the_log_is_cut_by_the_time_that_its_table_makes(stamps, keys):
+    log = ORDERS[["id", "amount"]].assign(stamp=stamps)
+    query = "SELECT id, stddev(amount) AS spread, arg_min(amount, stamp) AS first FROM source GROUP BY id"
+    tables = {"orders": DATED | {"time": "t"} | keys}
+
+    assert leaks(built(log, {"orders": log}, query=query, tables=tables)) == {"spread"}
+
+
 @pytest.mark.slow
 def test_own_rows_may_summarise_earlier_events_and_take_their_target_from_later_ones():
     query = """
