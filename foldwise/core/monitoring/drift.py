@@ -24,7 +24,7 @@ from foldwise.core.monitoring.staleness import staleness
 from foldwise.core.monitoring.swapped_columns import swapped_columns
 from foldwise.core.monitoring.unit_change import unit_changes
 from foldwise.core.table import Column, Table, unit_key
-from foldwise.core.wording import listing
+from foldwise.core.wording import listing, plural
 
 FEWER_ROWS = 0.9
 BROKEN_ROWS = 0.5
@@ -177,6 +177,7 @@ def columns_parsed_differently(old: Evidence, new: Evidence) -> dict[str, str]:
             or _is_emptied(before, now, old, new)
         ):
             continue
+        kept = sorted({*now.level_words} & {*before.blank_words})
         if before.kind in ("category", "text") and _were_variants(name, old):
             found[name] = "is now read as its values, not as bytes"
         elif old.data.profile.reader > 1:
@@ -191,7 +192,7 @@ def columns_parsed_differently(old: Evidence, new: Evidence) -> dict[str, str]:
             and not _is_left_out(name, used_before[name], new)
         ):
             found[name] = f"is now set aside ({new.data.roles[name].reason})"
-        elif kept := sorted({*now.level_words} & {*before.blank_words}):
+        elif kept:
             found[name] = f"now keeps {listing(list(map(repr, kept)))} as a level"
         elif (
             name in used_before
@@ -243,8 +244,8 @@ def _column_changes(old: Evidence, new: Evidence) -> Iterator[Change]:
         if name not in now:
             asked = old.experiment.definition != new.experiment.definition
             yield Change(name, f"{name} is gone from the {'query' if asked else 'source'}", broken=not asked)
-        elif change := _column_change(before[name], now[name], old, new):
-            yield change
+        else:
+            yield from filter(None, [_column_change(before[name], now[name], old, new)])
     for name, role in used_now.items():
         if name not in before:
             yield Change(name, f"{name} is new, and is used as {'a' if role == 'feature' else 'the'} {role}")
@@ -334,6 +335,5 @@ def _new_levels(name: str, old: Evidence, new: Evidence) -> Change | None:
     expected = (old.sample.frame[name].value_counts() == 1).sum() / len(old.sample.frame)
     if expected and np.mean(codes_among(new.sample.frame[name], pd.Index(unseen)) >= 0) <= 3 * expected:
         return None
-    return Change(
-        name, f"{name} has the new level{'s' * (len(unseen) > 1)} {listing(list(map(repr, unseen)), 3)}"
-    )
+    noun = plural("level", len(unseen))
+    return Change(name, f"{name} has the new {noun} {listing(list(map(repr, unseen)), 3)}")
