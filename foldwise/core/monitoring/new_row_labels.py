@@ -59,9 +59,9 @@ def inverted_in_a_part(
         searched.append(champion.new.sample.frame.loc[now.index])
 
     doubtful = None
-    for part in (part for rows in searched for part in suspect_parts(champion, rows)):
+    for whole, part in ((rows, part) for rows in searched for part in suspect_parts(champion, rows)):
         is_mostly_unchanged = part.rows.index.isin(unchanged).mean() > 0.5
-        inversion = None if is_mostly_unchanged else _inversion_in(champion, part.rows)
+        inversion = None if is_mostly_unchanged else _inversion_in(champion, part.rows, whole)
         if inversion is None:
             continue
         # The part was the likeliest of many, so its test needs Bonferroni's correction.
@@ -75,8 +75,13 @@ def inverted_in_a_part(
     return doubtful
 
 
-def _inversion_in(champion: ChampionScorer, rows: pd.DataFrame) -> _Inversion | None:
-    """Return the signs of an inversion, if the champion is worse than chance until labels are swapped."""
+def _inversion_in(
+    champion: ChampionScorer, rows: pd.DataFrame, whole: pd.DataFrame | None = None
+) -> _Inversion | None:
+    """Return the signs of an inversion, if the champion is worse than chance until labels are swapped.
+
+    `whole` holds the rows of which these are a part, if they are one.
+    """
     scored = champion.score(rows)
     if scored is None:
         return None
@@ -96,11 +101,13 @@ def _inversion_in(champion: ChampionScorer, rows: pd.DataFrame) -> _Inversion | 
         "swapped back"
     )
     losses = brier_scores(restored.targets.y, restored.output)
-    rivals = _losses_if_an_effect_reversed(champion, rows)
+    rivals = _losses_if_an_effect_reversed(champion, rows, whole)
     return _Inversion(clause, -z, min((capped_gain(rival, losses) for rival in rivals), default=np.inf))
 
 
-def _losses_if_an_effect_reversed(champion: ChampionScorer, rows: pd.DataFrame) -> Iterator[np.ndarray]:
+def _losses_if_an_effect_reversed(
+    champion: ChampionScorer, rows: pd.DataFrame, whole: pd.DataFrame | None
+) -> Iterator[np.ndarray]:
     """Yield the rows' Brier scores under the champion, with each numeric feature's effect reversed in turn.
 
     Where one feature dominates and the classes are equally common, that looks much like inverted labels.
@@ -108,9 +115,13 @@ def _losses_if_an_effect_reversed(champion: ChampionScorer, rows: pd.DataFrame) 
     for name in champion.old.model.features.numbers:
         if rows[name].dtype.kind != "f":
             continue
-        scored = champion.score(rows.assign(**{name: 2 * rows[name].mean() - rows[name]}))
-        if scored:
-            yield brier_scores(scored.targets.y, scored.output)
+        centres = [rows[name].mean()]
+        if whole is not None:  # An effect that reversed in all rows turns about their mean, not the part's.
+            centres.append((whole[name].mean() + champion.old.sample.frame[name].mean()) / 2)
+        for centre in centres:
+            scored = champion.score(rows.assign(**{name: 2 * centre - rows[name]}))
+            if scored:
+                yield brier_scores(scored.targets.y, scored.output)
 
 
 def _likeliest_classes(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

@@ -375,6 +375,21 @@ def test_what_may_be_a_broken_export_or_a_real_change_warns_of_both(case):
 
 
 @pytest.mark.slow
+def test_an_effect_that_reverses_everywhere_is_not_taken_for_one_inverted_level():
+    def votes(seed, sign):
+        random = np.random.default_rng(seed)
+        is_urban = random.random(2_000) < 0.4
+        x = random.normal(is_urban - 0.4)
+        z = random.normal(size=2_000)
+        y = random.binomial(1, expit(4 * sign * x + 0.25 * z))
+        return pd.DataFrame({"x": x, "z": z, "urban": is_urban, "y": y})
+
+    finding = drift(candidate(votes(1, -1), {"target": "y", "positive": "1"}, votes(0, 1)))
+
+    assert finding.status == "WARN", finding.message
+
+
+@pytest.mark.slow
 def test_a_level_in_which_the_champion_was_always_wrong_is_not_inverted():
     old, new = (inverted(table, table.calls == 3) for table in (OLD, FRESH))
 
