@@ -83,8 +83,10 @@ def _trial(
     if not times:
         return trial
     inputs = tables[table].profile.by_name
-    clocks = [name for name in (times[0], *result.by_name[times[0]].computed_from) if name in inputs]
-    return replace(trial, time=times[0], clock=clocks[0] if clocks else None)
+    time = result.by_name[times[0]]
+    clocks = [time.name] if time.name in inputs else [name for name in time.computed_from if name in inputs]
+    # One of several parts, such as the month of make_date(year, month, 1), does not date a row.
+    return replace(trial, time=time.name, clock=clocks[0] if len(clocks) == 1 else None)
 
 
 def _found_in_data(

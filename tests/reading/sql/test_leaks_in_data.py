@@ -100,6 +100,18 @@ def test_the_data_decide_what_the_query_cannot(read, query, time, expected):
 
 
 @pytest.mark.slow
+def test_totals_are_not_dated_by_one_part_of_their_time(read):
+    rows = people(426).assign(yr=lambda rows: rows.day.dt.year, mo=lambda rows: rows.day.dt.month)
+    query = (
+        "SELECT make_date(yr, mo, 1) AS month, sum(y) AS y, lag(sum(y)) OVER (ORDER BY yr, mo) AS f "
+        "FROM source GROUP BY yr, mo"
+    )
+
+    # The last month has one row, and so is the only one whose row can be traced.
+    assert verdict(read(rows, query=query, target="y", time="month")) == "PASS"
+
+
+@pytest.mark.slow
 def test_a_large_table_is_sampled(read, monkeypatch):
     monkeypatch.setattr(changed_targets, "MOST_ROWS", 1_000)
 
