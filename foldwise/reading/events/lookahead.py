@@ -217,17 +217,14 @@ def _names_dated_table(query: Query, experiment: Experiment) -> bool:
     return any(further.time for further in query.among(experiment.tables).values())
 
 
-def _has_grouping(query: Query) -> bool:
-    return any(groups_rows(node) for node in query.all_nodes if is_query(node))
-
-
 def _reads_other_rows(query: Query) -> bool:
     """Return whether a row of the result may depend on several rows of the query's own source."""
     n_scans = sum(scan["table_name"].lower() == "source" for scan in query.scans)
     has_window = any(
         node.get("class") == "WINDOW" or node.get("distinct_on_targets") for node in query.all_nodes
     )
-    return n_scans > 1 or has_window or _has_grouping(query)
+    has_grouping = any(groups_rows(node) for node in query.all_nodes if is_query(node))
+    return n_scans > 1 or has_window or has_grouping
 
 
 def _median_time(times: pd.Series) -> pd.Timestamp:

@@ -23,9 +23,8 @@ from foldwise.reading.sql.syntax import as_text
 from foldwise.reading.sql.ties import repeatable_sql
 
 MOST_ROWS = 50_000  # Of each table.
-ROWS_IN_A_BLOCK = (
-    100  # A sample takes whole blocks, since rows that refer to each other often stand together.
-)
+# A sample takes whole blocks, since rows that refer to each other often stand together.
+ROWS_IN_A_BLOCK = 100
 SIGNATURE_BITS = 32
 
 
@@ -38,6 +37,9 @@ class Trial:
     target: str
     features: Sequence[str]
     keys: Sequence[str]  # Columns that no target affects. They recognise a row from one run to the next.
+    # The features that read only rows which the query sorts before their own. That order is believed unless
+    # the time contradicts it, so it may tell apart the rows of one time.
+    ordered: Sequence[str]
     time: str | None = None
     clock: str | None = None  # The column of that table that the time is made of.
 
@@ -94,9 +96,7 @@ class Reruns:
         self._table = quoted(trial.table)
         self._in_sql = dict(zip(table_columns, map(quoted, sql_names(table_columns)), strict=True))
         self._moves: dict[bytes, dict[str, np.ndarray]] = {}
-        self._cells = database.sql(
-            f"SELECT {self._in_sql[trial.column]} FROM {self._table}"
-        ).to_arrow_table()[0]
+        self._cells = self._column(trial.column).to_arrow_table()[0]
         self.n_table_rows = len(self._cells)
         self.everything = np.ones(self.n_table_rows, dtype=bool)
         self._other_cells = _other_values(self._cells)
@@ -159,10 +159,8 @@ class Reruns:
         times[self.origins[is_traced]] = self.times[is_traced]
         if self._trial.clock is None:
             return times
-        table = self._database.table(self._table).select(self._in_sql[self._trial.clock])
-        clock = (
-            table.select(_as_number(1, table.types[0].id)).df().iloc[:, 0].to_numpy(float, na_value=np.nan)
-        )
+        column = self._column(self._trial.clock)
+        clock = column.select(_as_number(1, column.types[0].id)).to_arrow_table()[0].to_numpy()
         pairs = pd.DataFrame({"clock": clock, "time": times}).dropna().drop_duplicates().sort_values("clock")
         if self._trial.clock == self._trial.time and pairs["clock"].equals(pairs["time"]):
             return clock
@@ -170,6 +168,9 @@ class Reruns:
             return times
         n_earlier = np.searchsorted(pairs["clock"], clock, side="right")
         return np.where(np.isnan(clock), np.nan, np.r_[-np.inf, pairs["time"]][n_earlier])
+
+    def _column(self, name: str) -> duckdb.DuckDBPyRelation:
+        return self._database.sql(f"SELECT {self._in_sql[name]} FROM {self._table}")
 
     def _watching(self, sql: str, names: Sequence[str]) -> str:
         """Return a SELECT of each row's key, time, target and features, all as numbers."""

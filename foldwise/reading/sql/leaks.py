@@ -33,7 +33,8 @@ def with_leaks(
     if trace.undecided or trace.otherwise_ordered:
         tables = {SOURCE: source, **tables}
         trial = _trial(result, query, tables, trace, targets[0], experiment)
-        found |= _found_in_data(result, query, tables, trial, trace) if trial else {}
+        if trial:
+            found |= _found_in_data(result, query, tables, trial)
 
     columns = result.by_name
     for name, each in found.items():
@@ -73,13 +74,10 @@ def _trial(
     # A column that the query defines again may not be the one that the target is made of.
     table, column = min(candidates, key=lambda each: each[1].lower() in dict(query.definitions))
     times = matching_names(experiment.time or "", result.by_name)
-    ids = [
-        name
-        for given in (*experiment.id, *experiment.series)
-        for name in matching_names(given, result.by_name)
-    ]
+    named = (*experiment.id, *experiment.series)
+    ids = [name for given in named for name in matching_names(given, result.by_name)]
     features = [*trace.undecided, *trace.otherwise_ordered]
-    trial = Trial(table, column, target, features, keys=[*trace.unaffected, *ids, *times])
+    trial = Trial(table, column, target, features, [*trace.unaffected, *ids, *times], trace.otherwise_ordered)
     if not times:
         return trial
     inputs = tables[table].profile.by_name
@@ -90,16 +88,13 @@ def _trial(
 
 
 def _found_in_data(
-    result: Profile, query: Query, tables: Mapping[str, Table], trial: Trial, trace: Trace
+    result: Profile, query: Query, tables: Mapping[str, Table], trial: Trial
 ) -> dict[str, Dependence | None]:
     """Return how each of the trial's features depends on the target, or nothing if the trial fails."""
     try:
         with reruns_of(query, list(result.by_name), tables, trial) as reruns:
             if not reruns.moved(reruns.everything)[trial.target].any():
                 return {}
-            return {
-                name: dependence(reruns, name, trial, is_ordered=name in trace.otherwise_ordered)
-                for name in trial.features
-            }
+            return {name: dependence(reruns, name, trial) for name in trial.features}
     except duckdb.Error:  # The query may fail on a changed target, as ln(y - x) does.
         return {}

@@ -24,28 +24,23 @@ class Dependence(NamedTuple):
     is_leak: bool  # Otherwise it only may be one.
 
 
-def dependence(reruns: Reruns, feature: str, trial: Trial, *, is_ordered: bool) -> Dependence | None:
-    """Return how the feature depends on targets that may not be known yet, or None if it does not.
-
-    `is_ordered` says that the query reads only rows that it sorts before the row's own. That order is
-    believed unless the time contradicts it, so it may tell apart the rows of one time.
-    """
+def dependence(reruns: Reruns, feature: str, trial: Trial) -> Dependence | None:
+    """Return how the feature depends on targets that may not be known yet, or None if it does not."""
     dependent = reruns.moved(reruns.everything)[feature]
     # A value such as now() moves by itself.
     if not dependent.any() or reruns.moved(~reruns.everything)[feature].any():
         return None
     if trial.time and not np.isnan(reruns.table_times).all():
-        return _along_time(reruns, feature, trial, dependent, is_ordered)
-    return None if is_ordered else _among_rows(reruns, feature, trial.target)
+        return _along_time(reruns, feature, trial, dependent)
+    return None if feature in trial.ordered else _among_rows(reruns, feature, trial.target)
 
 
-def _along_time(
-    reruns: Reruns, feature: str, trial: Trial, dependent: np.ndarray, is_ordered: bool
-) -> Dependence | None:
+def _along_time(reruns: Reruns, feature: str, trial: Trial, dependent: np.ndarray) -> Dependence | None:
     """Change the targets from each of several times on, and look for rows up to that time that move.
 
     `dependent` is a mask of the training rows in which the feature depends on any target.
     """
+    is_ordered = feature in trial.ordered
     times = reruns.times[dependent & ~np.isnan(reruns.times)]
     shares = np.linspace(0, 1, MOST_TIMES_TRIED)
     cuts = np.unique(np.quantile(times, shares, method="lower")) if len(times) else times

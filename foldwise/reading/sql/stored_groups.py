@@ -20,7 +20,9 @@ def with_tested_groups(columns: Sequence[Column], evidence: Evidence) -> tuple[S
     if not (experiment.query and experiment.target) or experiment.label:
         return columns, []
     derivation = Derivation(Query.parse(experiment.query), columns, (), experiment.target)
-    groupings = list(_other_keys(derivation)) if derivation.needs_target is None else []
+    if derivation.needs_target is not None:
+        return columns, []
+    groupings = list(_other_keys(derivation))
     if not groupings or not derivation.plan(derivation.source_names.keys() - derivation.outcome).skips_target:
         return columns, []
 

@@ -52,9 +52,8 @@ def order_dependent_parts(query: Query) -> list[str]:
     """Return the text of each part of the query whose result may depend on the order of tied rows."""
     parts = []
     for node in nodes(query.tree):
-        if node.get("function_name") in ORDERED_AGGREGATES or (
-            node.get("class") == "WINDOW" and counts_rows(node)
-        ):
+        picks_a_row = node.get("function_name") in ORDERED_AGGREGATES
+        if picks_a_row or (node.get("class") == "WINDOW" and counts_rows(node)):
             parts.append(expression_text(node | {"alias": ""}))
         elif node.get("type") == "LIMIT_MODIFIER":
             parts.append("LIMIT")
@@ -73,10 +72,9 @@ def with_ties_broken(query: Query, order: TieOrder = "table") -> Query:
     if query.random_draws or not order_dependent_parts(query):
         return query
     rewritten = Query.parse(query.sql)
-    before = as_text(rewritten.tree)
     _TieBreaker(rewritten, order).rewrite()
-    after = as_text(rewritten.tree)
-    return query if after == before else Query.parse(after)
+    sql = as_text(rewritten.tree)
+    return query if sql == as_text(query.tree) else Query.parse(sql)
 
 
 def repeatable_sql(query: Query, database: duckdb.DuckDBPyConnection) -> str:
@@ -139,9 +137,10 @@ class _TieBreaker:
             return
         keys = [key for table in _visible_tables(select["from_table"]) for key in self._keys(table, select)]
         group_keys = [f"min({key})" for key in keys] if groups_rows(select) else keys
-        for order_lists, last_keys in ((of_rows, keys), (of_groups, group_keys)):
-            for orders in order_lists:
-                orders += [self._sort_key(expression(key)) for key in last_keys]
+        for orders in of_rows:
+            orders += [self._sort_key(expression(key)) for key in keys]
+        for orders in of_groups:
+            orders += [self._sort_key(expression(key)) for key in group_keys]
         select["modifiers"] = [each for each in select["modifiers"] if each.get("orders") != []]
 
     def _sort_key(self, key: Node) -> Node:
