@@ -10,6 +10,7 @@ from tests.sweeps import quick_at
 
 BY_CUSTOMER = 'OVER (PARTITION BY id ORDER BY "at")'
 MONTHLY = "SELECT id, date_trunc('month', \"at\") {} AS month, sum(amount) AS spend FROM source GROUP BY ALL"
+TEN_DAYS = MONTHLY.replace("date_trunc('month'", "time_bucket(INTERVAL 10 day").format("")
 EVERY_FEATURE = {None, "spend"}
 
 
@@ -43,7 +44,8 @@ def test_windows_over_later_rows_are_marked_and_those_over_earlier_ones_are_not(
     quick_at(
         {0},
         [
-            (MONTHLY.replace("'month'", "'week'").format("+ INTERVAL 1 day"), "month", EVERY_FEATURE),
+            (TEN_DAYS, "month", EVERY_FEATURE),
+            (MONTHLY.replace("'month'", "'week'").format("+ INTERVAL 1 day"), "month", set()),
             (MONTHLY.format(""), "month", set()),
             (MONTHLY.format("+ INTERVAL 1 month"), "month", set()),
             ('SELECT id, max("at") AS t, sum(amount) AS spend FROM source GROUP BY id', "t", EVERY_FEATURE),
@@ -51,6 +53,7 @@ def test_windows_over_later_rows_are_marked_and_those_over_earlier_ones_are_not(
         ],
     ),
     ids=[
+        "ten days by their start",
         "weeks by a Tuesday",
         "months by their start",
         "months by their end",
