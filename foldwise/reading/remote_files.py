@@ -184,9 +184,10 @@ class RemoteFiles:
             # As on a disk, a wildcard passes over hidden names and the lock file of an open workbook.
             hidden = re.compile(r"(^|/)(\.|~\$)")
             names = sorted(file for file in files if not hidden.search(str(file.relative_to(folder))))
-        elif (facts := self._store.info(self._path))["type"] != "directory":
-            return {PurePosixPath(self.name.partition("?")[0]): facts | {"name": self._path}}
         else:
+            facts = self._store.info(self._path)
+            if facts["type"] != "directory":
+                return {PurePosixPath(self.name.partition("?")[0]): facts | {"name": self._path}}
             folder = PurePosixPath(self._path)
             files = _files(self._store.find(self._path, detail=True))
             names = tables_in(folder, files)

@@ -64,7 +64,8 @@ def find_usable_rows(
         return [name for name in names if name and columns[name].missing]
 
     with_blanks = incomplete(*features)
-    sizes = {key: name for key in ("weight", "exposure") if (name := getattr(experiment, key))}
+    named_sizes = {"weight": experiment.weight, "exposure": experiment.exposure}
+    sizes = {key: name for key, name in named_sizes.items() if name}
     for key, name in sizes.items():
         if columns[name].kind != "numeric":
             raise InputError(

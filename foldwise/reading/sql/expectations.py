@@ -7,7 +7,7 @@ import duckdb
 
 from foldwise.core.errors import InputError
 from foldwise.core.table import Column, Profile, Table
-from foldwise.core.wording import listing
+from foldwise.core.wording import row_list
 from foldwise.reading.engine import as_source
 from foldwise.reading.sql.misread_words import refuse_misread_words
 from foldwise.reading.sql.queries import Query, mentions
@@ -30,7 +30,7 @@ class Breach:
     rows: tuple[int, ...]  # The first few, counted from 1 in the table as read.
 
     def __str__(self) -> str:
-        rows = f"row{'s' * (self.count > 1)} {listing(self.rows, total=self.count)}"
+        rows = row_list(self.rows, total=self.count)
         return f"{self.name!r} ({self.condition.strip()}) does not hold in {rows}"
 
 
