@@ -9,6 +9,7 @@ import pandas as pd
 from foldwise.core.data.roles import Role, assign_roles
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
+from foldwise.core.forecasting.coded_cells import without_missing_codes
 from foldwise.core.forecasting.known_effects import should_be_logged
 from foldwise.core.forecasting.panel import ForecastInputs, KnownEffects, Panel, coded
 from foldwise.core.forecasting.period_labels import DIGIT_MONTHS, may_be_weeks
@@ -112,7 +113,7 @@ def _dated_rows(
     frame = pd.concat(table.batches(names), ignore_index=True).dropna(subset=time)
     if frame[target].isna().all():
         raise InputError(f"{profile.origin} has no row with both {time!r} and {target!r}.")
-    notes = []
+    frame, notes = without_missing_codes(frame, [*experiment.known, *lagged], experiment)
     dropped = profile.n_rows - len(frame)
     if dropped:
         notes.append(Note(f"Dropped {counted(dropped, 'row')} with a blank time {time!r}.", warning=True))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.errors import InputError
+from foldwise.core.forecasting.coded_cells import without_missing_codes
 from foldwise.core.forecasting.known_effects import floor_of_logged
 from foldwise.core.forecasting.panel import Panel, coded, keys_as_text
 from foldwise.core.forecasting.totals import in_time_order, known_by_period, period_starts
@@ -27,6 +28,8 @@ def with_future(panel: Panel, future: pd.DataFrame) -> Panel:
     time = str(panel.experiment.time)
     key_columns = [name for name in panel.keys if name in future]
     future = future.dropna(subset=time).reset_index(drop=True)
+    numbers = [name for name, levels in panel.inputs.known.items() if levels is None]
+    future, notes = without_missing_codes(future, numbers, panel.experiment, panel.columns)
     if panel.experiment.period:
         future = in_time_order(future, time, panel.experiment.known)
         future[time] = period_starts(future[time], calendar)
@@ -47,7 +50,7 @@ def with_future(panel: Panel, future: pd.DataFrame) -> Panel:
     for name, levels in panel.inputs.known.items():
         columns[name] = columns[name].copy()
         columns[name][series[found], periods[found]] = coded(future[name][~is_repeated], levels)[rows[found]]
-    return replace(panel, columns=columns)
+    return replace(panel, columns=columns, notes=(*panel.notes, *notes))
 
 
 def cells_ahead(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
@@ -69,10 +72,11 @@ def require_plans(panel: Panel) -> None:
     for name in panel.inputs.known:
         is_lacking = np.isnan(panel.columns[name][cells]) & is_current & ~may_not_exist
         if is_lacking.any():
+            remarks = "".join(f" {note.message}" for note in panel.notes if note.column == name)
             raise InputError(
                 f"The known column {name!r} has no value for {_places(panel, is_lacking)}. Give it for the "
                 f"next {counted(panel.horizon, panel.inputs.calendar.name)} with --future, or in rows of the "
-                "source whose target is blank."
+                f"source whose target is blank.{remarks}"
             )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from foldwise import InputError
 from foldwise.core.forecasting.known_effects import WindowRegression
 from tests.core.forecasting.series import around, fitted, point_forecast, weekly
 from tests.sweeps import quick_at
@@ -153,3 +154,17 @@ def test_thresholds_for_leakage_judge_the_share_that_a_known_column_leaves(noise
 
     assert finding["status"] == status
     assert finding["value"] == pytest.approx(1 - (dx @ dy) ** 2 / (dx @ dx * (dy @ dy)))
+
+
+@pytest.mark.parametrize("weeks", quick_at({0}, [[159], [40, 41, 42, 43], range(5, 160, 20)]))
+def test_a_missing_value_code_counts_as_a_blank(priced, weeks):
+    is_coded = priced.index.isin(weeks)
+    table = priced.assign(discount=priced.discount.mask(is_coded, -999))
+    result = fitted(table, 4, known=["price", "discount"])
+
+    with pytest.warns(match="takes -999 to stand for a missing value"):
+        found = result.forecast(future=PLAN)
+
+    np.testing.assert_allclose(found.prediction, np.tile(sales_at(PLAN.price), 3), rtol=0.05)
+    with pytest.raises(InputError, match=r"'price' has no value for 2024-02-05.*takes -999 to stand"):
+        result.forecast(future=PLAN.replace(11, -999))
