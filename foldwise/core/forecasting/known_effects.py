@@ -18,6 +18,8 @@ PASSES = 3
 # A window's own effect counts only as far as it is over this many standard errors from the shared one.
 OWN_Z_SCORE = 1.5
 LEAST_NOISE = 0.1  # Pooling adds this noise, so that one series without any does not outweigh all others.
+FEWEST_EARLIER_VALUES = 8
+LEAST_UNTRIED_EFFECT = 0.2  # On the working scale, where it is about 20% of the target.
 
 
 def should_be_logged(x: np.ndarray, y: np.ndarray) -> bool:
@@ -153,6 +155,22 @@ def usual_values(x: np.ndarray) -> np.ndarray:
 def without_effects(y: np.ndarray, x: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """Return `y` as if each column had its usual value throughout. Shapes are as in `WindowRegression`."""
     return y - np.nansum(slopes[:, :, None] * (x - usual_values(x)), axis=1)
+
+
+def ends_in_unseen_effect(y: np.ndarray, effects: np.ndarray) -> np.ndarray:
+    """Return a mask of the windows whose last effect is far beyond any before, and does not show in `y`.
+
+    A mistyped price gives such an effect. Taking it out of `y` would put a false level at the origin. Both
+    arguments have shape (n_windows, width), and the result has shape (n_windows,).
+    """
+    earlier = effects[:, :-1]
+    beyond = np.maximum(earlier.min(axis=1) - effects[:, -1], effects[:, -1] - earlier.max(axis=1))
+    has_value = ~np.isnan(y[:, :-1])
+    is_untried = (beyond > LEAST_UNTRIED_EFFECT) & (has_value.sum(axis=1) >= FEWEST_EARLIER_VALUES)
+    previous = np.arange(len(y)), (has_value * np.arange(has_value.shape[1])).argmax(axis=1)
+    change = y[:, -1] - y[previous]
+    expected_change = effects[:, -1] - effects[previous]
+    return np.asarray(is_untried & (np.abs(change) < np.abs(change - expected_change)))
 
 
 def _median_size(values: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.features import RowArrays
-from foldwise.core.forecasting.known_effects import shared_by_period, usual_values
+from foldwise.core.forecasting.known_effects import ends_in_unseen_effect, shared_by_period, usual_values
 from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.smoothing import holt_winters, last_cycle, theta
 from foldwise.core.forecasting.terms import (
@@ -191,7 +191,9 @@ def _without_known_effects(panel: Panel, windows: Windows) -> tuple[np.ndarray, 
     margin = np.where(windows.logged, np.log(FURTHEST_EFFECT), np.inf)
     ahead = ahead.clip(past.min(axis=1, keepdims=True) - margin, past.max(axis=1, keepdims=True) + margin)
     own_effects = dict(zip(names, (slopes - shared).T[:, :, None], strict=True))
-    return without_spikes(windows.scaled - past, season), ahead, own_effects
+    adjusted = windows.scaled - past
+    adjusted[ends_in_unseen_effect(windows.scaled, past), -1] = np.nan
+    return without_spikes(adjusted, season), ahead, own_effects
 
 
 def _masked_like_target(scaled: np.ndarray, regressor: Regressor) -> Regressor:

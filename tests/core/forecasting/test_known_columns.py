@@ -168,3 +168,13 @@ def test_a_missing_value_code_counts_as_a_blank(priced, weeks):
     np.testing.assert_allclose(found.prediction, np.tile(sales_at(PLAN.price), 3), rtol=0.05)
     with pytest.raises(InputError, match=r"'price' has no value for 2024-02-05.*takes -999 to stand"):
         result.forecast(future=PLAN.replace(11, -999))
+
+
+@pytest.mark.parametrize(("column", "mistyped"), quick_at({0}, [("price", 100), ("discount", 2)]))
+def test_a_mistyped_value_in_the_last_period_does_not_set_the_level(priced, column, mistyped):
+    table = priced.copy()
+    table.loc[159, column] = mistyped
+
+    found = fitted(table, 4, known=["price", "discount"]).forecast(future=PLAN)
+
+    np.testing.assert_allclose(found.prediction, np.tile(sales_at(PLAN.price), 3), rtol=0.05)
