@@ -105,8 +105,8 @@ def _refuse_broken_export(
         origin = f"{profile.origin} or the table of future values" if has_future else profile.origin
         raise InputError(
             f"{origin} looks like a broken export, so no forecast was made. Compared with the table that "
-            f"the model was trained on, {listing(faults)}. Correct those values. If the history has changed "
-            "on purpose, train on it, and waive `drift` for that run."
+            f"the model was trained on, {listing(faults)}. Correct those values. If they are meant, train "
+            "on a source that holds them, and waive `drift` for that run."
         )
     return [
         f"{change.text}. The forecast takes the values as they are, so check their unit."

@@ -9,7 +9,7 @@ from foldwise.core.evidence.backtest import measure
 from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.evidence.outlook import LEVEL
 from foldwise.core.forecasting.backtest import Backtest
-from foldwise.core.monitoring.unit_breaks import unit_breaks_of_first_table
+from foldwise.core.monitoring.unit_breaks import beginnings, unit_breaks_of_first_table
 from foldwise.core.table import Table
 
 
@@ -18,7 +18,10 @@ def _measure(fitted: FittedStudy) -> HeldOutResults:
     # The model's own intervals would be of its corrections. The backtest gives those of the forecast.
     model = replace(fitted.model, uncertainty=None)
     backtest, metrics = measure(fitted.table, model, fitted.folds)
-    backtest = replace(backtest, unit_breaks=unit_breaks_of_first_table(fitted.table.panel))
+    panel = fitted.table.panel
+    backtest = replace(
+        backtest, unit_breaks=unit_breaks_of_first_table(panel), break_beginnings=beginnings(panel)
+    )
     return HeldOutResults(model, metrics, backtest)
 
 

@@ -38,11 +38,12 @@ def data_validation(evidence: Evidence) -> Finding:
     breaks = () if evidence.champion_comparison else backtest.unit_breaks
     if breaks:
         clauses = joined([each.text for each in breaks], MOST_CLAUSES)
-        message = (
-            f"The table mixes units: {clauses}. A forecast would take that for a real change. Convert the "
-            "values to one unit. If the change is real, waive `data_validation` for one run."
-        )
         status = Status.FAIL if any(each.broken for each in breaks) else Status.WARN
+        message = (
+            f"The table {'mixes' if status is Status.FAIL else 'may mix'} units: {clauses}. A forecast would "
+            "take that for a real change. Convert the values to one unit. If the change is real, waive "
+            "`data_validation` for one run."
+        )
         return Finding(status, message, columns=tuple(dict.fromkeys(str(each.column) for each in breaks)))
     calendar = backtest.inputs.calendar
     periods = len(backtest.sizes)

@@ -63,6 +63,8 @@ class BacktestResult:
     unexplained_shares: dict[str, float] = field(default_factory=dict)
     latest_values: LatestValues | None = None
     unit_breaks: tuple[Change, ...] = ()  # The columns that change their unit within the table.
+    # The column and first period of each such change, in the plans too. A waiver accepts just these.
+    break_beginnings: tuple[tuple[str, str], ...] = ()
 
     @property
     def best_rival(self) -> str:

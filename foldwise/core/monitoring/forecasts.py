@@ -119,8 +119,7 @@ def history_changes(trained: Evidence, history: Panel, profile: Profile) -> tupl
         *_count_changes(before, now, True),
         *_size_changes(before, now, str(trained.experiment.target), True),
     ]
-    is_accepted = trained.champion_comparison or "data_validation" in trained.experiment.waive
-    refused = [] if is_accepted else _mixed_columns(trained)
+    refused = [] if _accepts_its_breaks(trained) else _mixed_columns(trained)
     if not backtest_of(trained).latest_values:
         changes += _rescaled_columns(trained, profile)
     faults = [change for change in changes if change.broken]
@@ -159,6 +158,12 @@ def _last_trained(trained: Evidence, history: Panel) -> int:
     return round(history.inputs.calendar.positions(moment)[0]) - history.first
 
 
+def _accepts_its_breaks(evidence: Evidence) -> bool:
+    """Return whether the changes of unit in the training table were waived, or were left to `drift`."""
+    is_waived = not {"data_validation", "drift"}.isdisjoint(evidence.experiment.waive)
+    return is_waived or evidence.champion_comparison is not None
+
+
 def _mixed_columns(evidence: Evidence) -> list[str]:
     """Return the known columns that change their unit within the training table, in most of its series."""
     return [str(change.column) for change in backtest_of(evidence).unit_breaks if change.broken]
@@ -167,7 +172,8 @@ def _mixed_columns(evidence: Evidence) -> list[str]:
 def _unit_changes(trained: Evidence, history: Panel, refused: Collection[str]) -> list[Change]:
     """Return the changes of unit in the periods that both tables hold, and in the new ones and the plans.
 
-    A break that the training table had too counts only in the `refused` columns.
+    A break that the training table had too counts only in the `refused` columns. One that was accepted
+    there is no fault while it lies in the plans, nor when it ends.
     """
     last = _last_trained(trained, history)
     latest = backtest_of(trained).latest_values
@@ -178,9 +184,11 @@ def _unit_changes(trained: Evidence, history: Panel, refused: Collection[str]) -
         n_revised = _revised_periods(*pairs[name]) if name in pairs else 0
         return min(last - n_revised, int(history.ends.max()))
 
+    accepted = backtest_of(trained).break_beginnings if _accepts_its_breaks(trained) else ()
     for each in unit_breaks(history):
         if each.period > seen_until(each.change.column) or each.change.column in refused:
-            changes.append(each.change)
+            is_accepted = each.beginning(history) in accepted
+            changes.append(replace(each.change, broken=False) if is_accepted else each.change)
     changes.append(common_jump(history, seen_until(trained.experiment.target)))
     return [change for change in changes if change]
 

@@ -1,7 +1,8 @@
 """Finds a known or lagged column whose unit changes part of the way through a history and its plans.
 
 In another unit, a series' values lie far from its others, with none in between, and follow each other in
-time. A promotion comes and goes, and a 0 is the same in any unit.
+time. A promotion comes and goes, and a 0 is the same in any unit. Spending and traffic can leap as far as a
+unit takes them, so a leap is only beyond doubt in a price, or if its factor is one between units.
 """
 
 import re
@@ -29,7 +30,14 @@ STEADY_DEVIATION = 0.25
 STEADY_NONZERO_SHARE = 0.9
 DOUBTFUL_FACTOR = 2.1
 LATEST_SHARE = 0.2
-TEMPERATURE_NAMES = re.compile(r"temp(?!o|l)|celsius|fahrenheit|kelvin|degree|°", re.IGNORECASE)
+UNIT_FACTORS = (60, *(10**power for power in range(1, 10)))
+LEAST_TOLERANCE = 0.05  # How far a factor's logarithm may miss a unit's, besides the column's own deviation.
+PRICE_NAMES = re.compile(r"price|(?<![a-z])(?:fare|fee|tariff|rent)s?(?![a-z])", re.IGNORECASE)
+SPENDING_NAMES = re.compile(
+    r"spend|budget|marketing|advert|campaign|impression|(?<![a-z])ads?_", re.IGNORECASE
+)
+BEYOND_A_CAMPAIGN = 1000
+TEMPERATURE_NAMES = re.compile(r"temp(?![olt])|celsius|fahrenheit|kelvin|degree(?!s?.?day)|°", re.IGNORECASE)
 TEMPERATURE_STEPS = 3  # A change of scale is this many times the column's larger steps.
 
 
@@ -38,8 +46,14 @@ class UnitBreak:
     """A stretch of periods in which a column seems to be in another unit."""
 
     change: Change  # It is `broken` where no promotion or growth could explain it.
-    period: int  # The position in the panel at which the unit last changed.
+    first: int  # The position in the panel at which the stretch begins.
+    period: int  # The position at which the unit last changed.
     is_widespread: bool  # Most of the series have it.
+    is_leap: bool = True  # It is as large and as lasting as a change of unit, whatever its factor.
+
+    def beginning(self, panel: Panel) -> tuple[str, str]:
+        """Return its column and the label of its first period, by which it is known in a later table."""
+        return str(self.change.column), panel.inputs.calendar.label(panel.first + self.first)
 
 
 @dataclass(frozen=True)
@@ -52,8 +66,9 @@ class _Run:
     last: int
     back: int | None  # The period in which the usual values resume, if they do.
     factor: float
-    is_unit: bool
-    counts_alone: bool  # Whether it is a unit even if no other series has it.
+    deviation: float  # That of the logarithms of the series' other values.
+    is_leap: bool  # As in `UnitBreak`.
+    counts_alone: bool  # Whether it is a leap even if no other series has it.
 
 
 def unit_breaks(panel: Panel) -> Iterator[UnitBreak]:
@@ -72,15 +87,20 @@ def unit_breaks_of_first_table(panel: Panel) -> tuple[Change, ...]:
     periods alone, since a forecast follows an older one.
     """
     changes = [
-        replace(each.change, broken=each.is_widespread)
+        replace(each.change, broken=each.is_widespread and each.change.broken)
         for each in unit_breaks(panel)
-        if each.change.broken and each.change.column in panel.inputs.known
+        if each.is_leap and each.change.column in panel.inputs.known
     ]
     end = int(panel.ends.max())
     jump = common_jump(panel, end - int(LATEST_SHARE * end))
     if jump and jump.broken:
         changes.append(replace(jump, broken=False))
     return tuple(changes)
+
+
+def beginnings(panel: Panel) -> tuple[tuple[str, str], ...]:
+    """Return `UnitBreak.beginning` for each break that would be refused."""
+    return tuple(dict.fromkeys(each.beginning(panel) for each in unit_breaks(panel) if each.change.broken))
 
 
 def _factor_breaks(panel: Panel, name: str) -> Iterator[UnitBreak]:
@@ -96,15 +116,15 @@ def _factor_breaks(panel: Panel, name: str) -> Iterator[UnitBreak]:
 
     together = _begun_together(runs, logs.shape[1])
     if 2 * len(together) > is_judged.sum():
-        is_unit = 2 * sum(run.is_unit for run in together) > len(together)
+        is_leap = 2 * sum(run.is_leap for run in together) > len(together)
         if name in panel.inputs.lagged and sum(run.last + 1 - run.first for run in together) < LASTING:
-            is_unit = False  # Nobody plans a lagged column, so one wild value may be real.
-        yield _as_break(panel, name, together, is_unit=is_unit, is_widespread=True)
-        if is_unit:
+            is_leap = False  # Nobody plans a lagged column, so one wild value may be real.
+        yield _as_break(panel, name, together, is_leap=is_leap, is_widespread=True)
+        if is_leap:
             runs = list(set(runs) - set(together))
     for run in sorted(runs, key=lambda run: run.series):
         if run.counts_alone:
-            yield _as_break(panel, name, [run], is_unit=True, is_widespread=False)
+            yield _as_break(panel, name, [run], is_leap=True, is_widespread=False)
 
 
 def _far_run(panel: Panel, name: str, series: int, logs: np.ndarray) -> _Run | None:
@@ -131,20 +151,20 @@ def _far_run(panel: Panel, name: str, series: int, logs: np.ndarray) -> _Run | N
         is_steady = deviation <= STEADY_DEVIATION and n_nonzero >= STEADY_NONZERO_SHARE * has_value.sum()
         if not (is_steady and goes_on and size >= DOUBTFUL_FACTOR):
             return None
-        is_unit = is_lasting and factor >= LEAST_FACTOR
+        is_leap = is_lasting and factor >= LEAST_FACTOR
     elif factor < 1 and name in panel.inputs.known:
         # A giveaway may be priced at a cent, but not for long.
-        is_unit = is_lasting or (goes_on and len(run) >= panel.horizon)
+        is_leap = is_lasting or (goes_on and len(run) >= panel.horizon)
     else:
-        is_unit = is_lasting or is_current
-    if size >= BEYOND_GROWTH and not is_unit:
+        is_leap = is_lasting or is_current
+    if size >= BEYOND_GROWTH and not is_leap:
         return None
 
     back = int(periods[run[-1] + 1]) if run[-1] + 1 < len(periods) else None
     is_planned = last > panel.ends[series]
     is_beyond_doubt = factor >= BEYOND_GROWTH or (size >= BEYOND_GROWTH and is_lasting and goes_on)
     counts_alone = is_beyond_doubt and (is_lasting or is_planned) and name in panel.inputs.known
-    return _Run(series, int(periods[run[0] - 1]), first, last, back, factor, is_unit, counts_alone)
+    return _Run(series, int(periods[run[0] - 1]), first, last, back, factor, deviation, is_leap, counts_alone)
 
 
 def _split_at_widest_gap(logs: np.ndarray) -> tuple[float, np.ndarray]:
@@ -168,17 +188,28 @@ def _begun_together(runs: list[_Run], n_periods: int) -> list[_Run]:
     return [run for run in runs if run.last_usual < period <= run.first]
 
 
-def _as_break(panel: Panel, name: str, runs: list[_Run], *, is_unit: bool, is_widespread: bool) -> UnitBreak:
+def _as_break(panel: Panel, name: str, runs: list[_Run], *, is_leap: bool, is_widespread: bool) -> UnitBreak:
     """Return the break that these runs make together."""
     first = min(run.first for run in runs)
     last = max(run.last for run in runs)
-    clause = rescaling_clause(float(np.median([run.factor for run in runs])))
+    factor = float(np.median([run.factor for run in runs]))
+    is_unit = is_leap and _is_unit_factor(name, factor, float(np.median([run.deviation for run in runs])))
     where = _stretch(panel, first, last)
     if not is_widespread:
         where += f" of {panel.name(runs[0].series)}"
     cause = "as in a change of unit" if is_unit else "which may be a change of unit"
     period = min(run.back or run.first for run in runs)
-    return UnitBreak(Change(name, f"{name} {clause} {where}, {cause}", is_unit), period, is_widespread)
+    change = Change(name, f"{name} {rescaling_clause(factor)} {where}, {cause}", is_unit)
+    return UnitBreak(change, first, period, is_widespread, is_leap)
+
+
+def _is_unit_factor(name: str, factor: float, deviation: float) -> bool:
+    """Return whether a unit explains a leap by this factor better than a real change in such a column."""
+    if PRICE_NAMES.search(name):
+        return True  # A currency may have any factor.
+    least = BEYOND_A_CAMPAIGN if SPENDING_NAMES.search(name) else 0
+    unit_logs = np.log([each for each in UNIT_FACTORS if each >= least])
+    return bool(np.abs(abs(np.log(factor)) - unit_logs).min() <= LEAST_TOLERANCE + deviation)
 
 
 def _temperature_breaks(panel: Panel, name: str) -> Iterator[UnitBreak]:
@@ -196,9 +227,12 @@ def _temperature_breaks(panel: Panel, name: str) -> Iterator[UnitBreak]:
             before - (known.factor * after + known.offset),
         ]
         errors = np.abs(misses).min(axis=0)
-        for period in degrees.index[1:][is_leap & (errors < steps / TEMPERATURE_STEPS)]:
+        periods = degrees.index[1:][is_leap & (errors < steps / TEMPERATURE_STEPS)].tolist()
+        if len(periods) == 2 and periods[1] - periods[0] == 1 and periods[1] <= panel.ends.max():
+            continue  # One past value is more likely mistyped.
+        for period in periods:
             text = f"{name} {known.clause} {_stretch(panel, period, period)}"
-            yield UnitBreak(Change(name, text, broken=True), int(period), is_widespread=True)
+            yield UnitBreak(Change(name, text, broken=True), period, period, is_widespread=True)
 
 
 def _stretch(panel: Panel, first: int, last: int) -> str:

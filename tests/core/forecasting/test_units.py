@@ -44,10 +44,11 @@ def result():
 @pytest.mark.parametrize(
     ("history", "cause"),
     quick_at(
-        {0, 7, 11},
+        {0, 8, 12},
         [
             (times("price", 100, PLANNED), "price has been multiplied by about 100 in the planned values"),
             (times("price", 0.01, PLANNED), "price has been divided by about 100 in the planned values"),
+            (times("price", 150, PLANNED), "price has been multiplied by about 1[56]0"),
             (times("price", 10, PLANNED), "price has been multiplied by about 10 "),
             (times("price", 100, TABLE.index == 67), "100 in the planned values for 2022-04-18 of A"),
             (times("price", 100, NEW & ~PLANNED), "100 in the values for 2022-03-14 to 2022-04-04"),
@@ -91,9 +92,10 @@ def test_the_table_of_future_values_is_tested_and_replaces_the_sources_plans(res
             times("price", 100, TABLE.index == 62),
             TABLE.assign(discount=TABLE.discount.mask(PLANNED, 0.9)),
             times("y", 3, WEEK == 62),
+            TABLE.assign(temp=TABLE.temp.mask(WEEK == 62, 1.8 * TABLE.temp + 32)),
         ],
     ),
-    ids=["90% off", "free", "a cent", "mistyped", "a clearance", "a peak that has passed"],
+    ids=["90% off", "free", "a cent", "mistyped", "a clearance", "a peak that has passed", "one wild degree"],
 )
 def test_a_promotion_is_no_unit(result, history):
     assert len(result.forecast(history=history)) == 24
@@ -107,8 +109,9 @@ def test_a_promotion_is_no_unit(result, history):
         times("y", np.where(TABLE.shop < "D", 2, 5), NEW),
         times("y", 3, NEW).assign(fair=NEW * 1.0),
         times("price", POUNDS, PLANNED),
+        times("visits", 200, NEW),
     ],
-    ids=["a small factor", "each by its own", "a first fair", "a price that may have doubled"],
+    ids=["a small factor", "each by its own", "a first fair", "a price that may have doubled", "a launch"],
 )
 def test_a_jump_that_may_be_real_is_named(result, history):
     with pytest.warns(match="may be a change of unit"):
@@ -138,3 +141,20 @@ def test_a_first_table_that_mixes_units_fails_and_forecasts_only_if_waived():
 def test_a_first_table_whose_target_has_just_changed_its_unit_warns():
     finding = fitted(times("y", 4, NEW), 4, known=KNOWN).findings["data_validation"]
     assert (finding.status, finding.columns) == ("WARN", ("y",))
+
+
+@pytest.mark.slow
+def test_a_campaign_in_a_first_table_only_warns():
+    table = TABLE.assign(spend=TABLE.visits * np.where((WEEK >= 30) & (WEEK < 36), 100, 1))
+    result = fitted(table.drop(columns="visits"), 4, known=[*KNOWN, "spend"])
+    assert result.findings["data_validation"].status == "WARN"
+    assert len(result.forecast()) == 24
+
+
+@pytest.mark.slow
+def test_a_waiver_accepts_the_planned_leap_that_it_saw_and_no_other():
+    result = fitted(times("price", 100, WEEK >= 67), 4, known=KNOWN, waive={"data_validation": "real"})
+    with pytest.warns(match="price has been multiplied|far from its usual values"):
+        assert len(result.forecast()) == 24
+    with pytest.raises(InputError, match="price has been multiplied"):
+        result.forecast(history=times("price", 100, PLANNED))
