@@ -16,6 +16,7 @@ LEAST_SHARE_BALANCED = 0.8
 FEWEST_RESPONDENTS = 50
 SMALL_COUNT = 5
 LEAST_SHARE_SMALL = 0.1
+MOST_ROWS_LACKING = 3
 
 
 def are_sampling_weights(table: Table, features: Features, used: np.ndarray) -> bool:
@@ -82,6 +83,7 @@ def _tallies_outcomes(patterns: np.ndarray, outcomes: np.ndarray, weight: np.nda
     if len(weight) < FEWEST_RESPONDENTS:
         return True
     is_balanced = (first == second)[first + second > 1]
-    # Where many counts are small, others are 0 and have no row.
+    # Where many counts are small, others are 0 and have no row. That leaves a pattern a few rows short.
     has_small_counts = np.mean(weight[is_rarer] <= SMALL_COUNT) >= LEAST_SHARE_SMALL
-    return bool(is_balanced.mean() >= LEAST_SHARE_BALANCED or has_small_counts)
+    lacks_only_zeros = has_small_counts and np.mean((first - second)[patterns]) <= MOST_ROWS_LACKING
+    return bool(is_balanced.mean() >= LEAST_SHARE_BALANCED or lacks_only_zeros)

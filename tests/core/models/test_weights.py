@@ -180,6 +180,15 @@ def test_survey_weights_do_not_switch_the_penalty_off():
     np.testing.assert_allclose(large.predictor.weights, final_fit(frame, **keys).predictor.weights, rtol=1e-5)
 
 
+def test_weights_that_undo_downsampling_are_no_counts():
+    frame = policies().eval("any = claims > 0")
+    frame["w"] = np.where(frame["any"], 1, 100)
+
+    fit = final_fit(frame[["any", "region", "w"]], target="any", weight="w", params={"C": "inf"})
+
+    assert fit.statistics["std_errors"] == "sandwich"
+
+
 @pytest.mark.parametrize("left_out", [[], ["Class", "Age"]])
 @pytest.mark.parametrize("copies", [1, 3])
 def test_a_table_of_counts_gets_the_errors_of_its_cases(copies, left_out):
