@@ -15,7 +15,7 @@ from foldwise.core.table import Column
 # Such as -1, -9, 77, 98, 99.9, 999, 8888 and -9999. Well logs use -999.25.
 CUSTOMARY_CODE = re.compile(r"-[1789]|-999\.25|-?(?:9[9.]*[5-9]|7{2,}|8{2,})")
 PRICE = re.compile(r".*9|.*\.95")
-MOST_AT_ONE_END = 4
+MOST_AT_ONE_END = 4  # A survey may use -9, -8 and -7 for three kinds of missing answer.
 VALUES_KEPT = 30  # At each end of a column.
 MANY_VALUES = 20
 # Codes need this many rows, and a gap of this many times the range of the other values. Either pair will do.

@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from foldwise.core.data.missing_codes import count_outer_values
+from foldwise.core.data.missing_codes import MANY_VALUES, MOST_AT_ONE_END, count_outer_values
 from foldwise.core.wording import counted
 from foldwise.reading.parsing.blanks import blank_flag
 from foldwise.reading.spool import Chunk
 
-MOST_AT_ONE_END = 4  # A survey may use -9, -8 and -7 for three kinds of missing answer.
-MANY_VALUES = 20
 # These limits are gaps to the nearest other value, as multiples of the range of the other values.
 FAR = 1
 VERY_FAR = 3
@@ -44,8 +42,8 @@ def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> list[s
     advice = [_advice(name, value, sizes[value], rest) for value in far]
     if sum(sizes[value] > 1 for value in far) > 1:
         advice[-1] += (
-            " A model treats all blanks alike. If the codes mean different things, keep them and use "
-            "--model additive, which gives each its own effect."
+            " But a model treats all blanks alike. If a feature's codes mean different things, keep them. "
+            "A customary code gets its own effect, and with --model additive so does any other."
         )
     return advice
 
