@@ -18,7 +18,6 @@ PASSES = 3
 # A window's own effect counts only as far as it is over this many standard errors from the shared one.
 OWN_Z_SCORE = 1.5
 LEAST_NOISE = 0.1  # Pooling adds this noise, so that one series without any does not outweigh all others.
-FEWEST_EARLIER_VALUES = 8
 LEAST_UNTRIED_EFFECT = 0.2  # On the working scale, where it is about 20% of the target.
 
 
@@ -166,7 +165,7 @@ def ends_in_unseen_effect(y: np.ndarray, effects: np.ndarray) -> np.ndarray:
     earlier = effects[:, :-1]
     beyond = np.maximum(earlier.min(axis=1) - effects[:, -1], effects[:, -1] - earlier.max(axis=1))
     has_value = ~np.isnan(y[:, :-1])
-    is_untried = (beyond > LEAST_UNTRIED_EFFECT) & (has_value.sum(axis=1) >= FEWEST_EARLIER_VALUES)
+    is_untried = (beyond > LEAST_UNTRIED_EFFECT) & (has_value.sum(axis=1) >= FEWEST_CHANGES)
     previous = np.arange(len(y)), (has_value * np.arange(has_value.shape[1])).argmax(axis=1)
     change = y[:, -1] - y[previous]
     expected_change = effects[:, -1] - effects[previous]

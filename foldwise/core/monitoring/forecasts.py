@@ -21,6 +21,7 @@ from foldwise.core.monitoring.drift import BROKEN_ROWS, FEWER_ROWS
 from foldwise.core.monitoring.unit_breaks import unit_breaks
 from foldwise.core.monitoring.unit_change import (
     LEAST_EXACT_FACTOR,
+    LEAST_RESTATEMENT,
     conversion_clause,
     is_converted_by_query,
     unit_change_of_whole_column,
@@ -36,8 +37,7 @@ from foldwise.core.wording import amount
 DEFINING_KEYS = ("target", "time", "series", "horizon", "period")
 LEARNING_KEYS = ("model", "params", "known", "features", "exclude", "holidays")
 REVISED = 1.25
-RESTATED = 1.05  # The least constant factor, such as that of a currency, that is named.
-EXACT = 0.02  # The share by which rounding may move such a factor.
+EXACT = 0.02  # The share by which rounding may move a constant factor.
 FEWEST_RESTATED = 5
 WELL_BEFORE = 0.05  # The share of the periods that a table must lack at its end to be a stale export.
 STANDARD_ERRORS = 3  # About what `challenger` allows for noise.
@@ -199,7 +199,7 @@ def _revised_periods(before: np.ndarray, now: np.ndarray) -> int:
     Both arrays have shape (n_series, n_periods).
     """
     old_totals, new_totals = (np.nansum(np.abs(values), axis=0) for values in (before, now))
-    is_revised = (new_totals > RESTATED * old_totals) | (old_totals > RESTATED * new_totals)
+    is_revised = np.maximum(old_totals, new_totals) > LEAST_RESTATEMENT * np.minimum(old_totals, new_totals)
     return int(np.logical_or.accumulate(is_revised).sum())
 
 
@@ -213,7 +213,8 @@ def _conversion(name: str, before: np.ndarray, now: np.ndarray) -> Change | None
     # The same periods are compared, so even a column with one or two values, such as a discount, shows it.
     ratios = now[before != 0] / before[before != 0]
     factor = float(np.median(ratios)) if len(ratios) >= FEWEST_RESTATED else 1.0
-    if factor <= 0 or 1 / RESTATED < factor < RESTATED or np.isclose(ratios, factor, EXACT, 0).mean() <= 0.5:
+    is_small = 1 / LEAST_RESTATEMENT < factor < LEAST_RESTATEMENT
+    if factor <= 0 or is_small or np.isclose(ratios, factor, EXACT, 0).mean() <= 0.5:
         return None
     text = f"{name} is now {amount(factor)} times what it was in the same periods"
     return Change(name, text, broken=not 1 / LEAST_EXACT_FACTOR < factor < LEAST_EXACT_FACTOR)
