@@ -3,8 +3,10 @@
 An event reaches a row's features only after the last moment at which it may have happened.
 """
 
+import calendar
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +14,7 @@ import pandas as pd
 from scipy.special import pdtrc
 
 from foldwise.core.data.clocks import MINUTES_PER_DAY, offset_column, offset_columns
+from foldwise.core.errors import InputError
 from foldwise.core.events import HOURS_AHEAD, KeyedTable
 from foldwise.core.span import Span
 from foldwise.core.table import Table
@@ -31,6 +34,7 @@ SCHEDULED_SHARE = 0.9
 MONTHS = (Span(1, "year"), *(Span(count, "month") for count in (6, 3, 2, 1)))
 WEEKS = tuple(Span(count, "week") for count in (4, 2, 1))
 NAMED_AS_AN_END = r"((?<![A-Za-z])(end|END)|End)(?i:ing|ed)?(?![a-z])"  # Such as week_ending, or WeekEnd.
+NAMED_AS_A_START = r"(?i)start|begin|commenc"
 # A few corrections with dates of their own do not make a table of totals one of events.
 PERIOD_SHARE = 0.99
 # Totals come for nearly every period. Races on Sundays do not, nor do a few Mondays by chance.
@@ -57,6 +61,25 @@ def with_dating(keyed: KeyedTable, table: Table, declared: Span | None, *, is_fo
         # Cutoffs split a local day. Its events go either to the label or to the features, and so cannot leak.
         offsets = (0,) if 0 in offsets else ()
     return replace(keyed, is_dated_by_day=bool(offsets), midnights=offsets)
+
+
+def refuse_unclear_weeks(label_table: KeyedTable, date: pd.Timestamp, tables: Sequence[KeyedTable]) -> None:
+    """Raise if the label's weeks may end on their dates, so that another of the `tables` could see into them.
+
+    `date` is that of any one week. Only Mondays are taken on trust, since pandas dates a week by the Sunday
+    that ends it, and BigQuery by the Sunday that starts it.
+    """
+    period = label_table.period
+    if period not in WEEKS or date.weekday() == calendar.MONDAY:
+        return
+    others = [each.name for each in tables if each.time and each.period != period]
+    if others and not re.search(NAMED_AS_A_START, str(label_table.time)):
+        raise InputError(
+            f"The table {label_table.name!r} is dated on {date.day_name()}s, which may start or end its "
+            f"periods of {period}. If they end them, the features from {others[0]!r} would see the days that "
+            f"the label covers. Set tables.{label_table.name}.period to {period} if each date starts its "
+            "period. Set it to day if each date ends its period, or is a plain date."
+        )
 
 
 def last_moments(keyed: KeyedTable, times: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ STRAY_GAP_RATIO = 3  # A stray date's gap is over this many times the longest pa
 # A last day with less than this share of its weekday's usual rows was still being written.
 UNFINISHED_SHARE = 0.5
 WEEKS_COMPARED = 4
+DAYS_IN_A_WEEK = 7
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class TableExtent:
     longest_pause: int = 0  # This is in days, from one day with an event to the next.
     outage: Outage | None = None
     newest_period: pd.Timestamp | None = None  # Its start, in a table of periods.
+    # The end of the date before the newest, if the dates mostly lie a week or more apart.
+    previous_end: pd.Timestamp | None = None
 
     @property
     def end(self) -> pd.Timestamp:
@@ -52,6 +55,9 @@ class TableExtent:
             return self.newest_period
         if self.is_last_day_finished:
             return self.scoring_time
+        # Such dates may end their weeks, so a cutoff at a date's start would lie inside a week.
+        if self.previous_end is not None:
+            return self.previous_end
         return self.last.floor({"second": "s", "minute": "min", "hour": "h"}.get(within.unit, "D"))
 
 
@@ -64,6 +70,8 @@ def extent_of(table: Table, keyed: KeyedTable) -> TableExtent:
     usual_days = days.iloc[start:stop]
     has_only_dates = bool((usual_days["max"] == usual_days["max"].dt.normalize()).all())
     scoring_time = usual_days["last_moment"].max().floor("s") + pd.Timedelta(1, "s")
+    pauses = np.diff(day_numbers[start:stop])
+    has_spaced_dates = has_only_dates and len(pauses) > 0 and np.median(pauses) >= DAYS_IN_A_WEEK
     return TableExtent(
         first=usual_days["min"].iloc[0],
         last=usual_days["max"].iloc[-1],
@@ -73,9 +81,10 @@ def extent_of(table: Table, keyed: KeyedTable) -> TableExtent:
         is_mostly_dates=bool(2 * days["n_dates"].sum() > counts.sum()),
         n_early_strays=int(counts[:start].sum()),
         n_late_strays=int(counts[stop:].sum()),
-        longest_pause=int(np.diff(day_numbers[start:stop]).max(initial=0)),
+        longest_pause=int(pauses.max(initial=0)),
         outage=lone_outage(usual_days["size"]),
         newest_period=_newest_period(keyed.period, usual_days) if keyed.period else None,
+        previous_end=usual_days["max"].iloc[-2] + pd.Timedelta(days=1) if has_spaced_dates else None,
     )
 
 
@@ -138,6 +147,6 @@ def _without_strays(days: np.ndarray, counts: np.ndarray) -> tuple[int, int]:
 
 def _has_usual_rows(counts: pd.Series) -> bool:
     """Return whether the last day has about as many rows as the same weekday had in the weeks before."""
-    same_weekday = counts.index[-1] - 7 * np.arange(1, WEEKS_COMPARED + 1)
+    same_weekday = counts.index[-1] - DAYS_IN_A_WEEK * np.arange(1, WEEKS_COMPARED + 1)
     usual = counts.reindex(same_weekday, fill_value=0).median()
     return bool(counts.iloc[-1] >= UNFINISHED_SHARE * usual)

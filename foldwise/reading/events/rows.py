@@ -25,6 +25,7 @@ from foldwise.reading.events.columns import (
     whole_column,
     with_columns,
 )
+from foldwise.reading.events.dating import refuse_unclear_weeks
 from foldwise.reading.events.entities import carried_columns, entity_table, id_column
 from foldwise.reading.events.extent import TableExtent, extent_of
 from foldwise.reading.events.features import feature_columns
@@ -134,6 +135,8 @@ def _labelled_rows(
     table = tables[label.table]
     carried, notes = carried_columns(experiment, source.profile)
     extent = extents[label.table]
+    if extent.newest_period is not None and experiment.tables[label.table].period is None:
+        refuse_unclear_weeks(keyed, extent.newest_period, events.tables)
     if experiment.as_of and extent.scoring_time > experiment.as_of:
         extent = replace(extent, is_last_day_finished=False)
     times = cutoff_times(label, keyed, extent, table.profile.origin)

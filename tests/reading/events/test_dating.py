@@ -147,3 +147,21 @@ def test_inside_a_month_its_total_is_the_outcome_and_is_cut_by_as_of():
 def test_a_label_may_not_split_a_period(key):
     with pytest.raises(InputError, match=f"Give `{key}` as a multiple of 1 month"):
         build(customers(2), monthly_totals(), label=SPEND | {key: "30 days"})
+
+
+def test_weeks_that_may_be_dated_by_their_end_are_kept_from_a_finer_table():
+    sundays = every("W-SUN", 9)
+    # The newest week is unfinished, so it has few rows.
+    weeks = pd.DataFrame({"customer": [1, 2, 3] * 9, "at": sundays.repeat(3), "amount": range(27)})[:-2]
+    visits = pd.DataFrame({"customer": 1, "at": every("D", 60)})
+
+    def cutoff_days(period):
+        tables = {"orders": ORDERS | {"period": period}, "visits": ORDERS}
+        frames = {"orders": weeks, "visits": visits}
+        rows, _ = build(customers(3), frames=frames, label=SPEND | {"within": "1 week"}, tables=tables)
+        return set(rows["cutoff_time"].dt.day_name())
+
+    with pytest.raises(InputError, match="dated on Sundays, which may start or end"):
+        cutoff_days(None)
+    assert cutoff_days("day") == {"Monday"}
+    assert cutoff_days("week") == {"Sunday"}
