@@ -189,6 +189,8 @@ SPELLINGS = {
     "Straße": "Strasse",
     "MASSE": "Maße",
     "New\N{IDEOGRAPHIC SPACE}York": "New York",
+    "New\N{ZERO WIDTH SPACE}York": "New York",
+    "New\vYork": "New York",
     "\N{LATIN SMALL LIGATURE FI}ne": "fine",
     "TRUE": "1",
     "Yes.": "1",

@@ -28,7 +28,8 @@ BLANK_WORDS = (
 # Of the words that can be levels, those that `pandas.read_csv` turns into blanks.
 BLANK_TO_PANDAS = ("NA", "None")
 
-INVISIBLE = "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+ZERO_WIDTH_SPACES = "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+INVISIBLE = "\0" + ZERO_WIDTH_SPACES
 ODD_SPACES = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{FIGURE SPACE}]"
 TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 NUMBER_AS_LEVEL = re.compile(r"(-?)0*(\d+)(?:[.,](\d*?)0*)?")

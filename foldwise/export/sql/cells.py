@@ -20,9 +20,9 @@ TIME = "[T ][0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?"
 OFFSET = " ?(Z|UTC|[-+][0-9]{2}(:?[0-9]{2}){0,2})"
 # An exponent matches only in the forms that engines write, so that the code 1E5 stays text.
 NUMBER = "^-?[0-9]+([.][0-9]*(E-?[0-9]{1,2})?)?(e[-+][0-9]{1,2})?$"
-# These are Unicode's other space characters, and the invisible ones that reading trims.
-ODD_SPACES = "".join(map(chr, [0xA0, 0x1680, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000]))
-ODD_SPACES += spellings.INVISIBLE.lstrip("\0")
+# These are the other characters at which Python splits words, and the invisible ones that reading trims.
+ODD_SPACES = "".join(each for each in map(chr, range(0x3001)) if each.isspace() and each not in " \t\n\r")
+ODD_SPACES += spellings.ZERO_WIDTH_SPACES
 ANY_SPACE = r" \t\n\r" + ODD_SPACES
 
 

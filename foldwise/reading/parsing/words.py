@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldwise.core.data.spellings import INVISIBLE, NUMBER_AS_LEVEL, ODD_SPACES, TRUTHS
+from foldwise.core.data.spellings import INVISIBLE, NUMBER_AS_LEVEL, ODD_SPACES, TRUTHS, ZERO_WIDTH_SPACES
 from foldwise.core.table import Column
 from foldwise.reading.arrays import TEXT, among, blanked, interval_seconds, text_bytes
 from foldwise.reading.parsing.code_pages import other_readings
@@ -16,6 +16,7 @@ from foldwise.reading.parsing.code_pages import other_readings
 EMAIL = r"^[^@\s]+@[^@\s]+\.[\pL]+$"
 MOST_WORDS_THAT_HIDE_A_CODE_PAGE = 100  # A file with more that are not ASCII has shown its own.
 FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
+PLAIN_CHARACTERS = FULL_WIDTH | dict.fromkeys(map(ord, ZERO_WIDTH_SPACES), ord(" "))
 # Models that took an INTERVAL for a category have levels such as this, and are given seconds to score.
 STORED_INTERVAL = re.compile(r"MonthDayNano\(months=(-?\d+), days=(-?\d+), nanoseconds=(-?\d+)\)")
 
@@ -99,7 +100,7 @@ def respelt(text: pa.Array, spellings: Mapping[str, str]) -> pa.Array:
 def _level_key(level: str) -> str:
     """Return a key that ignores case, spacing, character width and a full stop after a final letter."""
     # `name_key` is not used, since its compatibility forms would make m² and m2 one level.
-    key = " ".join(level.translate(FULL_WIDTH).casefold().split())
+    key = " ".join(level.translate(PLAIN_CHARACTERS).casefold().split())
     return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
 
 
