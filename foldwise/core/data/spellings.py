@@ -33,6 +33,8 @@ INVISIBLE = "\0" + ZERO_WIDTH_SPACES
 ODD_SPACES = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{FIGURE SPACE}]"
 TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 NUMBER_AS_LEVEL = re.compile(r"(-?)0*(\d+)(?:[.,](\d*?)0*)?")
+# An exponent needs a point before it or a sign, as databases write it, so that the code 1E5 stays text.
+NUMBER_IN_A_CELL = "^-?[0-9]+([.][0-9]*([eE][-+]?[0-9]{1,2})?|e[-+][0-9]{1,2})?$"
 
 
 def blanks_for(name: str, blanks: Sequence[str], names: Collection[str]) -> list[str]:

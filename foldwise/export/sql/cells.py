@@ -12,14 +12,12 @@ from foldwise.export.sql.letters import plain_forms, translated
 from foldwise.export.sql.writer import Writer, case, number
 from foldwise.reading.engine import is_integer
 from foldwise.reading.parsing.numeric_codes import NumericCodes
-from foldwise.reading.parsing.words import trained_spellings, ungarbled_spellings
+from foldwise.reading.parsing.words import levels_by_number, trained_spellings, ungarbled_spellings
 
 OTHER_LABEL = "(other levels)"
 DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 TIME = "[T ][0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?"
 OFFSET = " ?(Z|UTC|[-+][0-9]{2}(:?[0-9]{2}){0,2})"
-# An exponent matches only in the forms that engines write, so that the code 1E5 stays text.
-NUMBER = "^-?[0-9]+([.][0-9]*(E-?[0-9]{1,2})?)?(e[-+][0-9]{1,2})?$"
 # These are the other characters at which Python splits words, and the invisible ones that reading trims.
 ODD_SPACES = "".join(each for each in map(chr, range(0x3001)) if each.isspace() and each not in " \t\n\r")
 ODD_SPACES += spellings.ZERO_WIDTH_SPACES
@@ -285,25 +283,8 @@ def _lowered_words(sql: Writer, levels: Sequence[str], plain: dict[str, str]) ->
     return words
 
 
-def levels_by_number(levels: Sequence[str]) -> dict[float, str]:
-    """Return the level that each number stands for.
-
-    The number 1 may stand for the level 1, 01, 1.0 or yes. If several levels share a number, the one that is
-    written plainly gets it. If there is no such level, the number is left out.
-    """
-    candidates: dict[float, list[str]] = {}
-    for level in levels:
-        digits = spellings.TRUTHS.get(level.casefold(), level)
-        if spellings.NUMBER_AS_LEVEL.fullmatch(digits) and abs(float(digits.replace(",", "."))) < 2**53:
-            candidates.setdefault(float(digits.replace(",", ".")), []).append(level)
-    codes = {code: alike[0] for code, alike in candidates.items() if len(alike) == 1}
-    # If both 1 and 01 are levels, the number 1 means the first.
-    plain = {code: repr(code).removesuffix(".0") for code in candidates}
-    return codes | {code: level for code, level in plain.items() if level in candidates[code]}
-
-
 def with_point(text: str) -> str:
-    """Return the text with a point for a decimal comma. In 1,000 the comma stays, as it may not be one."""
+    """Return SQL for the text with a point for a decimal comma, as `words.with_decimal_point` does."""
     return f"CASE WHEN {text} LIKE '%,___' THEN {text} ELSE REPLACE({text}, ',', '.') END"
 
 
@@ -311,9 +292,9 @@ def as_code(sql: Writer, text: str) -> str:
     """Return the number that the text spells, in any engine's notation, or NULL."""
     value = sql.cast(text, "double")
     if sql.dialect.name == "sqlite":
-        # SQLite also takes +44 and 1E5 for numbers. Any exponent that it writes itself follows a point.
-        is_plain = f"({text} GLOB '[-0-9]*.*' OR {text} NOT GLOB '*[^-0-9]*')"
-        is_number = f"{value} = {text} AND {is_plain}"
+        # SQLite also takes +44 and 1E5 for numbers. These patterns leave them out.
+        has_point_or_exponent = f"{text} GLOB '[-0-9]*.*' OR {text} GLOB '[-0-9]*e[-+]*'"
+        is_number = f"{value} = {text} AND ({has_point_or_exponent} OR {text} NOT GLOB '*[^-0-9]*')"
     else:
-        is_number = sql.matches(text, NUMBER)
+        is_number = sql.matches(text, spellings.NUMBER_IN_A_CELL)
     return f"CASE WHEN {is_number} THEN {value} END"

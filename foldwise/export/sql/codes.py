@@ -18,11 +18,15 @@ from foldwise.export.sql import cells
 from foldwise.export.sql.joins import Stage, constant_table, left_join
 from foldwise.export.sql.letters import lower_case_map, plain_forms, translated
 from foldwise.export.sql.writer import Writer, case, number
-from foldwise.reading.parsing.words import trained_spellings, ungarbled_spellings
+from foldwise.reading.parsing.numeric_codes import READ_AS_A_NUMBER
+from foldwise.reading.parsing.words import (
+    levels_by_number,
+    trained_spellings,
+    ungarbled_spellings,
+    with_decimal_point,
+)
 
 PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?")
-# Engines disagree on whether other forms are numbers. SQLite accepts +5, .5 and 1E5.
-ANY_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 MOST_DIGITS = 15  # A double holds this many digits, and every engine writes them all.
 PLAIN_FRACTIONS = (1e-3, 1e7)  # Beyond these, Spark writes an exponent.
 
@@ -37,7 +41,7 @@ class JoinedCategory:
         self._aliases: dict[Lookup, str] = {}
         nonblank_levels = [level for level in levels if level and "\0" not in level]
         self._has_blank_level = BLANK in levels
-        self._numbers = cells.levels_by_number(nonblank_levels)
+        self._numbers = levels_by_number(nonblank_levels)
         self._truths = trained_spellings(TRUTHS, nonblank_levels)
         self._plain = plain_forms([*nonblank_levels, *self._truths])
         if sql.dialect.name == "sqlite":
@@ -60,7 +64,7 @@ class JoinedCategory:
         self._exact = [
             level
             for level, key in keys.items()
-            if _is_unclear_number(_with_point(level))
+            if _is_unclear_number(with_decimal_point(level))
             or (levels_per_key[key] > 1 and not _is_shortest_number(level, key))
         ]
         keys |= {level: level + " " for level in self._exact}
@@ -85,7 +89,7 @@ class JoinedCategory:
 
     def _key_of(self, spelling: str) -> str:
         """Return the key that the SQL makes of a cell."""
-        digits = _with_point(spelling)
+        digits = with_decimal_point(spelling)
         if self._numbers and PLAIN_NUMBER.fullmatch(digits) and abs(float(digits)) < 10**MOST_DIGITS:
             return repr(float(digits) + 0.0).removesuffix(".0")
         key = cells.single_spaced(spelling).translate(self._translation)
@@ -150,11 +154,6 @@ def _casefolded(texts: list[str]) -> list[str]:
     return [text.casefold() for text in texts]
 
 
-def _with_point(spelling: str) -> str:
-    """Return what the SQL of `cells.with_point` makes of a cell."""
-    return spelling if spelling[-4:-3] == "," else spelling.replace(",", ".")
-
-
 def _is_shortest_number(level: str, key: str) -> bool:
     return level == key and bool(PLAIN_NUMBER.fullmatch(level))
 
@@ -162,7 +161,8 @@ def _is_shortest_number(level: str, key: str) -> bool:
 def _is_unclear_number(level: str) -> bool:
     """Return whether engines differ on reading the level as a number, or on writing that number."""
     if not PLAIN_NUMBER.fullmatch(level):
-        return bool(ANY_NUMBER.fullmatch(level))
+        # SQLite takes +5, .5 and 1E5 for numbers.
+        return bool(READ_AS_A_NUMBER.fullmatch(level))
     size = abs(float(level))
     lowest, highest = PLAIN_FRACTIONS
     return not size.is_integer() and not (lowest <= size < highest and len(level) <= MOST_DIGITS)

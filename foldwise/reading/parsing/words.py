@@ -8,7 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldwise.core.data.spellings import INVISIBLE, NUMBER_AS_LEVEL, ODD_SPACES, TRUTHS, ZERO_WIDTH_SPACES
+from foldwise.core.data.spellings import (
+    INVISIBLE,
+    NUMBER_AS_LEVEL,
+    NUMBER_IN_A_CELL,
+    ODD_SPACES,
+    TRUTHS,
+    ZERO_WIDTH_SPACES,
+)
 from foldwise.core.table import Column
 from foldwise.reading.arrays import TEXT, among, blanked, interval_seconds, text_bytes
 from foldwise.reading.parsing.code_pages import other_readings
@@ -53,8 +60,8 @@ def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
 def trained_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str, str]:
     """Return a map from each new spelling of a trained level to the spelling that it had in training.
 
-    For example, 1, 01, 1.0 and yes all match each other. A spelling that fits several levels is left out, and
-    so is one such as 1,000, whose comma may separate thousands.
+    For example, 1, 01, 1.0 and yes all match each other. A spelling that fits several levels is left out,
+    unless `levels_by_number` settles it. So is one such as 1,000, whose comma may separate thousands.
     """
     spellings: dict[str, str] = {}
     unseen = set(levels).difference(trained)
@@ -66,7 +73,35 @@ def trained_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str
             matching = known.get(key(level), [])
             if len(matching) == 1 and not (key is _number_key and level[-4:-3] == ","):
                 spellings[level] = matching[0]
+
+    by_number = levels_by_number(trained) if len(spellings) < len(unseen) else {}
+    for level in unseen.difference(spellings):
+        digits = with_decimal_point(level)
+        if re.fullmatch(NUMBER_IN_A_CELL, digits) and float(digits) in by_number:
+            spellings[level] = by_number[float(digits)]
     return spellings
+
+
+def levels_by_number(levels: Sequence[str]) -> dict[float, str]:
+    """Return the level that each number stands for.
+
+    The number 1 may stand for the level 1, 01, 1.0 or yes. If several levels share a number, the one that is
+    written plainly gets it. If there is no such level, the number is left out.
+    """
+    candidates: dict[float, list[str]] = {}
+    for level in levels:
+        digits = TRUTHS.get(level.casefold(), level).replace(",", ".")
+        if NUMBER_AS_LEVEL.fullmatch(digits) and abs(float(digits)) < 2**53:
+            # Adding zero drops the sign of -0.
+            candidates.setdefault(float(digits) + 0.0, []).append(level)
+    codes = {code: alike[0] for code, alike in candidates.items() if len(alike) == 1}
+    plain = {code: repr(code).removesuffix(".0") for code in candidates}
+    return codes | {code: level for code, level in plain.items() if level in candidates[code]}
+
+
+def with_decimal_point(cell: str) -> str:
+    """Return the cell with a point for a decimal comma. In 1,000 the comma stays, as it may not be one."""
+    return cell if cell[-4:-3] == "," else cell.replace(",", ".")
 
 
 def garbled_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str, str]:
