@@ -233,6 +233,15 @@ def test_a_word_that_was_a_blank_among_numbers_is_one_whatever_the_other_rows_ho
     assert ENGINES["duckdb"](exported(result, tmp_path), rows).prediction[0] == pytest.approx(7)
 
 
+def test_a_blank_word_in_a_column_that_the_model_does_not_read_changes_no_score(tmp_path):
+    result = model_of({"a": 1, "b": 2, "": 7})
+    rows = pd.DataFrame({"x": ["None", "a", "b"], "size": ["3", "5", "None"]})
+
+    np.testing.assert_allclose(
+        result.predict(rows).prediction, ENGINES["duckdb"](exported(result, tmp_path), rows).prediction
+    )
+
+
 @pytest.mark.slow
 def test_sqlite_stops_at_a_day_that_does_not_exist(tmp_path):
     days = pd.date_range("2021-01-01", periods=80).strftime("%Y-%m-%d")

@@ -55,16 +55,18 @@ class Conventions:
     ) -> "Conventions":
         """Return what these columns show, given the counts of each one's cells and what is known of it."""
         numeric = [
-            counts
+            (counts, wanted)
             for counts, wanted in columns
             if wanted.kind in (None, "numeric") and predominates(counts.numbers, counts.words, counts.dates)
         ]
         marks: dict[str, set[str]] = defaultdict(set)
         # The point in a code such as 008.45 says nothing of how amounts are written.
-        for counts in filterfalse(holds_codes, numeric):
+        for counts in filterfalse(holds_codes, (counts for counts, _ in numeric)):
             for file, ambiguity in counts.marks.items():
                 marks[file] |= ambiguity.proven
-        blank_words = frozenset(word for counts in numeric for word in counts.blank_words)
+        # A column that the model does not read must not change a score. The exported SQL never sees it.
+        used = [counts for counts, wanted in numeric if not scoring or (wanted.trained and not wanted.exact)]
+        blank_words = frozenset(word for counts in used for word in counts.blank_words)
         changed_orders: dict[str, set[str]] = defaultdict(set)
         for counts, wanted in columns:
             trained_order = wanted.trained.convention if wanted.trained else None
