@@ -135,10 +135,15 @@ class Scorer(RowScorer):
         """Record what is wrong with the further tables that were read for scoring, for `warnings` to give."""
         if not tables:
             return
-        from foldwise.reading.table_summaries import summaries_of, table_notes
+        from foldwise.reading.table_summaries import summaries_of, table_notes, uncut_notes
 
         known = {note.message for note in self.evidence.data.profile.notes}
-        notes = [note.message for note in table_notes(tables) if note.warning and note.message not in known]
+        events = self.evidence.data.profile.events
+        entity_columns = events.entity_columns if events else ()
+        reads_entities = any(column.name in entity_columns for column in self.model.inputs)
+        uncut = uncut_notes(self.tables.experiment, tables, reads_undated_source=reads_entities)
+        found = [*table_notes(tables), *uncut]
+        notes = [note.message for note in found if note.warning and note.message not in known]
         # A table that is cut at a past date is meant to have fewer rows, so it is not compared.
         summaries = () if self.tables.experiment.as_of else summaries_of(self.tables.experiment, tables)
         self._table_changes = since_training(self.evidence, summaries)

@@ -1,6 +1,6 @@
 """Summarises a version's further tables: how they were read, and how their rows lie in time."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from foldwise.core.data.roles import matching_names
@@ -16,7 +16,10 @@ from foldwise.reading.parsing.typed_table import TypedTable
 
 def with_summaries(profile: Profile, experiment: Experiment, tables: Mapping[str, TypedTable]) -> Profile:
     """Return the profile of the experiment's rows, with each further table's summary and notes."""
-    notes = (*table_notes(tables), *profile.notes, *_replay_notes(profile, experiment))
+    events = profile.events
+    is_source_undated = bool(events and events.entity_columns) if experiment.label else not experiment.time
+    uncut = uncut_notes(experiment, experiment.tables, reads_undated_source=is_source_undated)
+    notes = (*table_notes(tables), *profile.notes, *uncut)
     summaries = [
         _with_checksums(summary, tables[summary.name], profile.events)
         for summary in summaries_of(experiment, tables)
@@ -24,20 +27,16 @@ def with_summaries(profile: Profile, experiment: Experiment, tables: Mapping[str
     return replace(profile, tables=tuple(summaries), notes=notes)
 
 
-def _replay_notes(profile: Profile, experiment: Experiment) -> list[Note]:
-    """Return a warning that names the tables which `as_of` could not cut, given the profile of the rows."""
-    if not experiment.as_of:
-        return []
-    names = [f"the table {name!r}" for name, further in experiment.tables.items() if not further.time]
-    events = profile.events
-    is_source_undated = bool(events and events.entity_columns) if experiment.label else not experiment.time
-    if is_source_undated:
+def uncut_notes(experiment: Experiment, tables: Iterable[str], *, reads_undated_source: bool) -> list[Note]:
+    """Return a warning that names those of these tables, and the source, which `as_of` could not cut."""
+    names = [f"the table {name!r}" for name in tables if not experiment.tables[name].time]
+    if reads_undated_source:
         names.insert(0, "the source")
-    if not names:
+    if not (experiment.as_of and names):
         return []
     message = (
-        f"`as_of` left {listing(names, len(names))} uncut, for lack of a `time`. Features and targets from "
-        f"there have today's values, which may not have been known on {moment_text(experiment.as_of)}."
+        f"`as_of` left {listing(names, len(names))} uncut, for lack of a `time`. What comes from there has "
+        f"today's values, which may not have been known on {moment_text(experiment.as_of)}."
     )
     return [Note(message, warning=True)]
 

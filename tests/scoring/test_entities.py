@@ -90,6 +90,12 @@ def test_a_replay_scores_as_of_its_date_and_a_later_row_sees_its_own_past():
 
 
 @pytest.mark.slow
+def test_scoring_as_of_a_date_names_the_tables_that_have_no_time():
+    with pytest.warns(UserWarning, match="`as_of` left the source, .*the table 'plans'.* uncut"):
+        full_model().predict(as_of="2024-03-01")
+
+
+@pytest.mark.slow
 def test_other_tables_can_stand_in_and_one_that_has_stopped_is_pointed_out():
     tickets = shop()["tickets"]
     stopped = {"tickets": tickets[tickets.opened < "2024-03-01"]}
