@@ -147,4 +147,7 @@ def _number_key(level: str) -> str:
         level = repr(interval_seconds(months, days, nanoseconds))
     key = _level_key(level)
     number = NUMBER_AS_LEVEL.fullmatch(TRUTHS.get(key, level))
-    return f"{number[1]}{number[2]}.{number[3] or ''}" if number else key
+    if not number:
+        return key
+    sign, whole, fraction = number.groups("")
+    return f"{sign}{whole}.{fraction}" if fraction or whole != "0" else "0."
