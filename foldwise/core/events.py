@@ -37,6 +37,7 @@ class Recipe:
 
     In a table with times, it reads the rows with `row's time - seconds <= last moment < row's time`.
     An event's last moment is its time, or the end of the day or period that its `KeyedTable` says it names.
+    For a table of months, the row's time is taken back to the start of its month.
     """
 
     name: str  # The column's name, such as "orders: mean amount, last 90 days".
@@ -68,6 +69,11 @@ class KeyedTable:
     def resolution(self) -> Span | None:
         """The stretch of time that a date stands for, or None if all the times are instants."""
         return self.period or (Span(1, "day") if self.is_dated_by_day else None)
+
+    @property
+    def has_months(self) -> bool:
+        """Whether every time starts a period of one or more months."""
+        return bool(self.period and self.period.follows_calendar)
 
     @property
     def minutes_behind(self) -> int:

@@ -162,6 +162,21 @@ def test_periods_and_dates_among_times_get_the_same_scores(engine, orders, withi
     assert_same_scores(in_order(found), in_order(expected))
 
 
+@pytest.mark.slow
+def test_rows_on_any_day_see_whole_months_in_sql_too(engine, tmp_path):
+    dialect, run = engine
+    totals = totals_by("MS", "America/New_York")
+    times = pd.date_range("2024-01-29", periods=210, freq="4h")
+    rows = pd.DataFrame({"customer_id": np.arange(210) % 30 + 1, "applied_at": times, "spend": range(210)})
+    features = ["orders: days since the first", "orders: total amount, last 28 days"]
+    tables = {"orders": {"source": totals, "key": "customer_id", "time": "ordered_at"}}
+    result = trained(rows, tables=tables, time="applied_at", features=features)
+
+    found = run(exported(result, tmp_path, dialect), {"source": rows, "orders": totals})
+
+    assert_same_scores(in_order(found), in_order(result.predict(rows)))
+
+
 @cache
 def tree_of_lapsing():
     label = SPEND | {"value": "count(*) = 0", "active": "100 days"}

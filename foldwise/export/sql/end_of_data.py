@@ -30,6 +30,20 @@ def last_moment(sql: Writer, keyed: KeyedTable, time: str) -> str:
     return case([(is_date or "TRUE", f"{time} + {DAY - 1}")], time)
 
 
+def seen_at(sql: Writer, keyed: KeyedTable, time: str) -> str:
+    """Return the time as of which a row sees the table, as `dating.seen_at` does."""
+    if not keyed.has_months:
+        return time
+    behind = keyed.minutes_behind * 60 * SECOND
+    return f"{_midnight(sql, _first_of_month(sql, day_of(sql, f'{time} - {behind}')))} + {behind}"
+
+
+def _first_of_month(sql: Writer, day: str) -> str:
+    """Return the first day of the day's month. Both are counted from 1970."""
+    timestamp = sql.dialect.from_seconds.format(f"({sql.cast(day, 'bigint')} * 86400)")
+    return f"{day} - {date_field(sql, timestamp, 'DAY')} + 1"
+
+
 def _midnight(sql: Writer, day: str) -> str:
     """Return the start, in microseconds, of a day that is counted from 1970."""
     return f"{sql.cast(day, 'bigint')} * {DAY}"
@@ -37,17 +51,12 @@ def _midnight(sql: Writer, day: str) -> str:
 
 def _period_start(sql: Writer, period: Span, time: str, n_later: int) -> str:
     """Return the start of the period that lies `n_later` periods after the time's own, in microseconds."""
-
-    def first_of_month(day: str) -> str:
-        timestamp = sql.dialect.from_seconds.format(f"({sql.cast(day, 'bigint')} * 86400)")
-        return f"{day} - {date_field(sql, timestamp, 'DAY')} + 1"
-
     day = day_of(sql, f"{time} + {HOURS_AHEAD * 3_600 * SECOND}")
     n_days = round(n_later * period.days)
     if not period.follows_calendar:
         return _midnight(sql, f"{day} + {n_days}")
     # Half a month more lands in the right month, whatever the lengths of those between.
-    return _midnight(sql, first_of_month(f"{first_of_month(day)} + {n_days + 15}"))
+    return _midnight(sql, _first_of_month(sql, f"{_first_of_month(sql, day)} + {n_days + 15}"))
 
 
 def end_of_data(sql: Writer, keyed: KeyedTable, events: str, name: str) -> Iterator[tuple[str, str]]:

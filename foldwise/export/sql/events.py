@@ -13,7 +13,7 @@ from foldwise.core.experiment import Label
 from foldwise.core.table import Column
 from foldwise.core.wording import listing
 from foldwise.export.sql import cells
-from foldwise.export.sql.end_of_data import DAY, SECOND, day_of, end_of_data, last_moment
+from foldwise.export.sql.end_of_data import DAY, SECOND, day_of, end_of_data, last_moment, seen_at
 from foldwise.export.sql.further_tables import FurtherTables
 from foldwise.export.sql.writer import Writer, case, indented, number, select
 
@@ -255,12 +255,12 @@ class EventStages:
         """Return a SELECT of the recipes' aggregates and the latest event's time, by entity and cutoff."""
         columns = [("entity", "t.entity"), ("cutoff", "t.cutoff"), ("latest", "MAX(e.moment)")]
         columns += [(self._alias(recipe), self._statistic(recipe)) for recipe in recipes]
-        earlier = " AND e.moment < t.cutoff" if keyed.time else ""
+        rows = f"SELECT DISTINCT entity, cutoff, {seen_at(self._sql, keyed, 'cutoff')} AS seen FROM {ROWS}"
+        earlier = " AND e.moment < t.seen" if keyed.time else ""
         joined = (
-            f"(SELECT DISTINCT entity, cutoff FROM {ROWS}) AS t\n"
-            f"LEFT JOIN {self._name('events', keyed)} AS e ON e.entity = t.entity{earlier}"
+            f"({rows}) AS t\nLEFT JOIN {self._name('events', keyed)} AS e ON e.entity = t.entity{earlier}"
         )
-        return f"{select(columns, joined)}\nGROUP BY t.entity, t.cutoff"
+        return f"{select(columns, joined)}\nGROUP BY t.entity, t.cutoff, t.seen"
 
     def _latest(self, keyed: KeyedTable, recipes: Sequence[Recipe]) -> str:
         """Return a SELECT of the values at each entity's latest time. Among ties, it takes the largest."""
@@ -279,7 +279,7 @@ class EventStages:
         """Return the recipe as an aggregate over the events `e` of the row `t`."""
         sql = self._sql
         field = f"e.{self._field(recipe)}" if recipe.column else ""
-        in_span = [f"e.moment >= t.cutoff - {recipe.seconds * SECOND}"] if recipe.seconds else []
+        in_span = [f"e.moment >= t.seen - {recipe.seconds * SECOND}"] if recipe.seconds else []
 
         def where(value: str, *conditions: str) -> str:
             every = " AND ".join([*in_span, *conditions])
@@ -300,9 +300,9 @@ class EventStages:
             case "distinct":
                 return count(field, distinct=True)
             case "days_since_first":
-                return f"{sql.cast('t.cutoff - MIN(e.written)', 'double')} / {DAY}"
+                return f"{sql.cast('t.seen - MIN(e.written)', 'double')} / {DAY}"
             case "days_since_last":
-                return f"{sql.cast('t.cutoff - MAX(e.written)', 'double')} / {DAY}"
+                return f"{sql.cast('t.seen - MAX(e.written)', 'double')} / {DAY}"
             case "sum":
                 return f"COALESCE(SUM({where(units)}), 0) / {scale}"
             case "mean":

@@ -95,6 +95,18 @@ def last_moments(keyed: KeyedTable, times: np.ndarray) -> np.ndarray:
     return np.where(is_date, times + np.timedelta64(1, "D") - MICROSECOND, times)
 
 
+def seen_at(keyed: KeyedTable, times: np.ndarray) -> np.ndarray:
+    """Return the times as of which rows with these times, as datetime64[us], see the table.
+
+    A table of months is seen as of the start of the row's month. No row arrives after that, and a span that
+    was counted back from a later day would hold now one month more, and now one fewer.
+    """
+    if not keyed.has_months:
+        return times
+    behind = np.timedelta64(keyed.minutes_behind, "m")
+    return (times - behind).astype("datetime64[M]").astype("datetime64[us]") + behind
+
+
 def period_starts(period: Span, times: np.ndarray) -> np.ndarray:
     """Return the midnight in UTC at which each time's period starts. Months start on their first day."""
     dates = times + np.timedelta64(HOURS_AHEAD, "h")

@@ -13,7 +13,7 @@ from foldwise.core.table import Table
 from foldwise.reading.arrays import DATE, NUMBER, blanked
 from foldwise.reading.engine import connected
 from foldwise.reading.events.columns import as_array
-from foldwise.reading.events.dating import last_moments
+from foldwise.reading.events.dating import last_moments, seen_at
 from foldwise.reading.events.keys import NO_ENTITY, Entities
 from foldwise.reading.spool import Chunk, Spool
 
@@ -43,7 +43,7 @@ class Cutoffs:
         if not keyed.time:
             return UNDATED_ROW.repeat(len(self.codes))
         assert self.times is not None, "A table with times needs rows with times."
-        return self.times
+        return seen_at(keyed, self.times)
 
 
 def event_times(keyed: KeyedTable, batch: pd.DataFrame) -> np.ndarray:

@@ -100,14 +100,14 @@ def choose_spans(window: Span | None, history: pd.Timedelta) -> tuple[int, ...]:
     return tuple(sorted(span for span in spans if span < history_seconds))
 
 
-def spans_of_periods(spans: Sequence[int], period: Span, times: pd.Series) -> tuple[int, ...]:
-    """Return the spans, in seconds, that suit a table with a row for each period, given the rows' times.
+def spans_of_periods(spans: Sequence[int], period: Span) -> tuple[int, ...]:
+    """Return the spans, in seconds, that suit a table with a row for each period.
 
-    A span that is shorter than a period is left out. For rows on the first of a month, a span is cut to the
-    fewest days that its months can have. Otherwise 30 days would hold two months' totals on 1 March.
+    A span that is shorter than a period is left out. For periods of months, a span is cut to the fewest
+    days that its months can have. Otherwise 30 days would hold two months' totals on 1 March.
     """
     long_enough = [span for span in spans if span >= DAY * period.days * 30 / 31]
-    if not (period.follows_calendar and times.dropna().dt.is_month_start.all()):
+    if not period.follows_calendar:
         return tuple(long_enough)
     month_starts = pd.date_range("2001-01-01", periods=48, freq="MS")
     fewest_days = set()

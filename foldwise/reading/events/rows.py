@@ -218,7 +218,7 @@ def _all_recipes(
             continue
         spans = choose_spans(window, newest - extents[each.name].first) if each.time else ()
         if each.period:
-            spans = spans_of_periods(spans, each.period, pd.Series(pd.unique(cutoffs.times)))
+            spans = spans_of_periods(spans, each.period)
         elif each.is_dated_by_day and extents[each.name].is_mostly_dates:
             spans = tuple(span for span in spans if span >= DAY)
         kinds = experiment.tables[each.name].kinds

@@ -115,6 +115,8 @@ def test_a_months_total_counts_from_the_months_end_unless_declared_otherwise(zon
 
     notes = " ".join(note.message for note in profile.notes)
     assert rows["orders: last amount"].tolist() == expected
+    if period is None:
+        assert rows["orders: total amount, last 28 days"].tolist() == expected
     assert ("set tables.orders.period to day or instant" in notes) == (period is None)
 
 
