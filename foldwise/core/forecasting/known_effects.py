@@ -15,6 +15,7 @@ LOW_QUANTILE = 0.05
 LEVERAGE = 3  # Times a column's usual change. A larger change counts no more than one of this size.
 CAUCHY_SCALE = 6  # Times the median residual. Such a residual has half the weight.
 PASSES = 3
+ROUNDING = 1e-11
 # A window's own effect counts only as far as it is over this many standard errors from the shared one.
 OWN_Z_SCORE = 1.5
 LEAST_NOISE = 0.1  # Pooling adds this noise, so that one series without any does not outweigh all others.
@@ -77,6 +78,8 @@ class WindowRegression:
         The season is a random effect, so a column is not credited with a pattern that comes every cycle.
         """
         changes = np.diff(np.concatenate([y[:, None], x], axis=1), prepend=np.nan)
+        # A period's mean of one price varies by rounding, and a slope fitted to that has no bound.
+        changes[:, 1:][np.abs(changes[:, 1:]) < ROUNDING * np.maximum(np.abs(x), 1)] = 0
         # A blank in one column says nothing of that column, and need not cost the others the period.
         is_used = ~np.isnan(changes[:, :1])
         changes = np.where(is_used, np.nan_to_num(changes), 0)

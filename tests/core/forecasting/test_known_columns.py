@@ -178,3 +178,17 @@ def test_a_mistyped_value_in_the_last_period_does_not_set_the_level(priced, colu
     found = fitted(table, 4, known=["price", "discount"]).forecast(future=PLAN)
 
     np.testing.assert_allclose(found.prediction, np.tile(sales_at(PLAN.price), 3), rtol=0.05)
+
+
+@pytest.mark.parametrize("cut", quick_at({0}, [0.8, 1]))
+def test_the_rounding_in_a_mean_price_has_no_effect(cut):
+    table = weekly(names="AB")
+    table["price"] = np.where(table.index % 20 == 7, 10.0 * cut, 10.0)
+    table["y"] *= sales_at(table.price) / 1000
+    errors = np.random.default_rng(0).integers(-2, 3, len(table)) * 1e-15
+    exact, rounded = (
+        fitted(each, 4, known=["price"]).forecast(future=PLAN)
+        for each in (table, table.assign(price=table.price + errors))
+    )
+
+    np.testing.assert_allclose(rounded.prediction, exact.prediction, rtol=0.01)
