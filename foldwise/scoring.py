@@ -165,7 +165,8 @@ class Scorer(RowScorer):
 
     def warnings(self, table: Table) -> list[str]:
         """Return every warning about the table. Call it after all of its batches have been scored."""
-        noted = [note.message for note in table.profile.notes if note.warning]
+        notes = self.model.features.unanswered(table.profile.notes)
+        noted = [note.message for note in notes if note.warning]
         expected = columns_with_expected_new_levels(self.evidence, self._unfamiliar, table.profile.n_rows)
         return [
             *(f"Compared with training, {change.text}. Check its export." for change in self._table_changes),

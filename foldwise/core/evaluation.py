@@ -68,7 +68,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
     if model.family.log_link and model.features.levels and len(plan.sample) < plan.rows_used:
         exposures = level_exposures(model.features, trained.design.blocks(compact=True))
     notes = (
-        *profile.notes,
+        *plan.features.unanswered(profile.notes),
         *plan.notes,
         *(() if model.features.typed else _pooling_notes(model.encoding)),
         *(Note(message, warning=True) for message in trained.fit.notes),

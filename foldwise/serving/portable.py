@@ -89,7 +89,8 @@ class PortableModel:
         """Yield the request as a typed table, after testing it against `expect` and issuing its warnings."""
         with self.reader.open(frame) as table:
             self._scorer.require_expectations(table)
-            noted = [note.message for note in table.profile.notes if note.warning]
+            notes = self.model.features.unanswered(table.profile.notes)
+            noted = [note.message for note in notes if note.warning]
             for message in (*noted, *zone_warnings(self.model, table.profile)):
                 warnings.warn(message, stacklevel=2)
             yield table

@@ -15,6 +15,7 @@ from foldwise.core.data.missing_codes import tagged_nan
 from foldwise.core.data.words import Vocabulary
 from foldwise.core.errors import InputError
 from foldwise.core.families import Family, Gaussian
+from foldwise.core.table import Note
 
 T = TypeVar("T")
 Transform = Literal["log", "sqrt", "sin", "cos"]
@@ -220,6 +221,15 @@ class Features:
     @cached_property
     def _lookups(self) -> dict[str, pd.Index]:
         return {name: pd.Index(levels) for name, levels in self.levels.items()}
+
+    def unanswered(self, notes: Sequence[Note]) -> list[Note]:
+        """Return a table's notes, less the advice to blank a missing-value code that has its own term."""
+        openings = tuple(
+            f"Column {name!r} holds {spelling(code)} in "
+            for name, codes in self.missing_codes.items()
+            for code in codes
+        )
+        return [note for note in notes if not note.message.startswith(openings)]
 
     def numbers_of(self, frame: pd.DataFrame, name: str) -> np.ndarray:
         """Return a column as floats, before any transform. A blank, placeholder date or code is NaN."""

@@ -360,6 +360,7 @@ def _placeholder_notes(features: Features, usable: UsableRows) -> Iterator[Note]
             "missing value. Such a cell is filled with the training mean, and each code gets an indicator "
             "term. To keep it as an amount, give the column the kind numeric.",
             name,
+            warning=True,
         )
 
 

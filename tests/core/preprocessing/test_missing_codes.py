@@ -1,5 +1,7 @@
 """A code such as -999 is filled and flagged, and gives the fit of a design that is built so by hand."""
 
+import warnings
+
 import mlflow
 import numpy as np
 import pandas as pd
@@ -143,8 +145,11 @@ def test_every_route_scores_a_code_alike(params, tmp_path):
     result = foldwise.evaluate(people(), target="y", features=["age", "x", "town"], params=params, folds=2)
     new = people(100, seed=1)
 
-    scores = result.predict(new)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        scores = result.predict(new)
 
+    messages = [str(each.message) for each in (*caught, *result.evidence.data.notes)]
+    assert not any("blanks=" in message for message in messages)
     assert np.std(scores.prediction - new.y) < 0.35
     assert any("takes -999 and 999 to stand for" in note.message for note in result.evidence.data.notes)
     np.testing.assert_allclose(result.model.predict(new), scores.prediction)
