@@ -11,8 +11,7 @@ from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.forecasting.origins import at_origins
 from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.unfinished import SEVERAL_SERIES
-from foldwise.core.monitoring.conversions import known_conversion
-from foldwise.core.monitoring.unit_change import LEAST_EXACT_FACTOR, rescaling_clause
+from foldwise.core.monitoring.unit_change import LEAST_FACTOR, rescaling_clause
 
 LEVEL_PERIODS = 5  # A level is the median of this many periods.
 FEWEST_PERIODS = 15
@@ -28,8 +27,11 @@ ALIKE_SHARE = 0.9
 USUAL_ERRORS = 4
 
 
-def common_jump(panel: Panel, trained_until: int) -> Change | None:
-    """Return a Change if the series jump together after the position `trained_until`, and stay there."""
+def common_jump(panel: Panel, trained_until: int, least_factor: float = LEAST_FACTOR) -> Change | None:
+    """Return a Change if the series jump together after the position `trained_until`, and stay there.
+
+    It is `broken` only from the `least_factor` on, since a lockdown or a first Christmas is a jump too.
+    """
     if not FEWEST_PERIODS <= trained_until < panel.ends.max():
         return None
     levels = _common_levels(panel, trained_until)
@@ -53,12 +55,11 @@ def common_jump(panel: Panel, trained_until: int) -> Change | None:
         return None
 
     target = str(panel.experiment.target)
-    conversion = known_conversion(target, log_factor, noise)
-    is_large = abs(log_factor) + min(noise, 0.05) >= np.log(LEAST_EXACT_FACTOR)
+    is_large = bool(abs(log_factor) + min(noise, 0.05) >= np.log(least_factor))
     is_plain = len(log_ratios) >= SEVERAL_SERIES and is_one_factor and shift / log_factor >= UNFORESEEN
     may_be_real = has_precedent or _has_new_plan(panel, period)
-    is_unit = is_plain and not may_be_real and bool(conversion or is_large)
-    clause = conversion.clause if conversion and is_unit else rescaling_clause(np.exp(log_factor))
+    is_unit = is_plain and not may_be_real and is_large
+    clause = rescaling_clause(np.exp(log_factor))
     since = panel.inputs.calendar.label(panel.first + period)
     cause = "in every series alike, as in a change of unit" if is_unit else "which may be a change of unit"
     return Change(target, f"{target} {clause} since {since}, {cause}", is_unit)

@@ -1,4 +1,4 @@
-"""Finds a known or lagged column whose unit changes part of the way through a history and its plans.
+"""Finds a forecast's column whose unit changes part of the way through a history and its plans.
 
 In another unit, a series' values lie far from its others, with none in between, and follow each other in
 time. A promotion comes and goes, and a 0 is the same in any unit. Spending and traffic can leap as far as a
@@ -70,6 +70,11 @@ class _Run:
     is_leap: bool  # As in `UnitBreak`.
     counts_alone: bool  # Whether it is a leap even if no other series has it.
 
+    @property
+    def size(self) -> float:
+        """The factor or its inverse, whichever is above 1."""
+        return max(self.factor, 1 / self.factor)
+
 
 def unit_breaks(panel: Panel) -> Iterator[UnitBreak]:
     """Yield the changes of unit in the panel's numeric known columns and its lagged ones."""
@@ -83,8 +88,8 @@ def unit_breaks(panel: Panel) -> Iterator[UnitBreak]:
 def unit_breaks_of_first_table(panel: Panel) -> tuple[Change, ...]:
     """Return the changes of unit that need no earlier table to show them.
 
-    Only that of a known column in most series is `broken`. A jump of the target is looked for in the latest
-    periods alone, since a forecast follows an older one.
+    Only one that most series have is `broken`. A small jump of the target is looked for in the latest periods
+    alone, since a forecast follows an older one.
     """
     changes = [
         replace(each.change, broken=each.is_widespread and each.change.broken)
@@ -92,10 +97,28 @@ def unit_breaks_of_first_table(panel: Panel) -> tuple[Change, ...]:
         if each.is_leap and each.change.column in panel.inputs.known
     ]
     end = int(panel.ends.max())
-    jump = common_jump(panel, end - int(LATEST_SHARE * end))
-    if jump and jump.broken:
+    jump = common_jump(panel, end - int(LATEST_SHARE * end), DOUBTFUL_FACTOR)
+    leap = _leap_of_the_target(panel)
+    if leap:
+        changes.append(leap)
+    elif jump and jump.broken:
         changes.append(replace(jump, broken=False))
     return tuple(changes)
+
+
+def _leap_of_the_target(panel: Panel) -> Change | None:
+    """Return a Change if most series leap to `BEYOND_GROWTH` times their size, or fall as far, and it lasts.
+
+    It is `broken` if the factor is one between units and they stay there. After a closure they come back.
+    """
+    target = str(panel.experiment.target)
+    runs, n_judged = _far_runs(panel, target, panel.y)
+    leaps = [run for run in runs if run.size >= BEYOND_GROWTH and run.last + 1 - run.first >= LASTING]
+    together = _begun_together(leaps, panel.y.shape[1])
+    if 2 * len(together) <= n_judged:
+        return None
+    stays = all(run.back is None for run in together)
+    return _as_break(panel, target, together, is_leap=stays, is_widespread=True).change
 
 
 def beginnings(panel: Panel) -> tuple[tuple[str, str], ...]:
@@ -105,17 +128,9 @@ def beginnings(panel: Panel) -> tuple[tuple[str, str], ...]:
 
 def _factor_breaks(panel: Panel, name: str) -> Iterator[UnitBreak]:
     """Yield the break that most series share, if any, and each that one series shows beyond doubt."""
-    sizes = np.abs(panel.columns[name])
-    # Before a launch, or while nothing sells, a price is often a placeholder.
-    logs = np.log(np.where((sizes > 0) & (panel.y != 0), sizes, np.nan))
-    is_judged = np.count_nonzero(~np.isnan(logs), axis=1) > FEWEST_USUAL_VALUES
-    has_gap = (np.diff(np.sort(logs, axis=1)) >= np.log(LEAST_GAP)).any(axis=1)
-    suspects = np.flatnonzero(is_judged & has_gap).tolist()
-    found = (_far_run(panel, name, series, logs[series]) for series in suspects)
-    runs = [run for run in found if run]
-
-    together = _begun_together(runs, logs.shape[1])
-    if 2 * len(together) > is_judged.sum():
+    runs, n_judged = _far_runs(panel, name, panel.columns[name])
+    together = _begun_together(runs, panel.y.shape[1])
+    if 2 * len(together) > n_judged:
         is_leap = 2 * sum(run.is_leap for run in together) > len(together)
         if name in panel.inputs.lagged and sum(run.last + 1 - run.first for run in together) < LASTING:
             is_leap = False  # Nobody plans a lagged column, so one wild value may be real.
@@ -127,8 +142,23 @@ def _factor_breaks(panel: Panel, name: str) -> Iterator[UnitBreak]:
             yield _as_break(panel, name, [run], is_leap=True, is_widespread=False)
 
 
-def _far_run(panel: Panel, name: str, series: int, logs: np.ndarray) -> _Run | None:
-    """Return the series' run of values that may be in another unit. `logs` has shape (n_periods,)."""
+def _far_runs(panel: Panel, name: str, values: np.ndarray) -> tuple[list[_Run], int]:
+    """Return the series' runs that may be in another unit, and how many series have enough values to tell.
+
+    `values` has shape (n_series, n_periods).
+    """
+    sizes = np.abs(values)
+    # Before a launch, or while nothing sells, a price is often a placeholder.
+    logs = np.log(np.where((sizes > 0) & (panel.y != 0), sizes, np.nan))
+    is_judged = np.count_nonzero(~np.isnan(logs), axis=1) > FEWEST_USUAL_VALUES
+    has_gap = (np.diff(np.sort(logs, axis=1)) >= np.log(LEAST_GAP)).any(axis=1)
+    suspects = np.flatnonzero(is_judged & has_gap).tolist()
+    found = (_far_run(panel, name, series, values[series], logs[series]) for series in suspects)
+    return [run for run in found if run], int(is_judged.sum())
+
+
+def _far_run(panel: Panel, name: str, series: int, values: np.ndarray, logs: np.ndarray) -> _Run | None:
+    """Return the series' run of values that may be in another unit. Both arrays have shape (n_periods,)."""
     periods = np.flatnonzero(~np.isnan(logs))
     logs = logs[periods]
     gap, is_far = _split_at_widest_gap(logs)
@@ -143,11 +173,11 @@ def _far_run(panel: Panel, name: str, series: int, logs: np.ndarray) -> _Run | N
     factor = float(np.exp(logs[run].mean() - logs[~is_far].mean()))
     size = max(factor, 1 / factor)
     first, last = periods[run[[0, -1]]].tolist()
-    has_value = ~np.isnan(panel.columns[name][series])
+    has_value = ~np.isnan(values)
     goes_on = not has_value[last + 1 :].any()
     is_current = last >= panel.ends[series]
     if size < BEYOND_GROWTH:
-        n_nonzero = np.count_nonzero(panel.columns[name][series][has_value])
+        n_nonzero = np.count_nonzero(values[has_value])
         is_steady = deviation <= STEADY_DEVIATION and n_nonzero >= STEADY_NONZERO_SHARE * has_value.sum()
         if not (is_steady and goes_on and size >= DOUBTFUL_FACTOR):
             return None

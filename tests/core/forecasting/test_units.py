@@ -58,11 +58,11 @@ def result():
             (TABLE.assign(temp=TABLE.temp.mask(PLANNED, 1.8 * TABLE.temp + 32)), "Celsius and Fahrenheit"),
             (times("visits", 0.001, WEEK == 65), "visits has been divided by about"),
             (times("y", POUNDS), "y has been converted between kilograms and pounds"),
-            (times("y", POUNDS, NEW), "y has been converted between kilograms and pounds since 2022-03-14"),
-            (times("y", 1 / 3, NEW), "y has been divided by about 3"),
+            (times("y", 6.5, NEW), r"y has been multiplied by about [67][.0-9]* since 2022-03-14"),
+            (times("y", 1 / 7, NEW), "y has been divided by about [67]"),
             (times("price", 100, WEEK >= 55), "price has been multiplied by about 100 in the values"),
-            (times("y", 4, WEEK >= 55), "y has been multiplied by about 4"),
-            (times("y", 3, WEEK == 65), "y has been multiplied by about 3"),
+            (times("y", 7, WEEK >= 55), "y has been multiplied by about [67]"),
+            (times("y", 7, WEEK == 65), "y has been multiplied by about [67]"),
         ],
     ),
 )
@@ -106,12 +106,22 @@ def test_a_promotion_is_no_unit(result, history):
     "history",
     [
         times("y", 1.3, NEW),
+        times("y", POUNDS, NEW),
+        times("y", 1 / 4, NEW),
         times("y", np.where(TABLE.shop < "D", 2, 5), NEW),
         times("y", 3, NEW).assign(fair=NEW * 1.0),
         times("price", POUNDS, PLANNED),
         times("visits", 200, NEW),
     ],
-    ids=["a small factor", "each by its own", "a first fair", "a price that may have doubled", "a launch"],
+    ids=[
+        "a small factor",
+        "twice the demand",
+        "a lockdown",
+        "each by its own",
+        "a first fair",
+        "a price that may have doubled",
+        "a launch",
+    ],
 )
 def test_a_jump_that_may_be_real_is_named(result, history):
     with pytest.warns(match="may be a change of unit"):
@@ -141,6 +151,22 @@ def test_a_first_table_that_mixes_units_fails_and_forecasts_only_if_waived():
 def test_a_first_table_whose_target_has_just_changed_its_unit_warns():
     finding = fitted(times("y", 4, NEW), 4, known=KNOWN).findings["data_validation"]
     assert (finding.status, finding.columns) == ("WARN", ("y",))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("table", "status"),
+    [
+        (times("y", 100, WEEK >= 30), "FAIL"),
+        (times("y", 0.001, WEEK >= 45).query("shop == 'A'"), "FAIL"),
+        (times("y", 0.01, (WEEK >= 30) & (WEEK < 40)), "WARN"),
+        (times("y", 330, WEEK >= 30), "WARN"),
+    ],
+    ids=["cents", "thousands", "a closure", "a launch"],
+)
+def test_a_leap_of_the_target_is_found_anywhere_in_a_first_table(table, status):
+    finding = fitted(table, 4, known=KNOWN).findings["data_validation"]
+    assert (finding.status, finding.columns) == (status, ("y",))
 
 
 @pytest.mark.slow
