@@ -115,6 +115,7 @@ class Note:
     lines: tuple[int, ...] = ()
     # True when the user should look: the terminal shows these, and folds the others away.
     warning: bool = False
+    far_value: float | None = None  # The value that it warns of, if that lies far from the column's others.
 
 
 class RepeatedRows(Note):

@@ -224,12 +224,7 @@ class Features:
 
     def unanswered(self, notes: Sequence[Note]) -> list[Note]:
         """Return a table's notes, less the advice to blank a missing-value code that has its own term."""
-        openings = tuple(
-            f"Column {name!r} holds {spelling(code)} in "
-            for name, codes in self.missing_codes.items()
-            for code in codes
-        )
-        return [note for note in notes if not note.message.startswith(openings)]
+        return [note for note in notes if note.far_value not in self.missing_codes.get(note.column or "", ())]
 
     def numbers_of(self, frame: pd.DataFrame, name: str) -> np.ndarray:
         """Return a column as floats, before any transform. A blank, placeholder date or code is NaN."""

@@ -24,7 +24,7 @@ NINES = [10.0**digits - 1 for digits in range(2, 10)]
 COMMON_SENTINELS = frozenset({-9.0, -99.9, -999.9, 999.9, -999.25, *NINES, *(-code for code in NINES)})
 
 
-def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> list[str]:
+def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> dict[float, str]:
     """Return a warning for each value that lies far from the rest of a numeric column.
 
     `sample` has shape (n_sampled,), and holds some of the column's values and both its extremes. The chunks
@@ -32,17 +32,17 @@ def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> list[s
     """
     values = np.unique(sample)
     if _is_compact(values) or not any(_far_groups(values, lambda _: MANY_VALUES)):
-        return []
+        return {}
     sizes = Counter[float]()
     for chunk in chunks:
         sizes.update(count_outer_values(chunk().to_numpy()))
     values = np.union1d(values, list(sizes))
     far = sorted({value for group in _far_groups(values, sizes.__getitem__) for value in group})
     rest = values[~np.isin(values, far)]
-    advice = [_advice(name, value, sizes[value], rest) for value in far]
+    advice = {value: _advice(name, value, sizes[value], rest) for value in far}
     if sum(sizes[value] > 1 for value in far) > 1:
-        advice[-1] += (
-            " But a model treats all blanks alike. If a feature's codes mean different things, keep them. "
+        advice[far[-1]] += (
+            " But a model treats all blanks alike. If these codes mean different things, keep them. "
             "A customary code gets its own effect, and with --model additive so does any other."
         )
     return advice

@@ -45,6 +45,7 @@ class MeasuredColumn:
     digest: bytes
     advice: list[str] = field(default_factory=list)  # Warnings about its values, each to follow its name.
     names_totals: bool = False  # Some of its words are labels such as "East Total".
+    far_values: dict[float, str] = field(default_factory=dict)  # Each with its warning, worded like `advice`.
 
     def with_facts(self, **facts: Any) -> "MeasuredColumn":
         """Return a copy with these fields set on its column, for facts that the values do not show."""
@@ -119,13 +120,14 @@ def measure_numbers(name: str, chunks: Sequence[Chunk]) -> MeasuredColumn:
         only_rounding=(not whole or max(-low, high) > 2**53)
         and _differ_by_rounding(distinct_values, low, high),
     )
-    advice = [] if column.only_rounding else far_values(name, chunks, sample)
+    far = {} if column.only_rounding else far_values(name, chunks, sample)
+    advice = []
     if whole and len(distinct_values) > 10 and SPREADSHEET_DAYS[0] <= low <= high <= SPREADSHEET_DAYS[1]:
         advice.append(
             "is read as numbers, but they all look like a spreadsheet's serial numbers for dates. "
             f"If they are dates, add {kind_flag(name, 'date')}."
         )
-    return MeasuredColumn(column, digest.digest(), advice)
+    return MeasuredColumn(column, digest.digest(), advice, far_values=far)
 
 
 class _Steps:

@@ -111,9 +111,9 @@ def typed_with_cells(
     measures = [measured for _, measured in converted.values()]
     content = [(measured.column.name, measured.column.kind, measured.digest.hex()) for measured in measures]
     advice = tuple(
-        Note(f"Column {name!r} {words}", name, warning=True)
+        Note(f"Column {name!r} {words}", name, warning=True, far_value=value)
         for name, (_, measured) in converted.items()
-        for words in measured.advice
+        for value, words in (*measured.far_values.items(), *((None, words) for words in measured.advice))
     )
     profile = Profile(
         origin=raw.origin,
