@@ -5,6 +5,8 @@ from functools import cache
 import pytest
 
 from foldwise.reading.sql import execution
+from foldwise.reading.sql.queries import Query
+from foldwise.reading.sql.ties import untested_ties
 from tests.scoring.engines import ENGINES, exported
 from tests.scoring.generated_queries import orders
 from tests.scoring.test_query_features import as_stored_before, assert_scored_as_trained, trained
@@ -100,3 +102,42 @@ def test_an_older_version_keeps_the_order_that_it_was_trained_in(monkeypatch):
     assert_scored_as_trained(as_stored_before(result).predict(orders(900)), expected)
     with pytest.raises(AssertionError):  # The two orders do differ in this table.
         assert_scored_as_trained(result.predict(orders(900)), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "feature",
+    ["max(amount) FILTER (place = 2)", "max(amount) FILTER (place > 1 AND 3 > place)", "max(around)"],
+)
+def test_the_middle_of_three_tied_rows_stops_the_statement_unless_they_are_equal(run, feature):
+    around = "avg(amount) OVER (PARTITION BY cust ORDER BY day ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING)"
+    rows = f"(SELECT *, {around} AS around FROM {NUMBERED})"
+    result, _ = cached(f"SELECT cust AS id, avg(y) AS y, {feature} AS f FROM {rows} GROUP BY cust")
+    tied = orders().head(3).assign(cust=1, day=1, amount=[90.0, 10.0, 50.0])
+    equal = tied.assign(amount=10.0)
+
+    with pytest.raises(Exception, match="rows tie in the order of"):
+        run(result, tied)
+    assert_scored_as_trained(run(result, equal), result.predict(equal).set_index("id").prediction)
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        (f"SELECT lag(x) {BY_DAY} FROM source", []),
+        (f"SELECT lag(x) {BY_DAY} + random() FROM source", ["a random draw without a seed"]),
+        (f"SELECT lag(s) {BY_DAY} FROM source s", ["the whole row `s`"]),
+        ("SELECT (SELECT x FROM source ORDER BY day LIMIT 1 OFFSET 1)", ["`OFFSET`"]),
+        ("SELECT xs[2] FROM (SELECT list(x ORDER BY day) AS xs FROM source)", ["`xs[2]`"]),
+    ],
+)
+def test_the_forms_whose_ties_cannot_be_tested_are_named(query, expected):
+    assert untested_ties(Query.parse(query)) == expected
+
+
+@pytest.mark.slow
+def test_export_warns_of_ties_that_it_cannot_test(tmp_path):
+    result, _ = trained(OF_ROWS.format(f"nth_value(amount, 2) {BY_DAY} + 0 * random()"))
+
+    with pytest.warns(UserWarning, match="cannot test the query for tied rows, because it has a random draw"):
+        exported(result, tmp_path)

@@ -1,3 +1,4 @@
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -53,12 +54,10 @@ def export(
         scale = formats.ScorecardScale.asked(points, odds, double)
         registry = Registry.here()
         found = registry.find(name, version)
-        formats.export(
-            registry.result(found),
-            out,
-            found.number,
-            dialect=dialect,
-            table=_table_names(table or []),
-            scale=scale,
-        )
-    emit_written(found, f"Exported {name} version {found.number} to {out}", as_json, out=str(out))
+        result = registry.result(found)
+        tables = _table_names(table or [])
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.filterwarnings("always", category=UserWarning, module="foldwise")
+            formats.export(result, out, found.number, dialect=dialect, table=tables, scale=scale)
+    doubts = [str(each.message) for each in caught]
+    emit_written(found, f"Exported {name} version {found.number} to {out}", as_json, doubts, out=str(out))

@@ -7,10 +7,12 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from warnings import warn
 
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import Column
+from foldwise.core.wording import listing
 from foldwise.export.sql import cells, clocks
 from foldwise.export.sql.query_ties import unless_ties_matter
 from foldwise.export.sql.query_translation import SqlColumn, SqlTable, Translator
@@ -23,7 +25,7 @@ from foldwise.reading.sql.queries import Node, Query, nodes
 from foldwise.reading.sql.scoring_query import ScoringQuery, given_names
 from foldwise.reading.sql.stored_groups import with_tested_groups
 from foldwise.reading.sql.syntax import columns_by_pattern, lowered
-from foldwise.reading.sql.ties import TieOrder, order_dependent_parts, with_ties_broken
+from foldwise.reading.sql.ties import TieOrder, order_dependent_parts, untested_ties, with_ties_broken
 
 SOURCE = "foldwise_source"
 KINDS: dict[str, Kind] = {"numeric": "number", "date": "date"}
@@ -84,6 +86,15 @@ def write_query(
     parts = order_dependent_parts(plan.query)
     if not parts:
         return written
+    # The other engines get none of these forms, but for those that the translator spells out.
+    untested = untested_ties(plan.query) if sql.dialect.name == "duckdb" else []
+    if untested:
+        warn(
+            f"The statement cannot test the query for tied rows, because it has {listing(untested)}. If rows "
+            "tie, their scores may differ from those of `foldwise predict`. Make sure that each ORDER BY "
+            "ends with a unique column.",
+            stacklevel=2,
+        )
     opposite = _with_tie_order(sql, plan, source, needs, names, read_table, "descending")
     if opposite == written:
         return written
@@ -115,7 +126,7 @@ def _with_tie_order(
     copies = _numbered_copies(plan, wanted, sources)
     translator = Translator(sql, sources, ties_descend=order == "descending")
     try:
-        table = translator.translate(plan.query.root)
+        table = translator.translate(plan.query)
     except NotPortableError as error:
         if sql.dialect.name != "duckdb":
             raise InputError(

@@ -2,6 +2,7 @@
 
 `predict` takes tied rows in the table's order, and a warehouse's table has none. So the statement runs the
 query with its ties in two opposite orders, and compares the results. A tie that changes nothing passes.
+Opposite orders agree on a middle row, so the second run blanks a window that can pick one in large ties.
 """
 
 from collections.abc import Mapping, Sequence

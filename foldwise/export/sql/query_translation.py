@@ -14,9 +14,10 @@ from foldwise.core.table import Column
 from foldwise.export.sql import cells
 from foldwise.export.sql.query_functions import FUNCTIONS, Call
 from foldwise.export.sql.query_values import NotPortableError, SqlValue, SqlValues
-from foldwise.export.sql.query_windows import aggregate, window
+from foldwise.export.sql.query_windows import aggregate, blank_in_large_ties, window
 from foldwise.export.sql.writer import Writer, indented
-from foldwise.reading.sql.queries import Node, aggregate_functions, mentions
+from foldwise.reading.sql.middle_rows import middle_picking_windows
+from foldwise.reading.sql.queries import Node, Query, aggregate_functions, mentions
 from foldwise.reading.sql.syntax import (
     expression_text,
     group_keys_of,
@@ -75,7 +76,7 @@ class TranslationScope:
     # In a select that groups, the columns that can stand outside an aggregate. Otherwise None.
     keys: frozenset[str] | None = None
     outer: "TranslationScope | None" = None
-    row_keys: Sequence[str] = ()  # The SQL of the values that tell the select's rows apart.
+    row_keys: Sequence[SqlValue] = ()  # The values that tell the select's rows apart.
 
     def find(self, path: Sequence[str]) -> SqlValue:
         """Return the value of a column reference such as ["t", "x"], from this scope or an outer one."""
@@ -101,13 +102,16 @@ class Translator:
         Rows that tie in a window are put in the order of their values, or its reverse with `ties_descend`.
         """
         self._ties_descend = ties_descend
+        self._middle_pickers: list[Node] = []
         self._sql = sql
         self._sources = sources
         self._tables = count(1)
         self.values = SqlValues(sql)
 
-    def translate(self, root: Node) -> SqlTable:
+    def translate(self, query: Query) -> SqlTable:
         """Return the query as a subquery in brackets."""
+        root = query.root
+        self._middle_pickers = middle_picking_windows(query) if self._ties_descend else []
         # The first pass finds the operations that must raise an error: see `SqlValues`.
         self._select(root, TranslationScope())
         self._tables = count(1)
@@ -129,7 +133,7 @@ class Translator:
             row_keys = [value for _, value in clause.columns]
             if groups_rows(select):
                 row_keys = [self._value(key, replace(scope, items=items)) for key in keys]
-            varying = [key.sql for key in row_keys if key.kind != "blank" and key.constant is None]
+            varying = [key for key in row_keys if key.kind != "blank" and key.constant is None]
             items = self._select_list(select, replace(group_scope, row_keys=varying))
         is_distinct = any(modifier["type"] == "DISTINCT_MODIFIER" for modifier in select["modifiers"])
         if is_distinct:
@@ -261,7 +265,10 @@ class Translator:
                 name = node["function_name"]
                 return FUNCTIONS[name](Call(self.values, name, arguments, id(node)))
             case "WINDOW":
-                return window(self.values, node, translate, scope.row_keys, self._ties_descend)
+                value = window(self.values, node, translate, scope.row_keys, self._ties_descend)
+                if any(node is each for each in self._middle_pickers):
+                    return blank_in_large_ties(self.values, value, node, translate, scope.row_keys)
+                return value
             case "COMPARISON":
                 return self._comparison(node["type"], translate(node["left"]), translate(node["right"]))
             case "BETWEEN":

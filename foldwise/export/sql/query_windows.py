@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from foldwise.export.sql.query_values import NotPortableError, SqlValue, SqlValues
+from foldwise.reading.sql.middle_rows import FEWEST_WITH_A_MIDDLE
 from foldwise.reading.sql.queries import Node
 from foldwise.reading.sql.ties import counts_rows
 
@@ -47,11 +48,11 @@ def aggregate(values: SqlValues, call: Node, translate: Translate, over: str = "
 
 
 def window(
-    values: SqlValues, call: Node, translate: Translate, row_keys: Sequence[str], ties_descend: bool
+    values: SqlValues, call: Node, translate: Translate, row_keys: Sequence[SqlValue], ties_descend: bool
 ) -> SqlValue:
     """Return a window function. One that counts rows needs an ORDER BY, since a table has no order.
 
-    `row_keys` has the SQL of the values that tell rows apart. They decide the order of tied rows.
+    `row_keys` has the values that tell rows apart. They decide the order of tied rows.
     """
     name = call["function_name"]
     if call["ignore_nulls"] or call["exclude_clause"] != "NO_OTHER":
@@ -65,7 +66,8 @@ def window(
         if counts_rows(call):
             tied_on = [*call["partitions"], *(order["expression"] for order in call["orders"])]
             equal = {translate(each).sql for each in tied_on}
-            orders += [f"{key} DESC" if ties_descend else key for key in row_keys if key not in equal]
+            last_keys = [key.sql for key in row_keys if key.sql not in equal]
+            orders += [f"{key} DESC" if ties_descend else key for key in last_keys]
         clauses.append(f"ORDER BY {', '.join(orders)}")
     if name in AGGREGATES:
         over = " ".join([*clauses, _frame(values, call, translate)]).strip()
@@ -87,6 +89,22 @@ def window(
         raise NotPortableError
     first, *default = (values.double(each) if each.kind == "number" else each.sql for each in choices)
     return values.one_of(f"{name.upper()}({', '.join([first, str(steps), *default])}) {over}", choices)
+
+
+def blank_in_large_ties(
+    values: SqlValues, value: SqlValue, call: Node, translate: Translate, row_keys: Sequence[SqlValue]
+) -> SqlValue:
+    """Return the window's `value`, made blank in each tie of unequal rows that has a middle row."""
+
+    def n_alike(keys: Sequence[SqlValue]) -> str:
+        texts = dict.fromkeys(_partition_key(values, key) for key in keys)
+        return f"COUNT(*) OVER (PARTITION BY {', '.join(texts)})"
+
+    terms = [*call["partitions"], *(order["expression"] for order in call["orders"])]
+    tied_on = [translate(term) for term in terms]
+    n_tied = n_alike(tied_on)
+    is_tested = f"{n_tied} < {FEWEST_WITH_A_MIDDLE} OR {n_tied} = {n_alike([*tied_on, *row_keys])}"
+    return replace(value, sql=f"CASE WHEN {is_tested} THEN {value.sql} END")
 
 
 def _partition_key(values: SqlValues, key: SqlValue) -> str:

@@ -13,6 +13,7 @@ import duckdb
 
 from foldwise.core.wording import quoted
 from foldwise.reading.sql.lineage import has_lambda, matches
+from foldwise.reading.sql.middle_rows import FEWEST_WITH_A_MIDDLE, middle_picking_windows, other_middle_picks
 from foldwise.reading.sql.queries import Node, Query, mentions, nodes
 from foldwise.reading.sql.syntax import (
     aggregates_in,
@@ -77,6 +78,18 @@ def with_ties_broken(query: Query, order: TieOrder = "table") -> Query:
     return query if sql == as_text(query.tree) else Query.parse(sql)
 
 
+def untested_ties(query: Query) -> list[str]:
+    """Return the name of each form in the query whose ties may matter though opposite orders agree."""
+    if not order_dependent_parts(query):
+        return []
+    if query.random_draws:
+        return ["a random draw without a seed"]
+    breaker = _TieBreaker(Query.parse(query.sql), "ascending")
+    breaker.rewrite()
+    forms = [*breaker.forms_without_keys, *(f"`{part}`" for part in other_middle_picks(query))]
+    return list(dict.fromkeys(forms))
+
+
 def repeatable_sql(query: Query, database: duckdb.DuckDBPyConnection) -> str:
     """Return SQL for the query that takes tied rows in the table's order.
 
@@ -117,6 +130,8 @@ class _TieBreaker:
         self._inner = [entry["value"]["query_node"] for entry in entries]
         self._inner += [node["subquery"]["node"] for node in subqueries if "class" not in node]
         self._sorts_inner_rows = any(map(_order_by, self._inner))
+        self._middle_pickers = middle_picking_windows(query) if order == "descending" else []
+        self.forms_without_keys: list[str] = []  # In words, what kept a table from getting its key.
 
     def rewrite(self) -> None:
         for node in list(nodes(self._query.tree)):
@@ -142,6 +157,9 @@ class _TieBreaker:
         for orders in of_groups:
             orders += [self._sort_key(expression(key)) for key in group_keys]
         select["modifiers"] = [each for each in select["modifiers"] if each.get("orders") != []]
+        for window in windows_in(clauses):
+            if group_keys and window["orders"] and any(window is each for each in self._middle_pickers):
+                _blank_in_large_ties(window, group_keys)
 
     def _sort_key(self, key: Node) -> Node:
         if self._order == "descending":
@@ -210,7 +228,11 @@ class _TieBreaker:
         if is_stored and self._order == "table":
             return [f"{quoted(table_alias(table))}.rowid"]
         name = f"foldwise_tie_{next(self._numbers)}"
-        if table["type"] not in ("BASE_TABLE", "SUBQUERY", "PIVOT") or self._would_read(name, table, select):
+        if table["type"] not in ("BASE_TABLE", "SUBQUERY", "PIVOT"):
+            return []
+        form = self._form_that_would_read(name, table, select)
+        if form:
+            self.forms_without_keys.append(form)
             return []
         key = "row_number() OVER ()" if self._order == "table" else "row(*COLUMNS(*))"
         _read_through(table, f"SELECT *, {key} AS {name}")
@@ -220,16 +242,37 @@ class _TieBreaker:
                 node["exclude_list"].append(name)
         return [name]
 
-    def _would_read(self, name: str, table: Node, select: Node) -> bool:
-        """Return whether the select would take in a new column: by a pattern, a position or a whole row."""
+    def _form_that_would_read(self, name: str, table: Node, select: Node) -> str | None:
+        """Return, in words, the form by which the select would take in a new column, if it has one."""
         clauses = [part for clause, part in select.items() if clause not in ("cte_map", "from_table")]
         patterns = [star["expr"] for star in columns_by_pattern(clauses) if star["expr"]]
         if any(has_lambda(pattern) or matches(name, pattern) for pattern in patterns):
-            return True
+            return "`COLUMNS` with a lambda or a wide pattern"
         has_positions = any(node.get("class") == "POSITIONAL_REFERENCE" for node in own_nodes(clauses))
         if has_positions and select["from_table"]["type"] == "JOIN":
-            return True
-        return table_alias(table) in mentions(clauses) - {"source", *dict(self._query.definitions)}
+            return "a column's position in a join"
+        if table_alias(table) in mentions(clauses) - {"source", *dict(self._query.definitions)}:
+            return f"the whole row `{table_alias(table)}`"
+        return None
+
+
+def _blank_in_large_ties(window: Node, keys: list[str]) -> None:
+    """Make the window blank in each tie that has a middle row, unless the `keys` of its rows are all equal.
+
+    A feature that reads such a row then differs from the one that the opposite order gives.
+    """
+    terms = [*window["partitions"], *(order["expression"] for order in window["orders"])]
+    own_keys = {expression_text(expression(key)) for key in keys}
+    tied_on = [text for text in map(expression_text, terms) if text not in own_keys]
+    n_tied = f"count(*) OVER (PARTITION BY {', '.join(tied_on) or 'NULL'})"
+    n_equal = f"count(*) OVER (PARTITION BY {', '.join([*tied_on, *keys])})"
+    value = expression_text(window | {"alias": ""})
+    guarded = expression(
+        f"CASE WHEN {n_tied} < {FEWEST_WITH_A_MIDDLE} OR {n_tied} = {n_equal} THEN {value} END"
+    )
+    guarded["alias"] = window["alias"]
+    window.clear()
+    window.update(guarded)
 
 
 def _order_by(query: Node) -> Node | None:
