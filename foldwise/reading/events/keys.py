@@ -21,6 +21,9 @@ MOST_EXAMPLES = 3
 PADDED_NUMBER = r"^0\d+$"
 # Below this share of a table's rows the keys match poorly, unless nearly all entities find rows even so.
 FEW_MATCHES = 0.5
+# They do so too if this share of the rows match no id, while this share of the entities find no row.
+MANY_UNMATCHED = 0.2
+MANY_MISSPELT = 0.01  # This is a share of the table's rows.
 
 
 def key_text(keys: pa.Array) -> pa.Array:
@@ -28,6 +31,12 @@ def key_text(keys: pa.Array) -> pa.Array:
     if keys.type == NUMBER:
         return as_text(keys)
     return pc.replace_substring_regex(as_text(keys), r"^(-?\d+)\.0+$", r"\1")
+
+
+def _plainly_spelt(texts: pa.Array) -> pa.Array:
+    """Return keys in lower case, without punctuation, spaces or the zeros that pad a number."""
+    unpadded = pc.replace_substring_regex(pc.utf8_lower(texts), r"(\D)0+(\d)", r"\1\2")
+    return pc.utf8_ltrim(pc.replace_substring_regex(unpadded, r"[^\pL\pN]", ""), "0")
 
 
 class Entities:
@@ -64,6 +73,27 @@ class Entities:
         lowered = pd.Index(pc.utf8_lower(unmatched).to_numpy(zero_copy_only=False), dtype=object)
         return unmatched.filter(self._in_lower_case.get_indexer(lowered) >= 0).to_pylist()
 
+    @cached_property
+    def _plain_spellings(self) -> pd.Index:
+        return pd.Index(_plainly_spelt(self.texts).unique().to_numpy(zero_copy_only=False), dtype=object)
+
+    @cached_property
+    def _longest(self) -> int:
+        return pc.max(pc.utf8_length(self.texts)).as_py() or 0
+
+    def count_misspelt(self, unmatched: pa.Array) -> int:
+        """Return how many of these unmatched keys look like ids that are written in another way.
+
+        Such a key equals an id but for case, punctuation and padding. Or it is over one character longer
+        than any id, as it is with a prefix. The keys of other entities would look like the ids.
+        """
+        counts = unmatched.value_counts()
+        texts = key_text(counts.field("values"))
+        spellings = pd.Index(_plainly_spelt(texts).to_numpy(zero_copy_only=False), dtype=object)
+        is_respelt = self._plain_spellings.get_indexer(spellings) >= 0
+        is_too_long = pc.utf8_length(texts).to_numpy() > self._longest + 1
+        return int(counts.field("counts").to_numpy()[is_respelt | is_too_long].sum())
+
     def find(self, keys: pd.Series) -> np.ndarray:
         """Return the entity of each key, with NO_ENTITY for a key that is blank or not among the ids."""
         array = as_array(keys)
@@ -89,6 +119,7 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
 
     has_rows = np.zeros(len(entities), dtype=bool)
     n_matched = 0
+    n_misspelt = 0
     unmatched_examples: dict[str, None] = {}
     near_misses: list[str] = []
     for batch in table.batches([key.name]):
@@ -97,7 +128,10 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
         is_matched = found != NO_ENTITY
         has_rows[found[is_matched]] = True
         n_matched += int(is_matched.sum())
-        unmatched = as_array(keys[~is_matched].dropna()).unique()
+        unmatched_rows = as_array(keys[~is_matched].dropna())
+        unmatched = unmatched_rows.unique()
+        if len(unmatched):
+            n_misspelt += entities.count_misspelt(unmatched_rows)
         if is_mixed and id_column.kind == "numeric":
             _refuse_padding(
                 key_text(unmatched),
@@ -131,8 +165,17 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
             f"Left out {counted(n_filled - n_matched, 'row')} of {keyed.name!r} (out of {n_filled:,}) whose "
             f"key {key.name!r} matches no {id_column.name!r} in the source, such as {examples}."
         )
-        is_poor_match = n_matched < FEW_MATCHES * n_filled and has_rows.mean() < NEARLY_ALL
-        notes.append(Note(message, warning=is_mixed or is_poor_match))
+        if n_matched < FEW_MATCHES * n_filled:
+            # The source may be a small part of the entities, whose ids are shorter than the others.
+            is_poor_match = has_rows.mean() < NEARLY_ALL
+        elif n_misspelt >= MANY_MISSPELT * n_filled:
+            is_poor_match = True
+            message += (
+                f" In {counted(n_misspelt, 'row')}, the key looks like an id that is written another way."
+            )
+        else:
+            is_poor_match = min(1 - n_matched / n_filled, 1 - has_rows.mean()) >= MANY_UNMATCHED
+        notes.append(Note(message, warning=bool(is_mixed or is_poor_match)))
     if near_misses:
         message = (
             f"Some keys of {keyed.name!r}, such as {near_misses[0]!r:.40}, differ from an id only in upper "

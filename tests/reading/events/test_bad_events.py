@@ -114,3 +114,23 @@ def test_tables_whose_times_do_not_suit_the_rows_are_pointed_out():
     assert any("The table 'orders' has dates without a time of day" in note.message for note in profile.notes)
     assert "long before the newest row's time, 2023-11-01 10:00" in warnings_of(profile)
     assert "The table 'calls' has no `time`, so all its rows count at every time" in warnings_of(profile)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("other_key", "n_ids", "warns"),
+    [
+        ("C-{:03}".format, 20, True),
+        ("shop/C{}".format, 20, True),
+        (lambda key: f"C{key + 50}", 20, False),
+        (lambda key: f"C{key + 50}", 40, True),
+    ],
+    ids=["padded", "prefixed", "other entities", "many entities without events"],
+)
+def test_a_minority_of_unmatched_keys_warns_unless_the_source_may_be_a_subset(other_key, n_ids, warns):
+    keys = [other_key(row % 20 + 1) if row % 3 == 0 else f"C{row % 20 + 1}" for row in range(len(LOG))]
+    source = customers(n_ids).assign(id=lambda rows: rows["id"].map("C{}".format))
+
+    _, profile = build(source, LOG.assign(customer=keys), label=LAPSED)
+
+    assert ("Left out 40 rows of 'orders'" in warnings_of(profile)) == warns
