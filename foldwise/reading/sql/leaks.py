@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import duckdb
+import numpy as np
 
 from foldwise.core.data.roles import matching_names
 from foldwise.core.experiment import Experiment
@@ -50,6 +51,14 @@ def with_leaks(
             "it for leakage yourself, or let the query pass on the target and a unique id unchanged."
         )
         notes.append(Note(message, warning=True))
+    unproven = [name for name in trace.otherwise_ordered if name not in found]
+    if unproven:
+        message = (
+            f"The query computes {listing(unproven)} from the target of earlier rows, in another order than "
+            f"that of {experiment.time!r}. It could not be tested that those rows are also earlier in time. "
+            f"If they are not, the target leaks. Order the rows by {experiment.time!r}."
+        )
+        notes.append(Note(message, warning=True))
     return replace(result, columns=tuple(columns.values()), notes=tuple(notes))
 
 
@@ -90,11 +99,14 @@ def _trial(
 def _found_in_data(
     result: Profile, query: Query, tables: Mapping[str, Table], trial: Trial
 ) -> dict[str, Dependence | None]:
-    """Return how each of the trial's features depends on the target, or nothing if the trial fails."""
+    """Return how each of the trial's features depends on the target, without those that cannot be tested."""
     try:
         with reruns_of(query, list(result.by_name), tables, trial) as reruns:
             if not reruns.moved(reruns.everything)[trial.target].any():
                 return {}
-            return {name: dependence(reruns, name, trial) for name in trial.features}
+            # Only the times of the table's rows can show that another order follows time.
+            untestable = trial.ordered if trial.ordered and np.isnan(reruns.table_times).all() else ()
+            features = [name for name in trial.features if name not in untestable]
+            return {name: dependence(reruns, name, trial) for name in features}
     except duckdb.Error:  # The query may fail on a changed target, as ln(y - x) does.
         return {}

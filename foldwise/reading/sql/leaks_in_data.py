@@ -32,7 +32,7 @@ def dependence(reruns: Reruns, feature: str, trial: Trial) -> Dependence | None:
         return None
     if trial.time and not np.isnan(reruns.table_times).all():
         return _along_time(reruns, feature, trial, dependent)
-    return None if feature in trial.ordered else _among_rows(reruns, feature, trial.target)
+    return _among_rows(reruns, feature, trial.target)
 
 
 def _along_time(reruns: Reruns, feature: str, trial: Trial, dependent: np.ndarray) -> Dependence | None:

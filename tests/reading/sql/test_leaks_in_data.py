@@ -137,6 +137,15 @@ def test_a_trial_that_cannot_be_run_gives_a_warning(read):
 
 
 @pytest.mark.slow
+def test_an_order_that_cannot_be_tested_gives_a_warning(read):
+    query = "SELECT id, day, y, lag(if(y < x, error('under cost'), y)) OVER (ORDER BY -id) AS f FROM source"
+
+    table = read(people().assign(x=lambda rows: rows.y - 0.5), query=query, target="y", time="day")
+
+    assert "could not be tested that those rows are also earlier in time" in table.notes
+
+
+@pytest.mark.slow
 def test_leakage_warns_of_a_feature_that_may_leak():
     keys = {"query": joined("previous"), "target": "y", "id": "id", "features": ["x", "f"], "model": "ols"}
 
