@@ -173,11 +173,19 @@ class Scorer(RowScorer):
             *self._table_notes,
             *self._query_notes,
             *noted,
+            *self._join_warnings(table),
             *zone_warnings(self.model, table.profile),
             *self.new_levels(skipped=expected),
             *self._extrapolation.warnings(),
             *self.drift(table),
         ]
+
+    def _join_warnings(self, table: Table) -> list[str]:
+        if not any(note.unmatched for note in table.profile.notes):
+            return []
+        from foldwise.reading.sql.join_counts import rises_in_unmatched
+
+        return list(rises_in_unmatched(table.profile.notes, self.evidence.data.profile.notes))
 
     def drift(self, table: Table) -> list[str]:
         """Return sentences on how the table differs from the training rows. They are computed only once."""

@@ -116,6 +116,8 @@ class Note:
     # True when the user should look: the terminal shows these, and folds the others away.
     warning: bool = False
     far_value: float | None = None  # The value that it warns of, if that lies far from the column's others.
+    # Of a LEFT JOIN: the tables that it joins, in words, its rows without a match, and all its rows.
+    unmatched: tuple[str, int, int] | None = field(default=None, compare=False, kw_only=True)
 
 
 class RepeatedRows(Note):

@@ -107,7 +107,7 @@ def _data(evidence: Evidence) -> dict[str, Any]:
         "rows_used": evidence.data.rows_used,
         "terms": evidence.n_terms,
         "columns": columns,
-        "notes": [without_none(asdict(note)) for note in evidence.data.notes],
+        "notes": [without_none(asdict(note) | {"unmatched": None}) for note in evidence.data.notes],
     } | ({"tables": {table.name: _table(table) for table in profile.tables}} if profile.tables else {})
 
 

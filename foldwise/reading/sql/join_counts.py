@@ -12,6 +12,7 @@ from foldwise.reading.sql.queries import Node, Query
 from foldwise.reading.sql.scans import reads_source, tables_read
 from foldwise.reading.sql.syntax import (
     as_text,
+    conjunction,
     conjuncts,
     expression_text,
     groups_rows,
@@ -21,6 +22,9 @@ from foldwise.reading.sql.syntax import (
 
 ROW = "foldwise_joined_row"
 MOST_EXAMPLES = 3
+# When scoring, the odds of finding no match must be this many times training's, and significantly higher.
+ODDS_RATIO = 2
+RISE_P_VALUE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class ObservedJoin:
 
     @property
     def has_keys(self) -> bool:
-        """Return whether the join itself says which rows match. After a comma, only the WHERE does."""
+        """Return whether the join says which rows match, and so is no plain product of its sides."""
         return self.node["ref_type"] != "CROSS"
 
     @property
@@ -54,9 +58,12 @@ def join_notes(query: Query, tables: Collection[str], database: duckdb.DuckDBPyC
     """Return a note for each join to one of the `tables` that does not give each row one match."""
     notes: list[Note] = []
     fanned_out: set[int] = set()
+    query = Query.parse(query.sql)  # The joins of this copy may be rewritten.
     for join in _joins(query.root, query, tables, ()):
         # A join that reads a row of an outer query, or a recursive one, cannot be run alone.
         with suppress(duckdb.BinderException, duckdb.CatalogException, duckdb.DataError):
+            if not join.has_keys:
+                _take_keys_from_where(join, database)
             counter = _MatchCounter(join, database)
             notes += _unmatched_notes(join, counter)
             n_repeated, n_added = counter.repeats()
@@ -64,6 +71,53 @@ def join_notes(query: Query, tables: Collection[str], database: duckdb.DuckDBPyC
                 notes += _repeated_notes(join, counter, n_repeated, n_added, id(join.select) in fanned_out)
                 fanned_out.add(id(join.select))
     return list(dict.fromkeys(notes))
+
+
+def rises_in_unmatched(notes: Sequence[Note], trained: Sequence[Note]) -> Iterator[str]:
+    """Yield a warning for each LEFT JOIN that leaves far more rows without a match than it did in training.
+
+    `notes` are those of the scored table, and `trained` those of the training table.
+    """
+    from scipy.stats import hypergeom
+
+    before = [note.unmatched for note in trained if note.unmatched]
+    for note in notes:
+        if note.warning or not note.unmatched:
+            continue
+        partner, n_unmatched, n_rows = note.unmatched
+        counts = [(n, total) for name, n, total in before if name == partner]
+        if not counts:
+            yield f"{note.message} In training, every row had a match."
+            continue
+        n_before, total_before = max(counts, key=lambda each: each[0] / each[1])
+        has_risen = n_unmatched * (total_before - n_before) >= ODDS_RATIO * n_before * (n_rows - n_unmatched)
+        # This is Fisher's exact test, one-sided.
+        p_value = hypergeom.sf(n_unmatched - 1, n_rows + total_before, n_unmatched + n_before, n_rows)
+        if has_risen and p_value < RISE_P_VALUE:
+            yield (
+                f"{note.message} In training, that was so for only {n_before:,} of {total_before:,}. "
+                f"Check that {partner} is complete and up to date."
+            )
+
+
+def _take_keys_from_where(join: ObservedJoin, database: duckdb.DuckDBPyConnection) -> None:
+    """Turn a join with a comma into one with ON, if the WHERE equates something of its two sides."""
+
+    def can_read(term: Node, table: Node) -> bool:
+        try:
+            _rows(database, join, "SELECT 1", table, "DESCRIBE {}", term)
+        except duckdb.BinderException:
+            return False
+        return True
+
+    node = join.node
+    terms = [
+        term
+        for term in conjuncts(join.select["where_clause"])
+        if can_read(term, node) and not (can_read(term, node["left"]) or can_read(term, node["right"]))
+    ]
+    if any(term["type"] == "COMPARE_EQUAL" for term in terms):
+        node.update(ref_type="REGULAR", is_implicit=False, condition=conjunction(terms))
 
 
 def _joins(part: Node, query: Query, tables: Collection[str], ctes: Sequence[Node]) -> Iterator[ObservedJoin]:
@@ -137,11 +191,22 @@ class _MatchCounter:
         return self._fetch(select, self._matches, outer)
 
     def _fetch(self, select: str, table: Node, outer: str = "{}", where: Node | None = None) -> list[tuple]:
-        """Return the rows of `select` over `table`, with the join's CTEs, wrapped in the template `outer`."""
-        statement = Query.parse(select)
-        ctes = list({entry["key"].lower(): entry for entry in self._join.ctes}.values())
-        statement.root.update(from_table=table, where_clause=where, cte_map={"map": ctes})
-        return self._database.execute(outer.format(as_text(statement.tree))).fetchall()
+        return _rows(self._database, self._join, select, table, outer, where)
+
+
+def _rows(
+    database: duckdb.DuckDBPyConnection,
+    join: ObservedJoin,
+    select: str,
+    table: Node,
+    outer: str,
+    where: Node | None,
+) -> list[tuple]:
+    """Return the rows of `select` over `table`, with the join's CTEs, wrapped in the template `outer`."""
+    statement = Query.parse(select)
+    ctes = list({entry["key"].lower(): entry for entry in join.ctes}.values())
+    statement.root.update(from_table=table, where_clause=where, cte_map={"map": ctes})
+    return database.execute(outer.format(as_text(statement.tree))).fetchall()
 
 
 _EXAMPLES = f"SELECT DISTINCT example FROM ({{}}) ORDER BY example LIMIT {MOST_EXAMPLES}"
@@ -152,6 +217,7 @@ def _unmatched_notes(join: ObservedJoin, counter: _MatchCounter) -> Iterator[Not
     n_unmatched = counter.unmatched() if join.has_keys else 0
     if not n_unmatched:
         return
+    counts = (join.partner, n_unmatched, counter.n_rows)
     found = (
         f"The join to {join.partner} finds no match for {n_unmatched:,} of {counted(counter.n_rows, 'row')}"
         f"{_example_keys_phrase(counter.unmatched_keys())}."
@@ -160,10 +226,12 @@ def _unmatched_notes(join: ObservedJoin, counter: _MatchCounter) -> Iterator[Not
         yield Note(f"{found} They are left out. To keep them, write LEFT JOIN.", warning=True)
     elif n_unmatched == counter.n_rows:
         yield Note(
-            f"{found} Every joined column is blank. Check that both sides hold the same keys.", warning=True
+            f"{found} Every joined column is blank. Check that both sides hold the same keys.",
+            warning=True,
+            unmatched=counts,
         )
     else:
-        yield Note(f"{found} The joined columns are blank in those rows.")
+        yield Note(f"{found} The joined columns are blank in those rows.", unmatched=counts)
 
 
 def _repeated_notes(

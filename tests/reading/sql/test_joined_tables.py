@@ -100,6 +100,33 @@ def test_scoring_warns_of_rows_without_a_match_if_training_had_none():
 
 
 @pytest.mark.slow
+def test_scoring_warns_if_far_more_rows_lack_a_match_than_in_training():
+    def unknown(rows, n):
+        return rows.assign(region=rows.region.mask(rows.index < n, "z"))
+
+    query = "FROM source LEFT JOIN regions USING (region)"
+    result = fitted(
+        unknown(FLAT.drop(columns="size"), 2), query=query, tables=keys_of(regions=REGIONS), **KEYS
+    )
+
+    assert "no match" not in scored(result, unknown(SHOPS, 5))[1]
+    assert "that was so for only 2 of 120" in scored(result, unknown(SHOPS, 30))[1]
+
+
+@pytest.mark.slow
+def test_each_of_several_joins_with_commas_is_counted_on_its_own_keys():
+    source = pd.DataFrame({"k": [1, 2, 3, 4]})
+    a = pd.DataFrame({"ak": [1, 2, 3], "j": [5, 6, 7]})
+    b = pd.DataFrame({"bj": [5, 6]})
+
+    said = joined(source, "FROM source, a, b WHERE j = bj AND k = ak", a=a, b=b)[2]
+
+    assert "to a finds no match for 1 of 4 rows, with keys such as 4" in said
+    assert "to b finds no match for 1 of 3 rows, with keys such as 7" in said
+    assert joined(source, "FROM source, (SELECT avg(bj) AS m FROM b) WHERE 2 * k > m", b=b)[2] == ""
+
+
+@pytest.mark.slow
 def test_a_filter_that_picks_a_rows_partner_applies_when_scoring_too(by_hand):
     history = pd.concat([REGIONS.assign(size=0.5, year=2020), REGIONS.assign(year=2024)])
     query = "FROM source JOIN regions USING (region) JOIN outcomes USING (shop_id) WHERE year = 2024"
@@ -146,7 +173,11 @@ def test_a_join_that_loses_and_repeats_as_many_rows_is_pointed_out():
     source = pd.DataFrame({"k": [1, 2, 3, 4]})
     other = pd.DataFrame({"k": [1, 2, 2, 3], "v": [5, 6, 7, 8]})
 
-    for query in "FROM source JOIN other USING (k)", "FROM other o JOIN source s ON s.k = o.k":
+    for query in (
+        "FROM source JOIN other USING (k)",
+        "FROM other o JOIN source s ON s.k = o.k",
+        "FROM source s, other o WHERE s.k = o.k AND v > 0",
+    ):
         rows, _, said = joined(source, query, other=other)
 
         assert len(rows) == len(source)
