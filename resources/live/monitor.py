@@ -23,6 +23,10 @@ from foldwise.resources.table_snapshots import tables_stamp
 from foldwise.resources.tracking.registry import Registry
 
 VERDICT_FILE = "monitor.json"
+REMOVED_UNJUDGED = (
+    "To limit its size, the log has removed {count:,} of its batches before they had any outcome, so those "
+    "were never judged. The first batch of each day and of each month stays longest, for late outcomes."
+)
 
 
 def monitor(
@@ -60,6 +64,9 @@ def monitor(
             sorted(reviews, key=lambda review: (review.batch.dated, review.batch.scored_at))
         )
         waiting = join.waiting or next(reversed(notes), None)
+        removed = log.removed_unjudged()
+        if removed:
+            notes.append(REMOVED_UNJUDGED.format(count=removed))
         finding = live_performance(reviews, in_use, unusable=join.unusable, waiting=waiting)
         document = as_document(name, in_use, reviews, finding, notes + join.notes)
         if reviews:

@@ -9,7 +9,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import duckdb
@@ -28,6 +28,11 @@ from foldwise.resources.home import Home
 # This keeps a year of batches, and allows time for the last outcomes to come.
 KEPT_FOR = timedelta(days=400)
 MOST_BATCHES = 1_000
+# Outcomes may come years late, so the first batch of each month stays for longer.
+MONTHLY_KEPT_FOR = timedelta(days=5 * 365)
+# After a label's window has closed, its table must catch up and `monitor` must run.
+TIME_TO_BE_JUDGED = timedelta(days=30)
+TIME_IN_NAME = "%Y%m%dT%H%M%S%f"
 
 
 class PredictionLog:
@@ -43,7 +48,7 @@ class PredictionLog:
         return sorted(self.folder.glob("[0-9]*.duckdb"))
 
     def batches(self) -> list[Batch]:
-        return [from_json(Batch, _read(file, "batch")["json"][0].as_py(), str(file)) for file in self.files()]
+        return [_batch_in(file) for file in self.files()]
 
     def add(self, batch: Batch, parts: Iterable[pa.Table]) -> None:
         """Log the batch whole or not at all, unless it was logged before."""
@@ -56,7 +61,7 @@ class PredictionLog:
                 for place, part in enumerate(parts):
                     rows = database.from_arrow(part)
                     (rows.insert_into if place else rows.create)("predictions")
-            self._prune(batch)
+            self._prune(batch.scored_at)
 
     def predictions(self, batch: Batch) -> pa.Table:
         return _read(self._file(batch), "predictions")
@@ -83,18 +88,59 @@ class PredictionLog:
             replace_text(file, json.dumps(newest))
         return datetime.fromisoformat(times[fingerprint])
 
+    def removed_unjudged(self) -> int:
+        """Return how many batches have been removed before any of their outcomes was known."""
+        file = self._unjudged_file
+        return int(file.read_text(encoding="utf-8")) if file.exists() else 0
+
+    @property
+    def _unjudged_file(self) -> Path:
+        return self.folder / "removed_unjudged.txt"
+
     def _file(self, batch: Batch) -> Path:
-        return self.folder / f"{batch.scored_at:%Y%m%dT%H%M%S%f}-{batch.key}.duckdb"
+        return self.folder / f"{batch.scored_at:{TIME_IN_NAME}}-{batch.key}.duckdb"
 
     def _outcomes_of(self, file: Path) -> Path:
         return self.folder / "outcomes" / file.name
 
-    def _prune(self, newest: Batch) -> None:
-        oldest_kept = f"{newest.scored_at - KEPT_FOR:%Y%m%dT%H%M%S}"
-        for place, file in enumerate(reversed(self.files())):
-            if place >= MOST_BATCHES or file.name < oldest_kept:
-                self._outcomes_of(file).unlink(missing_ok=True)
-                file.unlink(missing_ok=True)
+    def _prune(self, now: datetime) -> None:
+        """Remove the batches whose time is up. With a label, that time runs from the close of the window."""
+        for file, lifetime in _lifetimes(self.files()):
+            if _scored_at(file) + lifetime >= now:
+                continue
+            try:
+                closes_at = _batch_in(file).closes_at
+            except InputError:
+                continue  # It may still be waiting, and `monitor` reports the file.
+            if closes_at and closes_at + max(lifetime, TIME_TO_BE_JUDGED) >= now:
+                continue
+            outcomes = self._outcomes_of(file)
+            if not outcomes.exists():
+                replace_text(self._unjudged_file, str(self.removed_unjudged() + 1))
+            outcomes.unlink(missing_ok=True)
+            file.unlink(missing_ok=True)
+
+
+def _lifetimes(files: list[Path]) -> Iterator[tuple[Path, timedelta]]:
+    """Yield each of these files, which come oldest first, with the time for which it is kept."""
+    previous = datetime.min.date()
+    for place, file in enumerate(files):
+        day = _scored_at(file).date()
+        if (day.year, day.month) != (previous.year, previous.month):
+            yield file, MONTHLY_KEPT_FOR
+        elif day != previous or len(files) - place <= MOST_BATCHES:
+            yield file, KEPT_FOR
+        else:
+            yield file, timedelta(0)
+        previous = day
+
+
+def _scored_at(file: Path) -> datetime:
+    return datetime.strptime(file.name.partition("-")[0], TIME_IN_NAME).replace(tzinfo=UTC)
+
+
+def _batch_in(file: Path) -> Batch:
+    return from_json(Batch, _read(file, "batch")["json"][0].as_py(), str(file))
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import duckdb
 import numpy as np
@@ -12,7 +12,10 @@ import pytest
 from sklearn.metrics import r2_score, roc_auc_score
 
 from foldwise.core.errors import InputError
+from foldwise.core.monitoring.review import Batch
 from foldwise.reading.snapshots import open_snapshot
+from foldwise.resources.home import Home
+from foldwise.resources.live import prediction_log
 from foldwise.resources.live.prediction_log import PredictionLog
 from tests.pipeline.desk import sales, stopping
 
@@ -120,14 +123,35 @@ def test_a_file_that_is_open_in_another_duckdb_is_not_called_damaged(used_desk):
     assert "is damaged" in monitor(used_desk).err
 
 
-def test_batches_past_400_days_are_pruned_as_another_is_logged(used_desk):
+def test_monitor_counts_the_batches_that_were_removed_unjudged(used_desk):
     log(used_desk, sales(15))
     kept = PredictionLog(used_desk.home, "sales")
     (first,) = kept.batches()
-    rows = kept.predictions(first)
-    for days in (399, 401):
-        kept.add(replace(first, key=str(days), scored_at=first.scored_at + timedelta(days)), [rows])
-        assert (first in kept.batches()) == (days == 399)
+    later = replace(first, key="later", scored_at=first.scored_at + timedelta(days=2_000))
+    kept.add(later, [kept.predictions(first)])
+    assert kept.batches() == [later]
+    assert "removed 1 of its batches" in monitor(used_desk).json["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("window", "day", "expected"),
+    [
+        (None, 2, "abde"),  # Beyond the newest two, only the first of a day stays.
+        (None, 402, "ae"),
+        (90, 122, "abde"),
+        (548, 560, "abcde"),
+        (548, 960, "ae"),
+    ],
+)
+def test_a_batch_stays_until_its_outcomes_can_have_come(tmp_path, monkeypatch, window, day, expected):
+    monkeypatch.setattr(prediction_log, "MOST_BATCHES", 2)
+    start = datetime(2030, 1, 1, tzinfo=UTC)
+    kept = PredictionLog(Home(tmp_path), "sales")
+    for key, days in {"a": 0, "b": 1, "c": 1.1, "d": 1.2, "e": day}.items():
+        time = start + timedelta(days)
+        kept.add(Batch(key, time, 1, 0, closes_at=time + timedelta(window) if window else None), [])
+    assert "".join(file.stem[-1] for file in kept.files()) == expected
+    assert kept.removed_unjudged() == 5 - len(expected)
 
 
 def customers(week, n=600):
