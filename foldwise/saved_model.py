@@ -31,8 +31,8 @@ def pipeline_of(evidence: Evidence) -> Pipeline:
     return as_pipeline(PortableModel(PortableRecord(model, evidence.data.profile.columns, averages)))
 
 
-def save_model(evidence: Evidence, folder: Path) -> None:
-    """Write the model into an empty folder, with the code that scores it."""
+def save_model(evidence: Evidence, folder: Path, failed_checks: str = "") -> None:
+    """Write the model into an empty folder, with the code that scores it and the checks that it failed."""
     import mlflow.sklearn
     from mlflow.models import Model as Manifest
 
@@ -51,7 +51,7 @@ def save_model(evidence: Evidence, folder: Path) -> None:
             # MLflow would take seconds to infer these.
             pip_requirements=_requirements(evidence.model),
             signature=_signature(evidence.model, evidence.sample.outcomes.fitted[:1]),
-            metadata={"inputs": pipeline["read"].portable.reader.inputs},
+            metadata={"inputs": pipeline["read"].portable.reader.inputs, "failed_checks": failed_checks},
         )
     scikit_learn = manifest.flavors["sklearn"]
     _name_carried_classes(folder / scikit_learn["pickled_model"])

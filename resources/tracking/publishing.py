@@ -36,7 +36,7 @@ def publish(
     facts = _facts(attempt, result, dagster_run_id, registry)
     tags = {"dagster_run_id": dagster_run_id, "snapshot": facts.snapshot}
     with tracker.run(name, result, tags) as run_id:
-        tracker.log_model(run_id, result)
+        tracker.log_model(run_id, result, facts.failed_checks)
         client.log_artifact(run_id, str(attempt.file("evaluation")))
         client.log_artifacts(run_id, str(attempt.predictions), attempt.predictions.name)
         # The version is registered only now, when everything that scoring needs is stored.

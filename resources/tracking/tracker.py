@@ -58,11 +58,11 @@ class Tracker:
                 raise
             client.set_terminated(run_id)
 
-    def log_model(self, run_id: str, result: Result) -> None:
+    def log_model(self, run_id: str, result: Result, failed_checks: str) -> None:
         from foldwise.saved_model import save_model
 
         with tempfile.TemporaryDirectory() as folder:
-            save_model(result.evidence, Path(folder))
+            save_model(result.evidence, Path(folder), failed_checks)
             self.store.client.log_artifacts(run_id, folder, "model")
 
     def number_model(self, run_id: str, version: int) -> None:

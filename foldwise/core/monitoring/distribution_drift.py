@@ -1,6 +1,6 @@
 """How the columns of some rows differ from those that a model was trained on."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -13,17 +13,17 @@ from foldwise.core.evidence.champion_comparison import Shift
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.monitoring.differences import Difference, of_blanks, of_levels, of_new_levels, of_numbers
 from foldwise.core.monitoring.event_features import grow_with_time
+from foldwise.core.monitoring.far_rows import far_rows
 from foldwise.core.monitoring.term_differences import of_date, of_place, of_text
 from foldwise.core.preprocessing.encoding import Encoding
-from foldwise.core.table import ROUNDING, Table
-from foldwise.core.wording import column_amounts, counted, listing
+from foldwise.core.table import Table
+from foldwise.core.wording import listing
 
 # A shift is notable if more than this share of the rows would have to change to make the samples alike.
 NOTABLE = 0.1
 # The chance that any column of two samples of one process is called shifted.
 FALSE_ALARM_RATE = 0.01
 FAR_OUTSIDE = 0.01
-RANGES_BEYOND = 2  # A single row is far outside from this many ranges beyond the training rows.
 MOST_SENTENCES = 10
 LATEST_SHARE = 0.1  # This share of the training rows counts as the latest.
 
@@ -51,7 +51,7 @@ def shifts(evidence: Evidence, table: Table) -> list[str]:
     if rest:
         sentences.append(f"They also differ from the training rows in {listing(rest)}.")
     shifted = {shift.column for shift in found}
-    return [*sentences, *islice(_far_rows(evidence, table, shifted), MOST_SENTENCES)]
+    return [*sentences, *islice(far_rows(evidence.model, table, shifted), MOST_SENTENCES)]
 
 
 def sample_to_compare(evidence: Evidence, table: Table, names: Sequence[str]) -> pd.DataFrame:
@@ -59,39 +59,6 @@ def sample_to_compare(evidence: Evidence, table: Table, names: Sequence[str]) ->
     random = np.random.default_rng(evidence.experiment.seed)
     share = max(len(evidence.sample.frame), 1_000) / table.profile.n_rows
     return pd.concat([batch[random.random(len(batch)) < share] for batch in table.batches(names)])
-
-
-def _far_rows(evidence: Evidence, table: Table, skipped: Collection[str]) -> Iterator[str]:
-    """Yield sentences that name the rows, however few, with a number far outside the training range."""
-    now = table.profile.by_name
-    features = evidence.model.features
-    for column in evidence.model.inputs:
-        name = column.name
-        new = now[name]
-        if column.kind != "numeric" or name in skipped or name not in features.numbers:
-            continue
-        if name == features.time:  # Time always moves on.
-            continue
-        low = column.low
-        high = column.high
-        if low is None or high is None:  # The column was blank throughout.
-            continue
-        reach = RANGES_BEYOND * (high - low) + ROUNDING * abs(high)
-        if new.low is None or new.high is None or (low - reach <= new.low and new.high <= high + reach):
-            continue
-        cells = (batch[name] for batch in table.batches([name]))
-        far = pd.concat(each[(each < low - reach) | (each > high + reach)] for each in cells)
-        if len(far):
-            rows = listing([str(row + 1) for row in far.index[:5]]) + (
-                " among others" if len(far) > 5 else ""
-            )
-            usual = " to ".join(column_amounts(low, high))
-            example = column_amounts(far.iloc[0])[0]
-            yield (
-                f"{name} lies far outside the training range of {usual} in "
-                f"{counted(len(far), 'row')} (number {rows}), for example at {example}. "
-                "The model has seen no such values, so do not rely on those predictions."
-            )
 
 
 def compare(

@@ -1,0 +1,44 @@
+"""Finds the rows to score that hold a number far outside the training range, which the model carries."""
+
+from collections.abc import Collection, Iterator
+
+import pandas as pd
+
+from foldwise.core.models.model import Model
+from foldwise.core.table import ROUNDING, Table
+from foldwise.core.wording import column_amounts, counted, listing
+
+RANGES_BEYOND = 2  # A single row is far outside from this many ranges beyond the training rows.
+
+
+def far_rows(model: Model, table: Table, skipped: Collection[str] = ()) -> Iterator[str]:
+    """Yield sentences that name the rows, however few, with a number far outside the training range."""
+    now = table.profile.by_name
+    features = model.features
+    for column in model.inputs:
+        name = column.name
+        new = now[name]
+        if column.kind != "numeric" or name in skipped or name not in features.numbers:
+            continue
+        if name == features.time:  # Time always moves on.
+            continue
+        low = column.low
+        high = column.high
+        if low is None or high is None:  # The column was blank throughout.
+            continue
+        reach = RANGES_BEYOND * (high - low) + ROUNDING * abs(high)
+        if new.low is None or new.high is None or (low - reach <= new.low and new.high <= high + reach):
+            continue
+        cells = (batch[name] for batch in table.batches([name]))
+        far = pd.concat(each[(each < low - reach) | (each > high + reach)] for each in cells)
+        if len(far):
+            rows = listing([str(row + 1) for row in far.index[:5]]) + (
+                " among others" if len(far) > 5 else ""
+            )
+            usual = " to ".join(column_amounts(low, high))
+            example = column_amounts(far.iloc[0])[0]
+            yield (
+                f"{name} lies far outside the training range of {usual} in "
+                f"{counted(len(far), 'row')} (number {rows}), for example at {example}. "
+                "The model has seen no such values, so do not rely on those predictions."
+            )
