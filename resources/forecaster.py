@@ -60,7 +60,8 @@ def write_forecast(
         )
     if destination.out:
         plans = [Input.beside(evidence.experiment, future, read)] if future else []
-        write_scores([new_forecast.rows], destination, [*plans, *inputs_of(evidence.experiment, current)])
+        inputs = [*plans, *inputs_of(evidence.experiment, current)]
+        write_scores([new_forecast.rows], destination, inputs, new_forecast.warnings.append)
     if log:
         _log_forecast(registry, version, evidence, new_forecast.rows)
         with replacing(_outlook_file(registry, version)) as draft:

@@ -4,12 +4,16 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
+
+import pandas as pd
 
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.outlook import LEVEL
 from foldwise.core.experiment import DATAFRAME, Experiment, Scoring
 from foldwise.core.redaction import public_address
+from foldwise.core.span import moment_text
 from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.table import SOURCE
 from foldwise.reading.addresses import source_stamp
@@ -52,6 +56,7 @@ def write_scheduled_scores(
     name = experiment.name
     mark_file = _mark_file(registry, name)
     warnings_file = mark_file.with_suffix(".warnings")
+    cutoff_file = mark_file.with_suffix(".cutoff")
     # Held so that a slow scoring by the old champion cannot overwrite that of the new one.
     with registry.home.lock(f"scoring-{name}"):
         version = registry.find(name, None)
@@ -59,11 +64,28 @@ def write_scheduled_scores(
             raise InputError(version.scoring_refusal)
         mark = scoring_mark(registry, version, experiment, scoring)
         if only_if_changed and warnings_file.exists() and is_scored(registry, name, scoring, mark):
-            return WrittenScores(version, mark, json.loads(warnings_file.read_text()), rows_written=None)
+            warnings = [*json.loads(warnings_file.read_text()), *_age_warnings(experiment, cutoff_file)]
+            return WrittenScores(version, mark, warnings, rows_written=None)
         scored = SCORING_ROUTES[experiment.study_kind].write(registry, version, experiment, scoring)
         replace_text(warnings_file, json.dumps(scored.warnings))
+        replace_text(cutoff_file, scored.as_of.isoformat() if scored.as_of else "")
         replace_text(mark_file, mark)
-    return WrittenScores(version, mark, scored.warnings, scored.rows)
+        warnings = [*scored.warnings, *_age_warnings(experiment, cutoff_file)]
+    return WrittenScores(version, mark, warnings, scored.rows)
+
+
+def _age_warnings(experiment: Experiment, cutoff_file: Path) -> list[str]:
+    """Return a warning if the window that the scores predict is over, as when all tables have stopped."""
+    cutoff = cutoff_file.read_text() if cutoff_file.exists() else ""
+    if not (cutoff and experiment.label):
+        return []
+    as_of = pd.Timestamp(cutoff)
+    if (as_of + experiment.label.within.offset).tz_localize(UTC) >= datetime.now(UTC):
+        return []
+    return [
+        f"The scores are as of {moment_text(as_of)}, where the tables end, so their window of "
+        f"{experiment.label.within} is already over. Check that the tables are still being exported."
+    ]
 
 
 def scoring_mark(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> str:

@@ -67,6 +67,7 @@ def score(
             done += len(scores)
             progress("Scoring", done, table.profile.n_rows)
 
+    warnings: list[str] = []
     with scorer.open(scoring.source or None, scoring.read) as table:
         if unattended:  # Nobody would read a warning before the scores were used.
             scorer.refuse_broken_tables()
@@ -75,11 +76,13 @@ def score(
         given = [Input.beside(trained, scoring.source, scoring.read)] if scoring.source else []
         if scoring.out or not unattended:
             destination = Destination(scoring.out, scoring.table, replace)
-            rows = write_scores(batches(table), destination, [*given, *inputs_of(trained, current)])
+            rows = write_scores(
+                batches(table), destination, [*given, *inputs_of(trained, current)], warnings.append
+            )
         else:  # The scores go to the log alone.
             rows = sum(map(len, batches(table)))
         scored_as_of = None if given else next(table.batches([CUTOFF_TIME]))[CUTOFF_TIME].iloc[0]
-        warnings = scorer.warnings(table)
+        warnings += scorer.warnings(table)
         if log:
             warnings += log_predictions(registry.home, version, scorer.evidence, table, scorer.drift(table))
             # A schedule logs unasked, also for a model that nobody means to monitor.

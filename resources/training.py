@@ -88,6 +88,8 @@ def judge_against(
     folds = [attempt.load(f"fold_{k}", FoldResult) for k in range(1, study.plan.n_folds + 1)]
     with _opened_champion(champion, stores) as opened:
         evidence = ready_to_store(with_test_score(gather_evidence(study, folds, opened), study.table))
+    if champion and opened is None:
+        evidence = replace(evidence, erased_champion=champion.number)
     if scoring and scoring.source:
         snapshots = {
             name: SnapshotFile(stores.home.snapshot(file)) for name, file in attempt.request.tables.items()

@@ -86,7 +86,9 @@ def test_scores_are_logged_unasked_and_judged_once_their_windows_close(desk, mon
     deliver(331)
     assert asks_for_a_run(desk, "rescore_lapse")
     assert asks_for_a_run(desk, "outcomes_lapse")
-    assert desk.materialize("predictions", "monitoring", name="lapse").success
+    scheduled = desk.materialize("predictions", "monitoring", name="lapse")
+    assert scheduled.success
+    assert "window of 30 days is already over" in str(scheduled.get_asset_check_evaluations())
     (batch, _), check, _ = monitor()
     lapsed = ~scores.customer_id.isin(orders.customer_id[orders.ordered.between(day(300), day(330), "left")])
     brier = np.average((scores.probability - lapsed) ** 2, weights=customers.worth[scores.customer_id])

@@ -235,7 +235,9 @@ def test_a_name_can_be_trained_again_after_mlflow_erased_its_experiment(used_des
 
     ran = used_desk("predict", "sales", "sales.csv", "--out", "scores.csv")
     assert (ran.status, "train a new one" in ran.err) == (2, True)
-    assert used_desk.train(sales(4)).json["registry"]["champion"]
+    trained = used_desk.train(sales(4))
+    assert trained.json["registry"]["champion"]
+    assert trained.json["verdict"] == "WARN" and "are gone from MLflow" in trained.out
     for command in (
         ["predict", "sales", "sales.csv", "--out", "scores.csv"],
         ["monitor", "sales"],

@@ -167,6 +167,25 @@ def served(tmp_path_factory):
     return result, mlflow.pyfunc.load_model(str(folder)), folder
 
 
+def test_the_saved_model_warns_of_a_far_number_as_predict_does():
+    age = np.linspace(18, 80, 60)
+    result = fitted(pd.DataFrame({"age": age, "y": 3 * age + np.sin(age)}), target="y")
+    rows = pd.DataFrame({"age": [40, 4_900, 120]})
+    said = []
+    for score in (result.predict, result.model.predict):
+        with pytest.warns(UserWarning, match=r"range of 18.* in 1 row \(number 2\)") as caught:
+            score(rows)
+        said.append([str(each.message) for each in caught if "far outside" in str(each.message)])
+    assert said[0] == said[1]
+
+
+@pytest.mark.slow
+def test_a_model_that_failed_its_checks_warns_as_it_loads(served, tmp_path):
+    save_model(served[0].evidence, tmp_path / "failed", "leakage")
+    with pytest.warns(UserWarning, match="This model failed leakage"):
+        mlflow.pyfunc.load_model(str(tmp_path / "failed"))
+
+
 def answer(model, body, kind="application/json"):
     response = invocations(body, kind, model, model.metadata.get_input_schema()).response
     return json.loads(response, parse_constant=pytest.fail)["predictions"]

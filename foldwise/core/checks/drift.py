@@ -20,7 +20,14 @@ def drift(evidence: Evidence) -> Finding:
     The value is the largest distance between a column's old and new distributions, among those that have
     shifted.
     """
-    if evidence.champion_comparison is None:
+    if evidence.erased_champion is not None:
+        finding = Finding(
+            Status.WARN,
+            f"The files of the champion (version {evidence.erased_champion}) are gone from MLflow, so "
+            "neither this table nor this model was compared with it. A broken export or a worse model would "
+            "go unnoticed, so check both yourself.",
+        )
+    elif evidence.champion_comparison is None:
         finding = Finding(Status.SKIP, "There is no champion to compare the table with.")
     else:
         finding = _judge_the_table(evidence, evidence.champion_comparison)

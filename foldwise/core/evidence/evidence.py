@@ -69,6 +69,7 @@ class Evidence:
     # Set as a user's estimator is stored, so that reading the version need not run it.
     explanation: Explanation | None = None
     test: TestScore | None = None  # On the rows that `test` sets apart. No check of ours reads it.
+    erased_champion: int | None = None  # The champion's version, if its files were gone from MLflow.
 
     def __post_init__(self) -> None:
         _make_read_only(self)

@@ -1,7 +1,8 @@
 """Writes scores to a file, an object in a store, or a database table, either whole or not at all."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,14 +17,19 @@ from foldwise.reading.output import write_table
 __all__ = ["Destination", "Input", "inputs_of", "is_written", "write_scores"]
 
 
-def write_scores(batches: Iterable[pd.DataFrame], destination: Destination, inputs: Sequence[Input]) -> int:
+def write_scores(
+    batches: Iterable[pd.DataFrame],
+    destination: Destination,
+    inputs: Sequence[Input],
+    warn: Callable[[str], None] = warnings.warn,
+) -> int:
     """Write the rows to the destination, unless it is one of the `inputs`, and return how many there were."""
     destination.require_fitting_table()
     sources = [each.source for each in inputs]
     if destination.table:
         from foldwise.reading.destinations.tables import write_to_table
 
-        return write_to_table(batches, destination, inputs)
+        return write_to_table(batches, destination, inputs, warn)
     if is_store(destination.out):
         return _write_to_store(batches, destination.out, sources)
     return write_table(batches, local_path(destination.out), inputs=sources)

@@ -68,5 +68,8 @@ class Database(Protocol):
     def schemas_read_by(self, source: str) -> list[str] | None:
         """Return the schemas in which `source` looks for a bare name, or None if it is another database."""
 
+    def needs_new_table(self, target: TargetTable, scores: Scores) -> bool:
+        """Return whether foldwise's own table would be refilled, but for a change of its columns."""
+
     def replace(self, target: TargetTable, scores: Scores) -> None:
         """Make the scores the table's only rows, whole or not at all."""

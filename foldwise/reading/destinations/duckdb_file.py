@@ -66,6 +66,9 @@ class DuckDBFile:
     def schemas_read_by(self, source: str) -> list[str] | None:
         return self.schemas() if self.destination.shares_file_with(source) else None
 
+    def needs_new_table(self, target: TargetTable, scores: Scores) -> bool:
+        return False  # DuckDB's table is made anew every time.
+
     def replace(self, target: TargetTable, scores: Scores) -> None:
         table = f"stored.{quoted(target.schema)}.{quoted(target.name)}"
         self.connection.register("new_scores", scores.schema.empty_table())

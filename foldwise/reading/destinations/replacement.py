@@ -79,7 +79,7 @@ def in_mysql(connection: sa.Connection, target: TargetTable, scores: Scores) -> 
     for name in sa.inspect(connection).get_table_names(target.schema):
         if name.startswith(prefix):  # A broken connection left this draft behind.
             _table_definition(target, scores, name).drop(connection)
-    if _can_refill(connection, target, scores) and connection.scalar(MYSQL_TABLE, place) == "InnoDB":
+    if can_refill(connection, target, scores) and connection.scalar(MYSQL_TABLE, place) == "InnoDB":
         _refill(connection, target, scores)
         connection.commit()
         return
@@ -140,12 +140,12 @@ REPLACEMENTS: dict[str, Callable[[sa.Connection, TargetTable, Scores], None]] = 
 
 
 def _in_one_transaction(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
-    write = _refill if _can_refill(connection, target, scores) else _recreate
+    write = _refill if can_refill(connection, target, scores) else _recreate
     write(connection, target, scores)
     connection.commit()
 
 
-def _can_refill(connection: sa.Connection, target: TargetTable, scores: Scores) -> bool:
+def can_refill(connection: sa.Connection, target: TargetTable, scores: Scores) -> bool:
     """Return whether foldwise wrote the table, and it has the scores' columns, each of the same kind."""
     if not target.is_ours:
         return False

@@ -11,7 +11,7 @@ from foldwise.reading.addresses import is_server, is_store
 from foldwise.reading.connections import MYSQL, connected_to, database_url, table_comment
 from foldwise.reading.destinations.database import Scores, TargetTable
 from foldwise.reading.destinations.places import Destination
-from foldwise.reading.destinations.replacement import REPLACEMENTS, ReplacementError, by_renaming
+from foldwise.reading.destinations.replacement import REPLACEMENTS, ReplacementError, by_renaming, can_refill
 from foldwise.reading.score_tables import is_marked
 
 REMEDY = (
@@ -94,6 +94,10 @@ class SqlDatabase:
         if self._family == "postgresql":
             return [schema for schema in self.schemas() if schema != "information_schema"]
         return [self.usual_schema]
+
+    def needs_new_table(self, target: TargetTable, scores: Scores) -> bool:
+        refills = self._family in ("mysql", "postgresql", "sqlite")
+        return refills and not can_refill(self._connection, target, scores)
 
     def replace(self, target: TargetTable, scores: Scores) -> None:
         origin = self._destination.origin

@@ -1,7 +1,7 @@
 """Writes scores as a table of a database file or server."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
@@ -16,7 +16,12 @@ from foldwise.reading.destinations.places import Destination, Input
 from foldwise.reading.output import refuse_to_replace, write_table
 
 
-def write_to_table(batches: Iterable[pd.DataFrame], destination: Destination, inputs: Sequence[Input]) -> int:
+def write_to_table(
+    batches: Iterable[pd.DataFrame],
+    destination: Destination,
+    inputs: Sequence[Input],
+    warn: Callable[[str], None],
+) -> int:
     """Make the rows the only ones of the destination's table, and return how many there were."""
     if not is_server(destination.out):
         _refuse_to_join_a_folder(local_path(destination.out), inputs)
@@ -29,7 +34,14 @@ def write_to_table(batches: Iterable[pd.DataFrame], destination: Destination, in
         scores = Scores(Path(folder, "scores.parquet"))
         n_rows = write_table(batches, scores.file, shown_as=destination.origin)
         with _opened(destination, write=True) as database:
-            database.replace(permitted_target(database, destination, inputs), scores)
+            target = permitted_target(database, destination, inputs)
+            has_other_columns = target.is_ours and database.needs_new_table(target, scores)
+            database.replace(target, scores)
+    if has_other_columns:
+        warn(
+            f"The table {target.name!r} was created anew, because its columns have changed. It has lost any "
+            "indexes and grants that it had, so add those again."
+        )
     return n_rows
 
 

@@ -104,6 +104,16 @@ def test_scores_come_back_as_they_were_written(database, read):
     assert found["week"] == [rows.week[0], None]
 
 
+@pytest.mark.parametrize("database", ["sqlite", *SERVERS], indirect=True)
+def test_a_table_that_loses_its_indexes_to_new_columns_is_warned_of(database):
+    counts = []
+    for rows in (scores(), scores(), scores().assign(reason="age")):
+        said = []
+        write_scores([rows], Destination(database.address, "scores"), [], said.append)
+        counts.append(len(said))
+    assert counts == [0, 0, 1] and "indexes and grants" in said[0]
+
+
 @everywhere
 def test_only_our_own_table_is_replaced_unasked(database):
     database("CREATE TABLE scores (mine int)", "INSERT INTO scores VALUES (7)")
