@@ -3,10 +3,8 @@
 An event reaches a row's features only after the last moment at which it may have happened.
 """
 
-import calendar
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +12,6 @@ import pandas as pd
 from scipy.special import pdtrc
 
 from foldwise.core.data.clocks import MINUTES_PER_DAY, offset_column, offset_columns
-from foldwise.core.errors import InputError
 from foldwise.core.events import HOURS_AHEAD, KeyedTable
 from foldwise.core.span import Span
 from foldwise.core.table import Table
@@ -34,7 +31,6 @@ SCHEDULED_SHARE = 0.9
 MONTHS = (Span(1, "year"), *(Span(count, "month") for count in (6, 3, 2, 1)))
 WEEKS = tuple(Span(count, "week") for count in (4, 2, 1))
 NAMED_AS_AN_END = r"((?<![A-Za-z])(end|END)|End)(?i:ing|ed)?(?![a-z])"  # Such as week_ending, or WeekEnd.
-NAMED_AS_A_START = r"(?i)start|begin|commenc"
 # A few corrections with dates of their own do not make a table of totals one of events.
 PERIOD_SHARE = 0.99
 # Totals come for nearly every period. Races on Sundays do not, nor do a few Mondays by chance.
@@ -51,7 +47,8 @@ def with_dating(keyed: KeyedTable, table: Table, declared: Span | None, *, is_fo
         return keyed
     offsets, dates = _dates(table, keyed.time)
     n_times = table.profile.n_rows - table.profile.by_name[keyed.time].missing
-    period = declared or (_period_of(dates, n_times, keyed.time) if offsets else None)
+    may_be_starts = offsets and not re.search(NAMED_AS_AN_END, keyed.time)
+    period = declared or (_period_of(dates, n_times) if may_be_starts else None)
     if period and period != ONE_DAY:
         midnights = (0,) if is_for_label else offsets
         return replace(keyed, is_dated_by_day=True, midnights=midnights or (0,), period=period)
@@ -63,23 +60,14 @@ def with_dating(keyed: KeyedTable, table: Table, declared: Span | None, *, is_fo
     return replace(keyed, is_dated_by_day=bool(offsets), midnights=offsets)
 
 
-def refuse_unclear_weeks(label_table: KeyedTable, date: pd.Timestamp, tables: Sequence[KeyedTable]) -> None:
-    """Raise if the label's weeks may end on their dates, so that another of the `tables` could see into them.
-
-    `date` is that of any one week. Only Mondays are taken on trust, since pandas dates a week by the Sunday
-    that ends it, and BigQuery by the Sunday that starts it.
-    """
-    period = label_table.period
-    if period not in WEEKS or date.weekday() == calendar.MONDAY:
-        return
-    others = [each.name for each in tables if each.time and each.period != period]
-    if others and not re.search(NAMED_AS_A_START, str(label_table.time)):
-        raise InputError(
-            f"The table {label_table.name!r} is dated on {date.day_name()}s, which may start or end its "
-            f"periods of {period}. If they end them, the features from {others[0]!r} would see the days that "
-            f"the label covers. Set tables.{label_table.name}.period to {period} if each date starts its "
-            "period. Set it to day if each date ends its period, or is a plain date."
-        )
+def period_ended_by_dates(keyed: KeyedTable, table: Table) -> Span | None:
+    """Return the period of which nearly all the table's plain dates are the last days, if there is one."""
+    if keyed.resolution != ONE_DAY:
+        return None
+    time = str(keyed.time)
+    _, rows_by_date = _dates(table, time)
+    n_times = table.profile.n_rows - table.profile.by_name[time].missing
+    return _period_of(rows_by_date.set_axis(pd.DatetimeIndex(rows_by_date.index) + ONE_DAY.offset), n_times)
 
 
 def last_moments(keyed: KeyedTable, times: np.ndarray) -> np.ndarray:
@@ -180,9 +168,9 @@ def _has_excess_of_midnights(by_minute: np.ndarray, n_times: int) -> bool:
     return bool(n_midnights > EXCESS_RATIO * expected and pdtrc(n_midnights - 1, expected) < EXCESS_P_VALUE)
 
 
-def _period_of(rows_by_date: pd.Series, n_times: int, name: str) -> Span | None:
-    """Return the period that nearly all the times start, if there is one. `name` is that of their column."""
-    if len(rows_by_date) < 2 or re.search(NAMED_AS_AN_END, name):
+def _period_of(rows_by_date: pd.Series, n_times: int) -> Span | None:
+    """Return the period that nearly all the times start, if there is one."""
+    if len(rows_by_date) < 2:
         return None
     dates = pd.DatetimeIndex(rows_by_date.index)
     for period in (*MONTHS, *WEEKS):

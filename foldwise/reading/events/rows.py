@@ -25,7 +25,6 @@ from foldwise.reading.events.columns import (
     whole_column,
     with_columns,
 )
-from foldwise.reading.events.dating import refuse_unclear_weeks
 from foldwise.reading.events.entities import carried_columns, entity_table, id_column
 from foldwise.reading.events.extent import TableExtent, extent_of
 from foldwise.reading.events.features import feature_columns
@@ -35,6 +34,7 @@ from foldwise.reading.events.labels import active_at, cutoff_times, label_column
 from foldwise.reading.events.lookahead import with_feature_leaks
 from foldwise.reading.events.parts import Cutoffs
 from foldwise.reading.events.recipes import DAY, choose_recipes, choose_spans, spans_of_periods
+from foldwise.reading.events.split_periods import refuse_split_periods
 from foldwise.reading.events.test_sample import divide_rows
 from foldwise.reading.events.time_notes import dated_table_notes, undated_table_notes, zone_notes
 from foldwise.reading.events.undated import examine_undated
@@ -135,8 +135,7 @@ def _labelled_rows(
     table = tables[label.table]
     carried, notes = carried_columns(experiment, source.profile)
     extent = extents[label.table]
-    if extent.newest_period is not None and experiment.tables[label.table].period is None:
-        refuse_unclear_weeks(keyed, extent.newest_period, events.tables)
+    refuse_split_periods(experiment, events, tables, extent)
     if experiment.as_of and extent.scoring_time > experiment.as_of:
         extent = replace(extent, is_last_day_finished=False)
     times = cutoff_times(label, keyed, extent, table.profile.origin)

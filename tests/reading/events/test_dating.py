@@ -167,3 +167,15 @@ def test_weeks_that_may_be_dated_by_their_end_are_kept_from_a_finer_table():
         cutoff_days(None)
     assert cutoff_days("day") == {"Monday"}
     assert cutoff_days("week") == {"Sunday"}
+
+
+def test_no_cutoff_splits_a_month_that_is_dated_by_its_end_if_a_finer_table_could_see_it():
+    totals = monthly_totals().assign(at=lambda rows: rows["at"] + pd.offsets.MonthEnd())
+    frames = {"orders": totals, "visits": pd.DataFrame({"customer": 1, "at": every("D", 200)})}
+    tables = dict.fromkeys(frames, ORDERS)
+
+    rows, _ = build(customers(2), frames=frames, label=SPEND, tables=tables)
+
+    assert rows["cutoff_time"].dt.is_month_start.all()
+    with pytest.raises(InputError, match="Give `within` and `every` as multiples of 1 month"):
+        build(customers(2), frames=frames, label=SPEND | {"every": "1 week"}, tables=tables)
