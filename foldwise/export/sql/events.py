@@ -76,8 +76,11 @@ class EventStages:
         label = self._label
         if label:
             span = f"in the {label.active} before then" if label.active else "before then"
+            end = "the last date"
+            if self._events.table(label.table).period:
+                end = "the end (or the start, if CURRENT_TIMESTAMP is earlier) of the last period"
             return (
-                f"It scores as of the last date in the table {label.table}, ignoring stray dates. It scores "
+                f"It scores as of {end} in the table {label.table}, ignoring stray dates. It scores "
                 f"each entity that has a row in that table {span}."
             )
         if self._events.time:
