@@ -105,6 +105,28 @@ def test_the_statement_stops_where_predict_refuses(engine, fault, tmp_path):
         run(exported(full_model(), tmp_path, dialect), tables)
 
 
+@pytest.mark.slow
+def test_the_statement_stops_if_a_table_has_lost_its_events(engine, tmp_path):
+    dialect, run = engine
+    sql = exported(own_rows_model(), tmp_path, dialect)
+    rows, orders = applications().drop(columns="spend"), shop()["orders"]
+    day = rows.applied_at.median()
+    other_keys = orders.assign(customer_id=orders.customer_id + 500)
+    stray = orders[-1:].assign(ordered_at=pd.Timestamp("2204-01-01"))
+    stopped = pd.concat([orders[orders.ordered_at < day], stray])
+
+    with pytest.raises(Exception, match="no row has any event in the table orders"):
+        run(sql, {"source": rows, "orders": other_keys})
+    with pytest.raises(Exception, match=r"the table orders ends over \d+ days before"):
+        run(sql, {"source": rows, "orders": stopped})
+    with pytest.raises(Exception, match=r"the table orders ends over \d+ days before"):
+        run(exported(full_model(), tmp_path, dialect), shop() | {"orders": stopped})
+    # A few new entities are normal, and old rows need no newer events.
+    assert len(run(sql, {"source": rows[:19], "orders": other_keys})) == 19
+    old_rows = rows[rows.applied_at < day]
+    assert len(run(sql, {"source": old_rows, "orders": stopped})) == len(old_rows)
+
+
 @cache
 def model_of_plain_dates():
     orders = shop()["orders"].assign(ordered_at=shop()["orders"].ordered_at.dt.normalize())

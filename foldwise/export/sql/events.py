@@ -15,6 +15,7 @@ from foldwise.core.wording import listing
 from foldwise.export.sql import cells
 from foldwise.export.sql.end_of_data import DAY, SECOND, day_of, end_of_data, last_moment, seen_at
 from foldwise.export.sql.further_tables import FurtherTables
+from foldwise.export.sql.lost_events import lost_events
 from foldwise.export.sql.writer import Writer, case, indented, number, select
 
 CUTOFF = "foldwise_cutoff"
@@ -39,6 +40,7 @@ class EventStages:
                 "another dialect, or score with `foldwise predict`."
             )
         self._sql = sql
+        self._profile = evidence.data.profile
         self._events = events = evidence.data.profile.events
         self._label = evidence.experiment.label
         self._blanks = evidence.experiment.read.blanks
@@ -95,7 +97,10 @@ class EventStages:
             keyed = self._events.table(self._label.table)
             yield from end_of_data(self._sql, keyed, self._name("events", keyed), CUTOFF)
         yield from self._rows(source, source_cells)
-        yield FAULT, f"SELECT {case(self._faults())} AS fault"
+        faults = list(self._faults())
+        for keyed in self._keyed:
+            faults += lost_events(self._sql, self._profile, keyed, self._name("events", keyed), CANDIDATES)
+        yield FAULT, f"SELECT {case(faults)} AS fault"
         yield ROWS, self._rows_or_error()
 
         columns = {alias: f"t.{alias}" for alias in self.aliases.values()}

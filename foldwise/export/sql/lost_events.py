@@ -1,0 +1,60 @@
+"""Stops the exported SQL where a keyed table has lost its events, which would be read as inactivity.
+
+`predict` warns of such a table. SQL cannot warn, so these tests are stricter about what counts as broken.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from foldwise.core.events import KeyedTable
+from foldwise.core.table import Profile
+from foldwise.export.sql.end_of_data import DAY
+from foldwise.export.sql.writer import Writer
+from foldwise.reading.events.extent import STRAY_GAP_RATIO
+from foldwise.reading.events.time_notes import SHORTEST_SILENCE
+
+# Fewer rows may well all be those of new entities.
+FEWEST_ROWS = 20
+ZERO_WITHOUT_EVENTS = ("rows", "days", "sum", "distinct")
+
+
+def lost_events(
+    sql: Writer, profile: Profile, keyed: KeyedTable, events: str, rows: str
+) -> Iterator[tuple[str, str]]:
+    """Yield the condition and the message of each fault, given the stages of the `events` and the `rows`."""
+    assert profile.events
+    summary = next(each for each in profile.tables if each.name == keyed.name)
+    if summary.days:
+        longest_pause = max((later - day for day, later in pairwise(summary.days)), default=0)
+        allowance = max(SHORTEST_SILENCE.days, STRAY_GAP_RATIO * longest_pause) * DAY
+        trained_end = (summary.days[-1] + 1) * DAY
+        # A stray date in the future must not hide that the table has stopped.
+        end = f"MAX(CASE WHEN e.written < {trained_end} OR e.written < t.newest THEN e.written END)"
+        has_stopped = f"{end} < {trained_end - allowance}"
+        if not profile.events.cutoffs:  # Old rows with their own times need no newer events.
+            has_stopped += f" AND {end} < MAX(t.newest) - {allowance}"
+        joined = f"{events} AS e CROSS JOIN (SELECT MAX(cutoff) AS newest FROM {rows}) AS t"
+        message = (
+            f"the table {keyed.name} ends over {allowance // DAY} days before {summary.last}, where it ended "
+            "in training. Check that it is complete"
+        )
+        yield f"(SELECT {has_stopped} FROM {joined})", sql.literal(message)
+    if _most_rows_had_events(profile, keyed):
+        earlier = " AND e.moment < t.cutoff" if keyed.time else ""
+        matches = f"SELECT 1 FROM {rows} AS t JOIN {events} AS e ON e.entity = t.entity{earlier}"
+        message = (
+            f"no row has any event in the table {keyed.name}, though most had in training. Check its key "
+            f"{keyed.key} and its dates. If all the entities are new, score them with foldwise predict"
+        )
+        yield (
+            f"(SELECT COUNT(*) FROM {rows}) >= {FEWEST_ROWS} AND NOT EXISTS ({matches})",
+            sql.literal(message),
+        )
+
+
+def _most_rows_had_events(profile: Profile, keyed: KeyedTable) -> bool:
+    """Return whether most training rows have a value in some feature that is blank without an event."""
+    assert profile.events
+    recipes = [recipe for recipe in profile.events.recipes if recipe.table == keyed.name]
+    names = {recipe.name for recipe in recipes if recipe.statistic not in ZERO_WITHOUT_EVENTS}
+    return any(2 * column.missing < profile.n_rows for column in profile.columns if column.name in names)
