@@ -63,7 +63,7 @@ class KeyedTable:
     is_dated_by_day: bool = False
     # The dates are the midnights of the clocks that are so many minutes ahead of UTC. Empty for all times.
     midnights: tuple[int, ...] = ()
-    period: SpanText | None = None  # Every time starts a period of this length, which is over a day.
+    period: SpanText | None = None  # Every time stands for a period of this length, which is over a day.
 
     @property
     def resolution(self) -> Span | None:
@@ -72,7 +72,7 @@ class KeyedTable:
 
     @property
     def has_months(self) -> bool:
-        """Whether every time starts a period of one or more months."""
+        """Whether every time stands for a period of one or more months."""
         return bool(self.period and self.period.follows_calendar)
 
     @property

@@ -163,12 +163,13 @@ def partly_dates():
     ("orders", "within", "as_of"),
     [
         (totals_by("MS"), "1 month", "2024-08-01"),
+        (totals_by(pd.DateOffset(months=1), end="2024-07-15"), "1 month", "2024-08-01"),
         (totals_by("QS-FEB", "Europe/Berlin"), "3 months", "2024-08-01"),
         (totals_by("W-MON"), "14 days", "2024-07-08"),
         (totals_by("YS", end="2200-01-01"), "1 year", "2200-01-01"),
         (partly_dates(), "60 days", None),
     ],
-    ids=["months", "quarters", "weeks", "a year that has not ended", "dates among times"],
+    ids=["months", "mid-month", "quarters", "weeks", "a year that has not ended", "dates among times"],
 )
 def test_periods_and_dates_among_times_get_the_same_scores(engine, orders, within, as_of, tmp_path):
     dialect, run = engine

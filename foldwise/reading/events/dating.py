@@ -36,6 +36,9 @@ PERIOD_SHARE = 0.99
 # Totals come for nearly every period. Races on Sundays do not, nor do a few Mondays by chance.
 FEWEST_WEEKS = 4
 FILLED_SHARE = 0.75
+# Totals may be dated on a day inside their month, such as the 15th. A later day is taken for the month's end.
+LAST_INNER_DAY = 27
+FEWEST_INNER_DATES = 3
 
 
 def with_dating(keyed: KeyedTable, table: Table, declared: Span | None, *, is_for_label: bool) -> KeyedTable:
@@ -48,7 +51,7 @@ def with_dating(keyed: KeyedTable, table: Table, declared: Span | None, *, is_fo
     offsets, dates = _dates(table, keyed.time)
     n_times = table.profile.n_rows - table.profile.by_name[keyed.time].missing
     may_be_starts = offsets and not re.search(NAMED_AS_AN_END, keyed.time)
-    period = declared or (_period_of(dates, n_times) if may_be_starts else None)
+    period = declared or (_period_of(_as_firsts(dates), n_times) if may_be_starts else None)
     if period and period != ONE_DAY:
         midnights = (0,) if is_for_label else offsets
         return replace(keyed, is_dated_by_day=True, midnights=midnights or (0,), period=period)
@@ -166,6 +169,19 @@ def _has_excess_of_midnights(by_minute: np.ndarray, n_times: int) -> bool:
     if_uniform = by_minute[1:].sum() * resolution / MINUTES_PER_DAY
     expected = beside + min(if_uniform, 1 + np.sqrt(beside))
     return bool(n_midnights > EXCESS_RATIO * expected and pdtrc(n_midnights - 1, expected) < EXCESS_P_VALUE)
+
+
+def _as_firsts(rows_by_date: pd.Series) -> pd.Series:
+    """Return the rows of each date, moved to the months' firsts if nearly all are on one day of the month."""
+    days = pd.DatetimeIndex(rows_by_date.index).day
+    day = rows_by_date.groupby(days).sum().idxmax() if len(days) else 1
+    on_that_day = rows_by_date[days == day]
+    is_fixed = (
+        len(on_that_day) >= FEWEST_INNER_DATES and on_that_day.sum() >= PERIOD_SHARE * rows_by_date.sum()
+    )
+    if not is_fixed or day > LAST_INNER_DAY:
+        return rows_by_date
+    return on_that_day.set_axis(on_that_day.index - pd.Timedelta(days=day - 1))
 
 
 def _period_of(rows_by_date: pd.Series, n_times: int) -> Span | None:

@@ -66,7 +66,7 @@ def _require_whole_periods(keyed: KeyedTable, key: str, span: Span, origin: str)
     if keyed.resolution is None or span.is_multiple_of(keyed.resolution):
         return
     if keyed.period:
-        found = f"has a row for each period of {keyed.period}, dated by its start"
+        found = f"has a row for each period of {keyed.period}"
         remedy = f"as a multiple of {keyed.period}"
     else:
         found = "has dates without a time of day"

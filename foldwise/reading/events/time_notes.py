@@ -59,9 +59,9 @@ def dated_table_notes(
     rows_have_time_of_day = (times.dropna() != times.dropna().dt.normalize()).any()
     if keyed.period:
         yield Note(
-            f"Each date in the table {name} is taken to start a period of {keyed.period}. A row counts only "
-            "from its period's end, because it may hold the period's totals. If the rows are known on their "
-            f"date, as a balance or a payment is, set tables.{keyed.name}.period to day or instant."
+            f"Each date in the table {name} is taken to stand for a period of {keyed.period}. A row counts "
+            "only from its period's end, because it may hold the period's totals. If the rows are known on "
+            f"their date, as a balance or a payment is, set tables.{keyed.name}.period to day or instant."
         )
     elif rows_have_time_of_day and keyed.is_dated_by_day:
         yield Note(

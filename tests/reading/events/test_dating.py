@@ -45,6 +45,10 @@ def every(step, n=2_000):
         (every("MS", 12).repeat(20).append(every("17D", 2)), "1 month"),
         (every("8MS", 2), "1 month"),
         (every("ME", 12), "dates"),
+        (every("MS", 12) + 14 * DAY, "1 month"),
+        (every("MS", 12) + 27 * DAY, "dates"),
+        (every("MS", 2) + 14 * DAY, "dates"),
+        (every("SMS", 12), "dates"),
         (every("QS-FEB", 6), "3 months"),
         (every("YS-APR", 3), "1 year"),
         (every("W-MON", 9), "1 week"),
@@ -118,6 +122,17 @@ def test_a_months_total_counts_from_the_months_end_unless_declared_otherwise(zon
     if period is None:
         assert rows["orders: total amount, last 28 days"].tolist() == expected
     assert ("set tables.orders.period to day or instant" in notes) == (period is None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("period", "expected"), [(None, [2, 3]), ("day", [3, 3])])
+def test_a_total_that_is_dated_in_mid_month_counts_from_the_months_end(period, expected):
+    source = pd.DataFrame({"id": 1, "t": pd.to_datetime(["2023-03-20", "2023-04-01"]), "y": [0, 1]})
+    totals = monthly_totals().assign(at=lambda rows: rows["at"] + 14 * DAY)
+
+    rows, _ = build(source, totals, time="t", tables={"orders": ORDERS | {"period": period}})
+
+    assert rows["orders: last amount"].tolist() == expected
 
 
 @pytest.mark.parametrize("zone", quick_at({0}, [None, "Europe/Berlin", "America/New_York"]))
