@@ -9,6 +9,7 @@ import pytest
 
 import foldwise
 from foldwise.core.experiment import ReadOptions
+from foldwise.core.monitoring.conversions import ColumnSamples
 from foldwise.core.monitoring.scored_units import columns_in_another_unit
 from foldwise.reading.addresses import source_stamp
 from foldwise.scoring import Scorer
@@ -92,6 +93,15 @@ def test_a_known_conversion_needs_its_rounding_or_its_name_to_show_it():
     assert found("price = 2.20462 * price") == []
     assert found("weight = 2 * weight") == []
     assert found("temp = temp + 20") == []
+
+
+def test_round_numbers_are_no_trace_of_a_conversion():
+    rng = np.random.default_rng(0)
+    before = rng.lognormal(12.5, 0.3, 500).round()
+    larger = 3.28084 * rng.choice(before, 200)
+
+    assert ColumnSamples("bid", before, larger).conversion_by_rounding().units == "feet and metres"
+    assert ColumnSamples("bid", before, 5_000 * (larger / 5_000).round()).conversion_by_rounding() is None
 
 
 def test_prices_in_cents_leave_the_last_scores_in_place(used_desk):

@@ -17,6 +17,7 @@ FACTOR_TOLERANCES = (0.01, 0.035)  # The least and the most by which the measure
 CELSIUS_RANGE = (-90, 150)
 PERIODS = 6
 MOST_DECIMALS = 4
+ROUND_STEPS = 10  # A multiple of this many steps is a round number.
 # Degrees Fahrenheit that are rounded as finely as the degrees Celsius were have an alignment of 0.56.
 LEAST_ALIGNMENT = 0.4
 ALIGNMENT_STANDARD_ERRORS = 5
@@ -137,8 +138,12 @@ class ColumnSamples:
             return None
         before = np.unique(self.before)
         now = np.unique(self.now)
-        least = max(LEAST_ALIGNMENT, ALIGNMENT_STANDARD_ERRORS / np.sqrt(2 * len(now)))
         is_rounded_as_before = _alignment(now, step) > LEAST_ALIGNMENT
+        # Round numbers can land on a step by themselves: 5,000 feet are just 1,524 metres.
+        now = now[~_are_whole(now / (ROUND_STEPS * step))]
+        if not len(now):
+            return None
+        least = max(LEAST_ALIGNMENT, ALIGNMENT_STANDARD_ERRORS / np.sqrt(2 * len(now)))
         for conversion in (*_plausible_factors(self.name), *self._plausible_temperatures()):
             # Smaller numbers that are rounded as before reach every step, and so leave no trace.
             if conversion.factor == 1 or (conversion.factor < 1 and is_rounded_as_before):
@@ -198,9 +203,13 @@ def _step(values: np.ndarray) -> float | None:
     """Return the largest step, such as 0.1 or 5, of which all values are multiples, or None if unrounded."""
     for decimals in range(MOST_DECIMALS + 1):
         scaled = values * 10**decimals
-        if np.abs(scaled).max(initial=0) < 1e9 and np.allclose(scaled, scaled.round(), rtol=0, atol=1e-3):
+        if np.abs(scaled).max(initial=0) < 1e9 and _are_whole(scaled).all():
             return float(np.gcd.reduce(scaled.round().astype(np.int64)) / 10**decimals)
     return None
+
+
+def _are_whole(values: np.ndarray) -> np.ndarray:
+    return np.abs(values - values.round()) <= 1e-3
 
 
 def _alignment(values: np.ndarray, step: float) -> float:
