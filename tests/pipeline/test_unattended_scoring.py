@@ -90,6 +90,7 @@ def test_a_known_conversion_needs_its_rounding_or_its_name_to_show_it():
     assert found("weight = 2.20462 * weight") == ["weight has been converted between kilograms and pounds"]
     assert found("temp = 1.8 * temp + 32") == ["temp has been converted between Celsius and Fahrenheit"]
     assert found("fee = 2.20462 * fee", rows=100) == ["fee has been converted between kilograms and pounds"]
+    assert found("fee = 2.2 * fee") == []
     assert found("price = 2.20462 * price") == []
     assert found("weight = 2 * weight") == []
     assert found("temp = temp + 20") == []

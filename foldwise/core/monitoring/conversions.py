@@ -41,13 +41,21 @@ class Conversion:
     def clause(self) -> str:
         return f"has been converted between {self.units}"
 
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return self.factor * values + self.offset
+
     def undo(self, values: np.ndarray) -> np.ndarray:
         return (values - self.offset) / self.factor
 
     def suits(self, name: str) -> bool:
         """Return whether a column of this name is likely to come in these units."""
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower()
-        return bool(re.search(rf"\b(?:{self.quantities})\b", words))
+        return _has_word(name, self.quantities)
+
+    def round_rival(self, name: str) -> "Conversion | None":
+        """Return the round factor, such as 2.2, that a column of this name may really have changed by."""
+        if self.offset or not is_money(name) or self.suits(name):
+            return None
+        return Conversion(round(self.factor, 1) if self.factor > 1 else 1 / round(1 / self.factor, 1))
 
 
 _LENGTHS = "height|length|width|depth|diameter"
@@ -66,6 +74,20 @@ TEMPERATURES = (
     Conversion(1.0, 273.15, "Celsius and kelvins", _DEGREES),
 )
 KNOWN_CONVERSIONS = (*FACTORS, *TEMPERATURES)
+_MONEY = (
+    r"\w*(?:price|cost|charge|revenue|income|salary|spend|payment)s?"
+    "|(?:fee|fare|rent|wage|tariff|premium|bill|amount|balance|profit)s?|paid|usd|eur|gbp"
+)
+
+
+def is_money(name: str) -> bool:
+    """Return whether a column of this name is likely to hold money, which can rise by any factor."""
+    return _has_word(name, _MONEY)
+
+
+def _has_word(name: str, pattern: str) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower()
+    return bool(re.search(rf"\b(?:{pattern})\b", words))
 
 
 def known_conversion(name: str, log_factor: float, standard_error: float) -> Conversion | None:
@@ -73,10 +95,10 @@ def known_conversion(name: str, log_factor: float, standard_error: float) -> Con
     if not standard_error <= LARGEST_STANDARD_ERROR:
         return None
     tolerance = np.clip(STANDARD_ERRORS * standard_error, *FACTOR_TOLERANCES)
-    matches = (
-        each for each in _plausible_factors(name) if abs(log_factor - np.log(each.factor)) <= tolerance
-    )
-    return next(matches, None)
+    for known in _plausible_factors(name):
+        if abs(log_factor - np.log(known.factor)) <= tolerance and not known.round_rival(name):
+            return known
+    return None
 
 
 def _plausible_factors(name: str) -> Iterator[Conversion]:
@@ -149,7 +171,9 @@ class ColumnSamples:
             if conversion.factor == 1 or (conversion.factor < 1 and is_rounded_as_before):
                 continue
             was_converted_too = _alignment(conversion.undo(before), step) > LEAST_ALIGNMENT / 2
-            is_aligned = _alignment(conversion.undo(now), step) > least
+            rival = conversion.round_rival(self.name)
+            rival_alignment = _alignment(rival.undo(now), step) if rival else 0
+            is_aligned = _alignment(conversion.undo(now), step) > max(least, rival_alignment)
             if is_aligned and not was_converted_too and self._explains_the_shift(conversion):
                 return conversion
         return None

@@ -11,12 +11,12 @@ import pandas as pd
 
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.losses import capped_gain
-from foldwise.core.monitoring.conversions import STANDARD_ERRORS, ColumnSamples, Conversion
+from foldwise.core.monitoring.conversions import STANDARD_ERRORS, ColumnSamples, Conversion, is_money
 from foldwise.core.monitoring.new_rows import ChampionScorer
-from foldwise.core.monitoring.unit_change import column_samples, rescaling_clause
+from foldwise.core.monitoring.unit_change import LEAST_EXACT_FACTOR, column_samples, rescaling_clause
 from foldwise.core.wording import counted
 
-# Prices may double. A feature that grows by this much, with no effect on the target, is in another unit.
+# Unless it is money, a feature that grows by this much with no effect on the target is in another unit.
 LEAST_FEATURE_FACTOR = 2.2
 LEAST_CORRELATION = 0.5  # Without a target, a column is expected to take such a correlated one with it.
 
@@ -56,12 +56,13 @@ def _confirmed_by_the_champion(
 
 
 def _factor_beyond_doubling(samples: ColumnSamples) -> Conversion | None:
-    """Return the factor by which the column has changed, if that is significantly more than 2 either way."""
+    """Return the factor by which the column has changed, if that is significantly beyond real growth."""
     if not (samples.are_amounts and samples.keeps_its_relative_spread):
         return None
     size = abs(samples.log_factor)
     margin = STANDARD_ERRORS * samples.standard_error
-    if size - margin > np.log(2) and size + margin >= np.log(LEAST_FEATURE_FACTOR):
+    real_growth = LEAST_EXACT_FACTOR if is_money(samples.name) else 2
+    if size - margin > np.log(real_growth) and size + margin >= np.log(LEAST_FEATURE_FACTOR):
         return Conversion(float(np.exp(samples.log_factor)))
     return None
 

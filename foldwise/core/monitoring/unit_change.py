@@ -14,7 +14,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import capped_gain, row_losses
-from foldwise.core.monitoring.conversions import KNOWN_CONVERSIONS, STANDARD_ERRORS, ColumnSamples
+from foldwise.core.monitoring.conversions import KNOWN_CONVERSIONS, STANDARD_ERRORS, ColumnSamples, Conversion
 from foldwise.core.monitoring.intent import inputs_kept_their_size, is_redefined
 from foldwise.core.monitoring.matching import FEWEST_MATCHES, MatchedRows, rank_correlation
 from foldwise.core.table import Column
@@ -111,17 +111,19 @@ def _exact_conversion(name: str, new: Evidence, matched: MatchedRows) -> str | N
     if name == new.experiment.exposure and _is_unchanged(str(new.experiment.target), matched):
         least = LEAST_EXPOSURE_FACTOR
     before, now = (values.to_numpy() for values in matched.values(name))
-    return conversion_clause(before, now, least)
+    return conversion_clause(before, now, least, name)
 
 
-def conversion_clause(before: np.ndarray, now: np.ndarray, least: float = LEAST_EXACT_FACTOR) -> str | None:
+def conversion_clause(
+    before: np.ndarray, now: np.ndarray, least: float = LEAST_EXACT_FACTOR, name: str = ""
+) -> str | None:
     """Return a clause if most pairs of values differ by a known conversion or a factor of `least` or more."""
     before, now = _nonzero_pairs(before, now)
     if not len(before):
         return None
 
     for known in KNOWN_CONVERSIONS:
-        if any(_is_converted(*pair, known.factor, known.offset) for pair in ((before, now), (now, before))):
+        if _is_converted(name, before, now, known) or _is_converted(name, now, before, known):
             return f"{known.clause}, as in a change of unit"
 
     factor = float(np.median(now / before))
@@ -175,12 +177,15 @@ def _other_scale(name: str, matched: MatchedRows) -> str | None:
     )
 
 
-def _is_converted(source: np.ndarray, result: np.ndarray, scale: float, offset: float) -> bool:
-    """Return whether `result` is `scale * source + offset`, but for rounding."""
-    errors = result - (scale * source + offset)
+def _is_converted(name: str, source: np.ndarray, result: np.ndarray, known: Conversion) -> bool:
+    """Return whether the conversion turns `source` into `result`, but for rounding."""
+    errors = result - known.apply(source)
+    rival = known.round_rival(name)
+    if rival and np.median(np.abs(result - rival.apply(source))) <= np.median(np.abs(errors)):
+        return False
     # Beside house prices, 273 is no more than rounding. So the errors must be small against the offset too.
     spread = np.median(np.abs(result - np.median(result)))
-    is_close = np.median(np.abs(errors)) <= 0.05 * min(spread, offset or np.inf)
+    is_close = np.median(np.abs(errors)) <= 0.05 * min(spread, known.offset or np.inf)
     is_centred = abs(np.median(errors)) <= 0.003 * np.median(np.abs(result))
     return bool(is_close and is_centred)
 

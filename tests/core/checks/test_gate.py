@@ -77,11 +77,6 @@ def inverted(table, where=True):
     return table.assign(churned=np.where(where, 1 - table.churned, table.churned))
 
 
-def unrounded(table):
-    """Return the table with charges and spending that do not lie on whole cents."""
-    return table.assign(charge=table.charge + CHANCE / 100, spend=table.spend + CHANCE / 100)
-
-
 def shuffled(table):
     return table.sample(frac=1, random_state=0)
 
@@ -165,11 +160,6 @@ def cases(table, quick):
             TIER,
             "once 'a', 'b' and 'c' are swapped back",
         ),
-        "other rows in pounds": (
-            times(unrounded(FRESH), 2.20462, "charge"),
-            WEIGHTED,
-            "kilograms and pounds in 1,000 new rows (the champion",
-        ),
         "a few rows' target in pounds": (
             then(times(ADDED[:30], 2.20462, "spend")),
             SPEND,
@@ -180,7 +170,6 @@ def cases(table, quick):
             DATED,
             "tenure has been converted",
         ),
-        "segments in pounds": (times(unrounded(FRESH), 2.20462, "charge"), SEGMENTS, "kilograms and pounds"),
         "segments by the quarter": (
             then(times(ADDED, 3, "charge")),
             LINKED_SEGMENTS,
@@ -216,17 +205,7 @@ def cases(table, quick):
             TIER,
             "rows whose calls is '1'",
         ),
-        "other rows in inches": (
-            times(unrounded(FRESH), 1 / 2.54, "charge"),
-            SPEND,
-            "inches and centimetres",
-        ),
         "new rows by the quarter": (then(times(ADDED, 3, "charge")), DATED, "by about 3 in 150 new rows"),
-        "other rows' target in pounds": (
-            times(unrounded(FRESH), 2.20462, "spend"),
-            SPEND,
-            "spend has been converted",
-        ),
         "a third of the labels": (inverted(OLD, CHANCE < 0.33), CHURN, "churned is inverted between"),
         "labels recoded": (OLD.assign(churned=OLD.churned + 1), CHURN, "opposite meaning"),
         "classes rotated": (
@@ -276,7 +255,6 @@ def cases(table, quick):
         "labels without ids",
         "a third of the labels",
         "new rows' labels",
-        "other rows in pounds",
         "a few rows' target in pounds",
         "the latest months' labels",
         "target negated",
@@ -300,6 +278,7 @@ def test_a_broken_export_fails_drift(case):
         "an unfinished period dropped": (OLD[:980], DATED),
         "inflation": (times(GROWN, 1.08, "charge", "spend"), SPEND),
         "doubled in the same rows": (times(GROWN, 2, "charge"), CHURN),
+        "the same rows cost 2.2 times as much": (times(GROWN, 2.2, "charge"), CHURN),
         "doubled in real use": (customers(N, N, use=2), CHURN),
         "larger customers": (then(customers(150, N, use=10)), SPEND),
         "new customers": (then(ADDED.assign(tenure=1 + ADDED.index % 3, churned=0)), CHURN),
@@ -407,6 +386,30 @@ def test_a_small_conversion_in_other_rows_fails_drift(name, factor, offset, unit
     finding = drift(candidate(new.assign(**{name: factor * new[name] + offset}), keys, old))
 
     assert (finding.status, f"{name} has been converted between {units}" in finding.message) == ("FAIL", True)
+
+
+@cases(
+    {
+        "a feature in pounds": ("charge", "load", 2.20462, WEIGHTED, "FAIL"),
+        "a feature in inches": ("charge", "load", 1 / 2.54, SPEND, "FAIL"),
+        "a target in pounds": ("spend", "weight", 2.20462, SPEND, "FAIL"),
+        "segments in pounds": ("charge", "weight", 2.20462, SEGMENTS, "FAIL"),
+        "prices rise": ("charge", "price", 2.2, CHURN, "WARN"),
+        "revenue rises": ("spend", "revenue", 3.3, SPEND, "WARN"),
+    },
+    quick=["a feature in pounds", "prices rise"],
+)
+def test_the_name_tells_a_conversion_of_unrounded_values_from_growth(case):
+    column, name, factor, keys, status = case
+    old, new = (table.assign(**{name: table[column] + CHANCE / 100}) for table in (OLD, FRESH))
+    keys = keys | {"features": [name if each == column else each for each in keys["features"]]}
+    if keys.get("target") == column:
+        keys["target"] = name
+
+    finding = drift(candidate(times(new, factor, name), keys, old))
+
+    assert finding.status == status, finding.message
+    assert (f"{name} has been converted" in finding.message) == (status == "FAIL")
 
 
 @pytest.mark.slow
