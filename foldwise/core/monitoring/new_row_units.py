@@ -47,6 +47,13 @@ def _confirmed_by_the_champion(
     conversions = {}
     for each in samples:
         conversion = each.conversion_by_distribution()
+        # Only a target can show that a feature's growth is not real. Otherwise the name must bear it out.
+        if (
+            conversion
+            and target in (None, each.name)
+            and not (conversion.offset or conversion.suits(each.name))
+        ):
+            conversion = None
         # A target may really grow by any factor, so only the known ones count for it.
         if conversion is None and each.name != target:
             conversion = _factor_beyond_doubling(each)

@@ -395,6 +395,8 @@ def test_a_small_conversion_in_other_rows_fails_drift(name, factor, offset, unit
         "a target in pounds": ("spend", "weight", 2.20462, SPEND, "FAIL"),
         "segments in pounds": ("charge", "weight", 2.20462, SEGMENTS, "FAIL"),
         "prices rise": ("charge", "price", 2.2, CHURN, "WARN"),
+        "visits grow": ("spend", "visits", 2.2, SPEND, "WARN"),
+        "segments' use grows": ("charge", "use", 2.2, SEGMENTS, "WARN"),
         "revenue rises": ("spend", "revenue", 3.3, SPEND, "WARN"),
     },
     quick=["a feature in pounds", "prices rise"],
