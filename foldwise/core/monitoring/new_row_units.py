@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.losses import capped_gain
 from foldwise.core.monitoring.conversions import STANDARD_ERRORS, ColumnSamples, Conversion, is_money
@@ -19,6 +20,7 @@ from foldwise.core.wording import counted
 # Unless it is money, a feature that grows by this much with no effect on the target is in another unit.
 LEAST_FEATURE_FACTOR = 2.2
 LEAST_CORRELATION = 0.5  # Without a target, a column is expected to take such a correlated one with it.
+MOST_SHARE_FAMILIAR = 0.1
 
 
 def converted_in_new_rows(champion: ChampionScorer, rows: pd.DataFrame, names: Sequence[str]) -> list[Change]:
@@ -85,10 +87,13 @@ def _restores_the_champion(
         return False
 
     target = champion.old.experiment.target
-    is_known = any(each.units for each in conversions.values())
-    # Any growth takes rows away from the centres. It is odd only if another column should have followed.
-    if not (target or is_known or _leaves_a_correlated_column_behind(champion, list(conversions))):
-        return False
+    if not any(each.units for each in conversions.values()):
+        # A new product or region has sizes and prices of its own.
+        if _have_a_new_level(champion, rows):
+            return False
+        # Any growth takes rows away from the centres. It is odd only if another column should have followed.
+        if not (target or _leaves_a_correlated_column_behind(champion, list(conversions))):
+            return False
     of_target = conversions.get(str(target))
     if of_target is None:
         return capped_gain(champion.losses(as_given), champion.losses(as_restored)) > STANDARD_ERRORS
@@ -100,8 +105,21 @@ def _restores_the_champion(
 
 
 def _leaves_a_correlated_column_behind(champion: ChampionScorer, moved: list[str]) -> bool:
-    """Return whether a feature outside `moved` was strongly correlated with one in it."""
+    """Return whether some moved feature was strongly correlated with another, and most with one that stayed."""
     ranks = champion.old.sample.frame[list(champion.old.model.features.numbers)].select_dtypes(float).rank()
-    others = ranks.drop(columns=moved)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return any((others.corrwith(ranks[name]).abs() >= LEAST_CORRELATION).any() for name in moved)
+    for name in moved:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            correlations = ranks.drop(columns=name).corrwith(ranks[name]).abs()
+        if correlations.max() >= LEAST_CORRELATION and correlations.idxmax() not in moved:
+            return True
+    return False
+
+
+def _have_a_new_level(champion: ChampionScorer, rows: pd.DataFrame) -> bool:
+    """Return whether nearly all these rows are of a level that the champion never saw, such as a product."""
+    trained_on = champion.old.sample.frame
+    return any(
+        rows[name].isin(trained_on[name]).mean() <= MOST_SHARE_FAMILIAR
+        for name, levels in champion.new.model.features.levels.items()
+        if name in trained_on and len(levels) <= MOST_LEVELS
+    )

@@ -338,6 +338,7 @@ def test_a_sound_retraining_fails_nothing(case):
             SPEND,
             "spend has been multiplied by 1.08 in the rows",
         ),
+        "a dearer product": (then(times(ADDED, 3, "charge").assign(plan="gold")), CHURN, "charge is divided"),
         "segments' use triples": (then(customers(150, N, use=3)), SEGMENTS, "charge is divided by"),
         "components' currency": (then(times(ADDED, 1.4, "charge")), COMPONENTS, "charge is divided by 1."),
     },
@@ -412,6 +413,15 @@ def test_the_name_tells_a_conversion_of_unrounded_values_from_growth(case):
 
     assert finding.status == status, finding.message
     assert (f"{name} has been converted" in finding.message) == (status == "FAIL")
+
+
+@pytest.mark.slow
+def test_columns_that_grow_together_leave_no_weaker_companion_behind():
+    old, new = (table.assign(score=table.spend + 120 * CHANCE) for table in (OLD, FRESH))
+    old, new = (table.assign(bill=table.spend + 10 * CHANCE) for table in (old, new))
+    keys = SEGMENTS | {"features": ["spend", "bill", "score"]}
+
+    assert drift(candidate(times(new, 3, "spend", "bill"), keys, old)).status == "WARN"
 
 
 @pytest.mark.slow
