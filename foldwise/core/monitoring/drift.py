@@ -16,7 +16,7 @@ from foldwise.core.monitoring.distribution_drift import NOTABLE, compare
 from foldwise.core.monitoring.event_features import grow_with_time, reselected_features
 from foldwise.core.monitoring.inversion import inversions
 from foldwise.core.monitoring.matching import MatchedRows, match_rows
-from foldwise.core.monitoring.new_row_labels import inverted_in_a_part, inverted_in_new_rows
+from foldwise.core.monitoring.new_row_labels import inverted_labels
 from foldwise.core.monitoring.new_row_scales import rescaled_in_new_rows
 from foldwise.core.monitoring.new_row_units import converted_in_new_rows
 from foldwise.core.monitoring.new_rows import ChampionScorer, groups_of_new_rows
@@ -133,7 +133,7 @@ def _faults_in_new_rows(
     groups = list(groups_of_new_rows(champion.old, new, matched))
     mislabelled = None
     if champion.old.task.has_classes and new.task.has_classes:
-        mislabelled = inverted_in_new_rows(champion, groups) or inverted_in_a_part(champion, groups, matched)
+        mislabelled = inverted_labels(champion, groups, matched)
     if mislabelled and mislabelled.broken:
         return [mislabelled]
 

@@ -6,18 +6,19 @@ exchange the rates too, so that the champion is as accurate as ever once they ar
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, softmax
 
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.losses import capped_gain
 from foldwise.core.families.categorical import brier_scores
 from foldwise.core.monitoring.inverted_parts import auc_and_z, suspect_parts
 from foldwise.core.monitoring.matching import MatchedRows
-from foldwise.core.monitoring.new_rows import FEWEST_NEW_ROWS, ChampionScorer
+from foldwise.core.monitoring.new_rows import FEWEST_NEW_ROWS, ChampionScorer, ScoredRows
 from foldwise.core.monitoring.reference import LEAST_PROBABILITY
 from foldwise.core.wording import counted, listing
 
@@ -32,19 +33,39 @@ class _Inversion:
     below_chance: float  # How far the champion's ROC AUC is under 0.5.
     lead: float  # How much better swapped labels explain the rows than the best reversal of one effect.
 
+    def change(self, target: str, where: str, *, is_certain: bool) -> Change:
+        """Return the Change, which names the other possible cause unless the inversion is certain."""
+        doubt = "" if is_certain else ", or its causes have really reversed"
+        return Change(target, f"{target} is inverted in {where}{doubt} ({self.clause})", broken=is_certain)
 
-def inverted_in_new_rows(champion: ChampionScorer, groups: Sequence[pd.DataFrame]) -> Change | None:
+
+def inverted_labels(
+    champion: ChampionScorer, groups: Sequence[pd.DataFrame], matched: MatchedRows
+) -> Change | None:
+    """Return a Change if labels look inverted in a group of new rows or in a part. A certain one is preferred."""
+    in_whole = _inverted_in_new_rows(champion, groups)
+    if in_whole and in_whole.broken:
+        return in_whole
+    in_part = _inverted_in_a_part(champion, groups, matched)
+    return in_part if in_part and in_part.broken else in_whole or in_part
+
+
+def _inverted_in_new_rows(champion: ChampionScorer, groups: Sequence[pd.DataFrame]) -> Change | None:
     """Return a Change if the classes have exchanged their labels in one of these groups of new rows."""
     target = champion.old.model.features.target
+    doubtful = None
     for rows in groups:
         inversion = _inversion_in(champion, rows)
-        if inversion and inversion.lead > 0:
-            text = f"{target} is inverted in {counted(len(rows), 'new row')} ({inversion.clause})"
-            return Change(target, text, broken=True)
-    return None
+        if inversion is None:
+            continue
+        where = counted(len(rows), "new row")
+        if inversion.lead > 0:
+            return inversion.change(target, where, is_certain=True)
+        doubtful = doubtful or inversion.change(target, where, is_certain=False)
+    return doubtful
 
 
-def inverted_in_a_part(
+def _inverted_in_a_part(
     champion: ChampionScorer, groups: Sequence[pd.DataFrame], matched: MatchedRows
 ) -> Change | None:
     """Return a Change if the labels are inverted in one run or one level of the new or the relabelled rows.
@@ -67,11 +88,8 @@ def inverted_in_a_part(
         # The part was the likeliest of many, so its test needs Bonferroni's correction.
         least = -ndtri(ndtr(-STANDARD_ERRORS) / part.n_tried)
         if inversion.below_chance > least and inversion.lead > STANDARD_ERRORS:
-            return Change(target, f"{target} is inverted in {part.where} ({inversion.clause})", broken=True)
-        text = (
-            f"{target} is inverted in {part.where}, or its causes have really reversed ({inversion.clause})"
-        )
-        doubtful = doubtful or Change(target, text)
+            return inversion.change(target, part.where, is_certain=True)
+        doubtful = doubtful or inversion.change(target, part.where, is_certain=False)
     return doubtful
 
 
@@ -101,7 +119,9 @@ def _inversion_in(
         "swapped back"
     )
     losses = brier_scores(restored.targets.y, restored.output)
-    rivals = _losses_if_an_effect_reversed(champion, rows, whole)
+    rivals = chain(
+        _losses_if_an_effect_reversed(champion, rows, whole), _losses_if_levels_reversed(champion, scored)
+    )
     return _Inversion(clause, -z, min((capped_gain(rival, losses) for rival in rivals), default=np.inf))
 
 
@@ -122,6 +142,20 @@ def _losses_if_an_effect_reversed(
             scored = champion.score(rows.assign(**{name: 2 * centre - rows[name]}))
             if scored:
                 yield brier_scores(scored.targets.y, scored.output)
+
+
+def _losses_if_levels_reversed(champion: ChampionScorer, scored: ScoredRows) -> Iterator[np.ndarray]:
+    """Yield the rows' Brier scores under the champion, with each category's effect reversed in turn.
+
+    Levels have no order to mirror, so it is their effects on the log-odds that are turned about their mean.
+    """
+    rows = scored.frame
+    logs = np.log(np.maximum(scored.output, LEAST_PROBABILITY))
+    for name in champion.old.model.features.levels:
+        at_one_level = champion.score(rows.assign(**{name: rows[name].array.take([0] * len(rows))}))
+        if at_one_level:
+            effects = logs - np.log(np.maximum(at_one_level.output, LEAST_PROBABILITY))
+            yield brier_scores(scored.targets.y, softmax(logs - 2 * (effects - effects.mean(axis=0)), axis=1))
 
 
 def _likeliest_classes(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

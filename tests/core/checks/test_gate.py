@@ -435,11 +435,14 @@ def test_a_doubled_score_is_not_taken_for_a_temperature():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("signs", "status"), [((-1, 1), "WARN"), ((-1, -1), "FAIL")])
-def test_a_dominant_effect_that_reverses_is_told_from_inverted_labels(signs, status):
+@pytest.mark.parametrize("is_category", [False, True])
+def test_a_dominant_effect_that_reverses_is_told_from_inverted_labels(signs, status, is_category):
     def votes(seed, main, minor):
         random = np.random.default_rng(seed)
         x, z = random.normal(size=(2, 2_000))
-        return pd.DataFrame({"x": x, "z": z, "y": random.binomial(1, expit(4 * main * x + 0.25 * minor * z))})
+        effect = 1.5 * np.sign(x) if is_category else 4 * x
+        y = random.binomial(1, expit(main * effect + 0.25 * minor * z))
+        return pd.DataFrame({"x": np.where(x > 0, "town", "country") if is_category else x, "z": z, "y": y})
 
     keys = {"target": "y", "positive": "1"}
 
