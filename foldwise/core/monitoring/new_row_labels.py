@@ -14,7 +14,6 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import ndtr, ndtri, softmax
 
 from foldwise.core.evidence.champion_comparison import Change
-from foldwise.core.evidence.losses import capped_gain
 from foldwise.core.families.categorical import brier_scores
 from foldwise.core.monitoring.inverted_parts import auc_and_z, suspect_parts
 from foldwise.core.monitoring.matching import MatchedRows
@@ -109,6 +108,7 @@ def _inversion_in(
     # Rows that carry another class's label look more like that class than the rows with its own label.
     tests = [auc_and_z(scored.output[:, true_class[label]], y, true_class[label], label) for label in moved]
     auc, z = min(tests, key=lambda test: test[1], default=(0.5, 0.0))
+    z /= np.sqrt(champion.design_effect(rows))
     restored = replace(scored, targets=scored.targets._replace(y=true_class[y]))
     if z >= -STANDARD_ERRORS or not champion.is_as_accurate_as_before(restored):
         return None
@@ -122,7 +122,9 @@ def _inversion_in(
     rivals = chain(
         _losses_if_an_effect_reversed(champion, rows, whole), _losses_if_levels_reversed(champion, scored)
     )
-    return _Inversion(clause, -z, min((capped_gain(rival, losses) for rival in rivals), default=np.inf))
+    return _Inversion(
+        clause, -z, min((champion.gain(rows, rival, losses) for rival in rivals), default=np.inf)
+    )
 
 
 def _losses_if_an_effect_reversed(

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.evidence.champion_comparison import Change
-from foldwise.core.evidence.losses import capped_gain
 from foldwise.core.monitoring.conversions import STANDARD_ERRORS, ColumnSamples
 from foldwise.core.monitoring.new_rows import ChampionScorer, ScoredRows
 from foldwise.core.monitoring.unit_change import column_samples
@@ -40,7 +39,7 @@ def rescaled_in_new_rows(champion: ChampionScorer, rows: pd.DataFrame, names: Se
             if repaired is None or len(repaired.frame) != len(as_given.frame):
                 continue
             repaired_losses = champion.losses(repaired)
-            if capped_gain(losses, repaired_losses) > STANDARD_ERRORS:
+            if champion.gain(as_given.frame, losses, repaired_losses) > STANDARD_ERRORS:
                 repairs.append((repaired_losses.mean(), samples.name, how, repaired))
     if not repairs:
         return None

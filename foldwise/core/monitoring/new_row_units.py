@@ -11,7 +11,6 @@ import pandas as pd
 
 from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.evidence.champion_comparison import Change
-from foldwise.core.evidence.losses import capped_gain
 from foldwise.core.monitoring.conversions import STANDARD_ERRORS, ColumnSamples, Conversion, is_money
 from foldwise.core.monitoring.new_rows import ChampionScorer
 from foldwise.core.monitoring.unit_change import LEAST_EXACT_FACTOR, column_samples, rescaling_clause
@@ -96,7 +95,7 @@ def _restores_the_champion(
             return False
     of_target = conversions.get(str(target))
     if of_target is None:
-        return capped_gain(champion.losses(as_given), champion.losses(as_restored)) > STANDARD_ERRORS
+        return champion.gain(rows, champion.losses(as_given), champion.losses(as_restored)) > STANDARD_ERRORS
     # A target and a feature that grow by one factor are what larger customers, or inflation, look like.
     n_with_its_factor = sum(
         np.isclose(each.factor, of_target.factor, rtol=0.1) for each in conversions.values()

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from foldwise.core.data.panels import entity_columns, number_entities
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.evidence.losses import std_error
+from foldwise.core.evidence.losses import capped_gain, std_error
 from foldwise.core.families.family import Targets, weights_of
 from foldwise.core.monitoring.matching import MatchedRows
 from foldwise.core.monitoring.reference import ReferencePerformance
@@ -79,7 +80,8 @@ class ChampionScorer:
     def score(self, rows: pd.DataFrame) -> ScoredRows | None:
         """Return the rows as the champion scores them, or None if it cannot.
 
-        Rows of a class that the champion does not know are left out.
+        Rows of a class that the champion does not know are left out. It is also None if the rest are worth
+        too few independent rows to judge by.
         """
         model = self.old.model
         try:
@@ -92,9 +94,20 @@ class ChampionScorer:
         is_usable = arrays.y >= 0 if model.task.has_classes else np.isfinite(arrays.y)
         if arrays.weight is not None:
             is_usable &= arrays.weight > 0
-        if is_usable.sum() < FEWEST_NEW_ROWS:
+        if is_usable.sum() < FEWEST_NEW_ROWS * self.design_effect(rows):
             return None
         return ScoredRows(rows[is_usable], targets.take(is_usable), output[is_usable])
+
+    def design_effect(self, rows: pd.DataFrame) -> float:
+        """Return how many of these rows tell as much as one independent row, by Moulton's formula."""
+        if not self._likeness_within_entities:
+            return 1.0
+        sizes = rows.value_counts(self._entity_columns, dropna=False).to_numpy()
+        return 1 + (_usual_size(sizes) - 1) * self._likeness_within_entities
+
+    def gain(self, rows: pd.DataFrame, before: np.ndarray, after: np.ndarray) -> float:
+        """Return how far the mean of these rows' losses has fallen, in standard errors."""
+        return float(capped_gain(before, after) / np.sqrt(self.design_effect(rows)))
 
     def losses(self, scored: ScoredRows) -> np.ndarray:
         """Return each row's weighted loss, with shape (n_rows,)."""
@@ -131,3 +144,35 @@ class ChampionScorer:
     def _held_out_losses(self) -> np.ndarray:
         """The held-out rows' losses under a champion that has no target."""
         return np.concatenate([np.asarray(fold.output)[:, 0] for fold in self.old.folds])
+
+    @cached_property
+    def _entity_columns(self) -> list[str]:
+        """The columns of both tables that say whom a row is about, if that may be the same in many rows."""
+        experiment = self.old.experiment
+        names = [experiment.group] if experiment.group else entity_columns(experiment)
+        return [name for name in names if name in self.new.sample.frame]
+
+    @cached_property
+    def _likeness_within_entities(self) -> float:
+        """The intraclass correlation of the champion's held-out output, times that of its residuals."""
+        sample = self.old.sample
+        entities = number_entities(sample.frame.loc[sample.scored, self._entity_columns])
+        if entities is None or not self.old.task.has_target:
+            return 0.0
+        output = self.reference.output
+        residuals = self.reference.excess_by_row(self.reference.targets.y, output)[:, -1]
+        last_output = output.reshape(len(output), -1)[:, -1]
+        return _intraclass_correlation(last_output, entities) * _intraclass_correlation(residuals, entities)
+
+
+def _usual_size(sizes: np.ndarray) -> float:
+    """Return the size of a row's cluster, averaged over the rows."""
+    return float(np.square(sizes).sum() / sizes.sum())
+
+
+def _intraclass_correlation(values: np.ndarray, clusters: np.ndarray) -> float:
+    """Return the correlation, from 0 to 1, between two values of one cluster."""
+    if not values.std():
+        return 0.0
+    design_effect = np.square(std_error(values, clusters) / std_error(values))
+    return float(np.clip((design_effect - 1) / (_usual_size(np.bincount(clusters)) - 1), 0, 1))

@@ -425,6 +425,21 @@ def test_columns_that_grow_together_leave_no_weaker_companion_behind():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("n_customers", "is_refused"), [(8, False), (150, True)])
+def test_a_few_customers_with_many_rows_each_cannot_show_inverted_labels(n_customers, is_refused):
+    def monthly(table):
+        rows = table.loc[table.index.repeat(12)]
+        return rows.assign(tenure=rows.tenure + np.arange(len(rows)) % 12)
+
+    old = monthly(OLD[:300])
+    new = pd.concat([old, monthly(inverted(ADDED[:n_customers]))])
+
+    finding = drift(candidate(new, CHURN | {"group": "customer_id"}, old))
+
+    assert (finding.status == "FAIL") == is_refused, finding.message
+
+
+@pytest.mark.slow
 def test_a_doubled_score_is_not_taken_for_a_temperature():
     old, new = (
         table.assign(charge=100 + 0.7 * (table.charge - 57)).query("charge < 150") for table in (OLD, FRESH)
