@@ -41,7 +41,7 @@ class _Inversion:
 def inverted_labels(
     champion: ChampionScorer, groups: Sequence[pd.DataFrame], matched: MatchedRows
 ) -> Change | None:
-    """Return a Change if labels look inverted in a group of new rows or in a part. A certain one is preferred."""
+    """Return a Change if labels look inverted in new rows or in a part. A certain one is preferred."""
     in_whole = _inverted_in_new_rows(champion, groups)
     if in_whole and in_whole.broken:
         return in_whole

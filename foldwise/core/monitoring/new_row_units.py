@@ -104,7 +104,7 @@ def _restores_the_champion(
 
 
 def _leaves_a_correlated_column_behind(champion: ChampionScorer, moved: list[str]) -> bool:
-    """Return whether some moved feature was strongly correlated with another, and most with one that stayed."""
+    """Return whether the closest companion of some moved feature, by rank correlation, has stayed."""
     ranks = champion.old.sample.frame[list(champion.old.model.features.numbers)].select_dtypes(float).rank()
     for name in moved:
         with np.errstate(invalid="ignore", divide="ignore"):

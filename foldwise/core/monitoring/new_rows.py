@@ -102,7 +102,8 @@ class ChampionScorer:
         """Return how many of these rows tell as much as one independent row, by Moulton's formula."""
         if not self._likeness_within_entities:
             return 1.0
-        sizes = rows.value_counts(self._entity_columns, dropna=False).to_numpy()
+        sizes = rows.value_counts(self._entity_columns).to_numpy()
+        sizes = np.r_[sizes, np.ones(len(rows) - sizes.sum())]  # A row with a blank key stands alone.
         return 1 + (_usual_size(sizes) - 1) * self._likeness_within_entities
 
     def gain(self, rows: pd.DataFrame, before: np.ndarray, after: np.ndarray) -> float:
