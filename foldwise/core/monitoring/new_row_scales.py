@@ -94,8 +94,12 @@ def _other_scales(
     shares = ((column.rank() - 0.5) / column.count()).to_numpy()
     ordered = np.sort(samples.before)
     places = (np.arange(len(ordered)) + 0.5) / len(ordered)
-    yield MIRRORED, pd.Series(np.interp(1 - shares, places, ordered), column.index)
-    if min(len(np.unique(sizes)) for sizes in samples.sizes) < FEWEST_SIZES:
+    has_sizes = min(len(np.unique(sizes)) for sizes in samples.sizes) >= FEWEST_SIZES
+    is_in_its_range = ordered[0] <= column.median() <= ordered[-1]
+    # Mirroring by ranks would also undo plain growth, and take the credit for it.
+    if is_in_its_range or not (has_sizes and samples.keeps_its_relative_spread):
+        yield MIRRORED, pd.Series(np.interp(1 - shares, places, ordered), column.index)
+    if not has_sizes:
         return
     if not samples.keeps_its_relative_spread or samples.before.min() < 0:
         how = RESCALED.format("put back on its old scale")

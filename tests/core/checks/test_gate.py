@@ -421,7 +421,9 @@ def test_columns_that_grow_together_leave_no_weaker_companion_behind():
     old, new = (table.assign(bill=table.spend + 10 * CHANCE) for table in (old, new))
     keys = SEGMENTS | {"features": ["spend", "bill", "score"]}
 
-    assert drift(candidate(times(new, 3, "spend", "bill"), keys, old)).status == "WARN"
+    finding = drift(candidate(times(new, 3, "spend", "bill"), keys, old))
+
+    assert (finding.status, "mirrored" in finding.message) == ("WARN", False), finding.message
 
 
 @pytest.mark.slow
