@@ -130,15 +130,20 @@ class ColumnSamples:
         return np.abs(self.before[self.before != 0]), np.abs(self.now[self.now != 0])
 
     @cached_property
+    def logs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The logarithms of `sizes`."""
+        return np.log(self.sizes[0]), np.log(self.sizes[1])
+
+    @cached_property
     def log_factor(self) -> float:
         """The logarithm of the ratio of the present values' geometric mean to that of the earlier ones."""
-        before, now = map(np.log, self.sizes)
+        before, now = self.logs
         return float(now.mean() - before.mean())
 
     @cached_property
     def standard_error(self) -> float:
         """The standard error of `log_factor`."""
-        logs = np.log(self.sizes[0])
+        logs = self.logs[0]
         variance = logs.var() * (1 / len(logs) + 1 / np.count_nonzero(self.now))
         if self.is_along_time and len(logs) >= PERIODS:
             # A column with seasons or a trend moves between periods by more than its rows' noise.
@@ -148,7 +153,7 @@ class ColumnSamples:
 
     @cached_property
     def keeps_its_relative_spread(self) -> bool:
-        return _have_the_same_spread(*map(np.log, self.sizes))
+        return _have_the_same_spread(*self.logs)
 
     def conversion_by_rounding(self) -> Conversion | None:
         """Return the conversion whose undoing puts the values back on the steps to which they were rounded.

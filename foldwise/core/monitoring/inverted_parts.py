@@ -39,7 +39,7 @@ class _Swap:
 
     @classmethod
     def of(cls, scored: ScoredRows, probabilities: np.ndarray, first: int, second: int) -> "_Swap":
-        logs = np.log(np.maximum(probabilities[:, [first, second]], LEAST_PROBABILITY))
+        logs = log_probabilities(probabilities[:, [first, second]])
         direction = (scored.targets.y == first).astype(float) - (scored.targets.y == second)
         return cls(scored, (first, second), direction * (logs[:, 1] - logs[:, 0]))
 
@@ -97,6 +97,11 @@ def suspect_parts(champion: ChampionScorer, rows: pd.DataFrame) -> list[Part]:
     # If the champion is right, a likelihood ratio exceeds any limit with a chance of at most 1 in that limit.
     parts = [part for part in parts if part.log_ratio > np.log(part.n_tried / SIGNIFICANCE)]
     return sorted(parts, key=lambda part: np.log(part.n_tried) - part.log_ratio)[:MOST_PARTS]
+
+
+def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
+    """Return the logarithms, with a floor so that no single row can outweigh the rest."""
+    return np.log(np.maximum(probabilities, LEAST_PROBABILITY))
 
 
 def auc_and_z(scores: np.ndarray, y: np.ndarray, positive: int, negative: int) -> tuple[float, float]:

@@ -15,10 +15,9 @@ from scipy.special import ndtr, ndtri, softmax
 
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.families.categorical import brier_scores
-from foldwise.core.monitoring.inverted_parts import auc_and_z, suspect_parts
+from foldwise.core.monitoring.inverted_parts import auc_and_z, log_probabilities, suspect_parts
 from foldwise.core.monitoring.matching import MatchedRows
 from foldwise.core.monitoring.new_rows import FEWEST_NEW_ROWS, ChampionScorer, ScoredRows
-from foldwise.core.monitoring.reference import LEAST_PROBABILITY
 from foldwise.core.wording import counted, listing
 
 STANDARD_ERRORS = 2.5
@@ -152,11 +151,11 @@ def _losses_if_levels_reversed(champion: ChampionScorer, scored: ScoredRows) -> 
     Levels have no order to mirror, so it is their effects on the log-odds that are turned about their mean.
     """
     rows = scored.frame
-    logs = np.log(np.maximum(scored.output, LEAST_PROBABILITY))
+    logs = log_probabilities(scored.output)
     for name in champion.old.model.features.levels:
         at_one_level = champion.score(rows.assign(**{name: rows[name].array.take([0] * len(rows))}))
         if at_one_level:
-            effects = logs - np.log(np.maximum(at_one_level.output, LEAST_PROBABILITY))
+            effects = logs - log_probabilities(at_one_level.output)
             yield brier_scores(scored.targets.y, softmax(logs - 2 * (effects - effects.mean(axis=0)), axis=1))
 
 
@@ -166,5 +165,5 @@ def _likeliest_classes(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     `probabilities` has shape (n_rows, n_classes), and the result has shape (n_classes,).
     """
     has_label = y[:, None] == np.arange(probabilities.shape[1])
-    log_likelihoods = has_label.T @ np.log(np.maximum(probabilities, LEAST_PROBABILITY))
+    log_likelihoods = has_label.T @ log_probabilities(probabilities)
     return linear_sum_assignment(log_likelihoods, maximize=True)[1]

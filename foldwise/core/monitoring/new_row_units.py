@@ -25,24 +25,24 @@ MOST_SHARE_FAMILIAR = 0.1
 def converted_in_new_rows(champion: ChampionScorer, rows: pd.DataFrame, names: Sequence[str]) -> list[Change]:
     """Return a Change for each of these numeric columns that is in another unit in these new rows."""
     samples = [column_samples(name, champion.old, rows) for name in names]
-    conversions = {each.name: each.conversion_by_rounding() for each in samples}
+    by_rounding = {each.name: each.conversion_by_rounding() for each in samples}
+    conversions = {name: conversion for name, conversion in by_rounding.items() if conversion}
     evidence = "converted back, its values are rounded as they used to be"
-    if not any(conversions.values()):
+    if not conversions:
         conversions = _confirmed_by_the_champion(champion, rows, samples)
         evidence = "the champion is as accurate as before once that is undone"
 
     changes = []
     for name, conversion in conversions.items():
-        if conversion:
-            clause = conversion.clause if conversion.units else rescaling_clause(conversion.factor)
-            text = f"{name} {clause} in {counted(len(rows), 'new row')} ({evidence})"
-            changes.append(Change(name, text, broken=True))
+        clause = conversion.clause if conversion.units else rescaling_clause(conversion.factor)
+        text = f"{name} {clause} in {counted(len(rows), 'new row')} ({evidence})"
+        changes.append(Change(name, text, broken=True))
     return changes
 
 
 def _confirmed_by_the_champion(
     champion: ChampionScorer, rows: pd.DataFrame, samples: Sequence[ColumnSamples]
-) -> dict[str, Conversion | None]:
+) -> dict[str, Conversion]:
     """Return the conversions that explain the columns' distributions, if they explain the errors too."""
     target = champion.old.experiment.target
     conversions = {}
@@ -60,7 +60,7 @@ def _confirmed_by_the_champion(
             conversion = _factor_beyond_doubling(each)
         if conversion:
             conversions[each.name] = conversion
-    return dict(conversions) if conversions and _restores_the_champion(champion, rows, conversions) else {}
+    return conversions if conversions and _restores_the_champion(champion, rows, conversions) else {}
 
 
 def _factor_beyond_doubling(samples: ColumnSamples) -> Conversion | None:

@@ -67,7 +67,7 @@ def _large_factor(samples: ColumnSamples) -> float | None:
     factor = unit_factor(samples.before, samples.now, LEAST_FACTOR)
     if factor is not None or not samples.are_amounts or abs(samples.log_factor) < np.log(BEYOND_GROWTH):
         return factor
-    before, now = map(np.log, samples.sizes)
+    before, now = samples.logs
     margin = np.log(FAR_BEYOND_THE_RANGE)
     is_far_above = np.median(now) > before.max() + margin
     # The values of new customers run down towards zero, which widens their relative spread.

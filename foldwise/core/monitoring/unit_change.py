@@ -53,17 +53,15 @@ def unit_changes(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequ
     clauses = {}
     jumps = []
     for name in names:
-        clause = _exact_conversion(name, new, matched)
-        if clause:
-            clauses[name] = clause
-            continue
-        jump = _find_jump(name, old, new, matched)
-        if jump:
-            jumps.append(jump)
-            continue
-        clause = _other_scale(name, matched)
-        if clause:
-            clauses[name] = clause
+        found = (
+            _exact_conversion(name, new, matched)
+            or _find_jump(name, old, new, matched)
+            or _other_scale(name, matched)
+        )
+        if isinstance(found, _Jump):
+            jumps.append(found)
+        elif found:
+            clauses[name] = found
     for jump in jumps:
         if _is_a_unit(jump, jumps, old, new):
             where = "" if jump.is_whole_column else f" in {counted(len(jump.rows), 'new row')}"
@@ -110,7 +108,7 @@ def _exact_conversion(name: str, new: Evidence, matched: MatchedRows) -> str | N
     least = LEAST_EXACT_FACTOR
     if name == new.experiment.exposure and _is_unchanged(str(new.experiment.target), matched):
         least = LEAST_EXPOSURE_FACTOR
-    before, now = (values.to_numpy() for values in matched.values(name))
+    before, now = _matched_numbers(name, matched)
     return conversion_clause(before, now, least, name)
 
 
@@ -135,7 +133,7 @@ def conversion_clause(
 
 def _restatement(name: str, matched: MatchedRows) -> Change | None:
     """Return a Change if most of the rows that both tables hold were multiplied by one small factor."""
-    before, now = _nonzero_pairs(*(values.to_numpy() for values in matched.values(name)))
+    before, now = _nonzero_pairs(*_matched_numbers(name, matched))
     if not len(before):
         return None
     ratios = now / before
@@ -147,6 +145,12 @@ def _restatement(name: str, matched: MatchedRows) -> Change | None:
         f"{name} has been multiplied by {factor:.3g} in the rows that both tables hold: either it is "
         "exported in another unit or currency, or it has been restated",
     )
+
+
+def _matched_numbers(name: str, matched: MatchedRows) -> tuple[np.ndarray, np.ndarray]:
+    """Return the column's old and new values in the rows that both tables hold."""
+    before, now = matched.values(name)
+    return before.to_numpy(), now.to_numpy()
 
 
 def _nonzero_pairs(before: np.ndarray, now: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -246,7 +250,7 @@ def _suspect_rows(
     name = str(column.name)
     least = LEAST_EXPOSURE_FACTOR if name == new.experiment.exposure else LEAST_FACTOR
     matched_places = column.index.get_indexer(matched.values(name)[1].index)
-    before, now = (values.to_numpy() for values in matched.values(name))
+    before, now = _matched_numbers(name, matched)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = now / before
     kept_its_size = (1 / np.sqrt(least) <= ratios) & (ratios <= np.sqrt(least))
@@ -275,22 +279,20 @@ def unit_factor(before: np.ndarray, now: np.ndarray, least: float) -> float | No
     A unit moves the logarithms, and leaves their spread and the signs as they were. A factor of -1 stands
     for values of the same size that all have the other sign.
     """
-    before = before[before != 0]
-    now = now[now != 0]
-    if min(len(before), len(now)) < FEWEST_ROWS:
+    samples = ColumnSamples("", before[before != 0], now[now != 0])
+    if min(map(len, samples.sizes)) < FEWEST_ROWS:
         return None
-    old_logs = np.log(np.abs(before))
-    new_logs = np.log(np.abs(now))
-    spreads = old_logs.std(), new_logs.std()
+    spreads = [logs.std() for logs in samples.logs]
     if max(spreads) > 2.5 * min(spreads) + 1e-9:
         return None
 
-    jump = new_logs.mean() - old_logs.mean()
-    noise = old_logs.std() * np.sqrt(1 / len(before) + 1 / len(now))
-    sign_change = abs((before < 0).mean() - (now < 0).mean())
+    jump = samples.log_factor
+    sign_change = abs((samples.before < 0).mean() - (samples.now < 0).mean())
     if sign_change > 0.9 and abs(jump) < np.log(1.25):
         return -1.0
-    is_far = abs(jump) >= max(np.log(least), np.log(max(least / 2, 1)) + STANDARD_ERRORS * noise)
+    is_far = abs(jump) >= max(
+        np.log(least), np.log(max(least / 2, 1)) + STANDARD_ERRORS * samples.standard_error
+    )
     return float(np.exp(jump)) if is_far and sign_change < 0.4 else None
 
 
