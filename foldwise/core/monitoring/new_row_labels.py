@@ -50,7 +50,7 @@ def inverted_labels(
 
 def _inverted_in_new_rows(champion: ChampionScorer, groups: Sequence[pd.DataFrame]) -> Change | None:
     """Return a Change if the classes have exchanged their labels in one of these groups of new rows."""
-    target = champion.old.model.features.target
+    target = str(champion.old.model.features.target)
     doubtful = None
     for rows in groups:
         inversion = _inversion_in(champion, rows)
