@@ -417,11 +417,17 @@ def test_the_name_tells_a_conversion_of_unrounded_values_from_growth(case):
 
 @pytest.mark.slow
 def test_columns_that_grow_together_leave_no_weaker_companion_behind():
-    old, new = (table.assign(score=table.spend + 120 * CHANCE) for table in (OLD, FRESH))
-    old, new = (table.assign(bill=table.spend + 10 * CHANCE) for table in (old, new))
-    keys = SEGMENTS | {"features": ["spend", "bill", "score"]}
+    def orders(seed):
+        random = np.random.default_rng(seed)
+        price = random.lognormal(3.2, 0.25, N)
+        z, size, noise = random.normal(size=(3, N))
+        return pd.DataFrame(
+            {"price": price, "z": z, "size": size, "revenue": 100 + 2 * price + 10 * z + 5 * noise}
+        )
 
-    finding = drift(candidate(times(new, 3, "spend", "bill"), keys, old))
+    keys = {"model": "kmeans", "params": {"n_clusters": 3}}
+
+    finding = drift(candidate(times(orders(1), 3, "price", "revenue"), keys, orders(0)))
 
     assert (finding.status, "mirrored" in finding.message) == ("WARN", False), finding.message
 
