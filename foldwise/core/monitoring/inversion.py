@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from foldwise.core.data.features import factorize
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.monitoring.intent import is_redefined
-from foldwise.core.monitoring.matching import FEWEST_MATCHES, MatchedRows, rank_correlation
+from foldwise.core.monitoring.matching import FEWEST_MATCHES, MatchedRows, as_labels, rank_correlation
+from foldwise.core.monitoring.swapped_labels import swapped_part
 from foldwise.core.wording import counted, listing
 
 REVERSED_CORRELATION = -0.8
@@ -37,6 +37,7 @@ def inversions(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequen
                 _exchanged_levels(moves)
                 or _renamed_and_inverted(moves, old, new)
                 or _partly_inverted(before, now, new)
+                or swapped_part(old, matched, name)
             )
         elif name in new.model.features.levels:
             clause = _exchanged_levels(_level_moves(before, now))
@@ -48,17 +49,12 @@ def inversions(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequen
             yield Change(name, f"{name} {clause}", broken=not is_redefined(name, old, new))
 
 
-def _labels(column: pd.Series) -> np.ndarray:
-    codes, levels = factorize(column)
-    return np.array(levels, dtype=object)[codes]
-
-
 def _level_moves(before: pd.Series, now: pd.Series) -> dict[str, tuple[str, int, int]]:
     """Return, for each old level, the level that most of its rows have now, how many do, and of how many."""
-    old_labels = _labels(before)
+    old_labels = as_labels(before)
     sizes = Counter(old_labels)
     moves: dict[str, tuple[str, int, int]] = {}
-    for (was, level), count in Counter(zip(old_labels, _labels(now), strict=True)).most_common():
+    for (was, level), count in Counter(zip(old_labels, as_labels(now), strict=True)).most_common():
         moves.setdefault(was, (level, count, sizes[was]))
     return moves
 
@@ -115,8 +111,8 @@ def _partly_inverted(before: pd.Series, now: pd.Series, new: Evidence) -> str | 
     places = new.sample.frame.index.get_indexer(now.index)
     scored = new.sample.scored[places]
     probabilities = new.sample.output[places[scored]]
-    old_codes = pd.Index(classes).get_indexer(_labels(before)[scored])
-    new_codes = pd.Index(classes).get_indexer(_labels(now)[scored])
+    old_codes = pd.Index(classes).get_indexer(as_labels(before)[scored])
+    new_codes = pd.Index(classes).get_indexer(as_labels(now)[scored])
     for first, second in combinations(np.unique(old_codes[old_codes >= 0]), 2):
         preference = probabilities[:, second] - probabilities[:, first]
         joined = preference[(old_codes == first) & (new_codes == second)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.features import as_numbers
+from foldwise.core.data.features import as_numbers, factorize
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import Table
 
@@ -25,6 +25,7 @@ class MatchedRows:
 
     before: pd.DataFrame
     now: pd.DataFrame
+    old_positions: np.ndarray = field(default_factory=lambda: np.array([], dtype=int))  # Shape (n_rows,).
     _values: dict[str, tuple[pd.Series, pd.Series]] = field(default_factory=dict, init=False, repr=False)
 
     def values(self, name: str) -> tuple[pd.Series, pd.Series]:
@@ -32,6 +33,11 @@ class MatchedRows:
         if name not in self._values:
             self._values[name] = self._without_blanks(name)
         return self._values[name]
+
+    def labels(self, name: str) -> pd.DataFrame:
+        """Return a column's levels as text, in the columns `was` and `now`, where neither is blank."""
+        before, now = self.values(name)
+        return pd.DataFrame({"was": as_labels(before), "now": as_labels(now)}, index=now.index)
 
     def _without_blanks(self, name: str) -> tuple[pd.Series, pd.Series]:
         if name not in self.before:
@@ -57,6 +63,12 @@ class _OldRows:
         return self.table.batches(names) if self.table else [self.evidence.sample.frame[list(names)]]
 
 
+def as_labels(column: pd.Series) -> np.ndarray:
+    """Return each cell as the text of its level, with shape (n_rows,)."""
+    codes, levels = factorize(column)
+    return np.array(levels, dtype=object)[codes]
+
+
 def row_hashes(frame: pd.DataFrame) -> np.ndarray:
     """Return one hash for each row. Dates hash alike whatever their resolution."""
     dates = {name: as_numbers(frame[name]) for name, dtype in frame.dtypes.items() if dtype.kind == "M"}
@@ -76,7 +88,7 @@ def match_rows(old: Evidence, new: Evidence, old_table: Table | None) -> Matched
     """
     frame = new.sample.frame
     old_rows = _OldRows(old, old_table)
-    shared = _shared_columns(old, new)
+    shared = shared_columns(old, new)
     names = [name for name in shared if new.data.roles[name].name != "ignored"]
     content = [name for name in names if new.data.roles[name].name not in ("id", "target")]
     if not content:
@@ -92,13 +104,13 @@ def match_rows(old: Evidence, new: Evidence, old_table: Table | None) -> Matched
         before = _rows_at(old_rows, positions, names)
         if len(before) < fewest:
             continue
-        matched = MatchedRows(before, frame.loc[before.index, names])
+        matched = MatchedRows(before, frame.loc[before.index, names], positions.loc[before.index].to_numpy())
         if key == content or _are_the_same_records(matched, [name for name in content if name not in key]):
             return matched
     return MatchedRows(pd.DataFrame(), pd.DataFrame())
 
 
-def _shared_columns(old: Evidence, new: Evidence) -> list[str]:
+def shared_columns(old: Evidence, new: Evidence) -> list[str]:
     """Return the columns that both tables hold as the same kind."""
     old_kinds = {column.name: column.kind for column in old.data.profile.columns}
     return [column.name for column in new.data.profile.columns if old_kinds.get(column.name) == column.kind]

@@ -575,6 +575,67 @@ def test_a_stale_table_is_found_by_years_and_by_periods(written):
     assert drift(candidate(old[:700], DATED, old)).status == "FAIL"
 
 
+YEARS = OLD.assign(day=pd.date_range("2020-01-01", "2024-12-31", N).normalize())
+TWO_YEARS = OLD.assign(day=pd.date_range("2023-01-01", "2024-12-31", N).normalize())
+UNDATED = OLD.drop(columns="day")
+IS_RARE = CHANCE < 0.03
+
+
+@cases(
+    {
+        "80 days short": (YEARS, shuffled(YEARS[:956]), DATED, [True]),
+        "80 days short, no time": (YEARS, YEARS[:956], CHURN, [True]),
+        "two weeks short": (TWO_YEARS, shuffled(TWO_YEARS[:980]), DATED, [False]),
+        "the last rows cut off": (UNDATED, UNDATED[:920], CHURN, [False]),
+        "a few last rows deleted": (YEARS, YEARS[:995], DATED, []),
+        "rows deleted anywhere": (YEARS, YEARS[~IS_RARE], DATED, []),
+        "a placeholder corrected": (
+            YEARS.assign(day=YEARS.day.mask(IS_RARE, "2026-12-31")),
+            YEARS,
+            CHURN,
+            [],
+        ),
+        "dates corrected": (
+            YEARS.assign(day=YEARS.day.mask(IS_RARE, YEARS.day + pd.Timedelta(days=1_500))),
+            YEARS,
+            DATED,
+            [],
+        ),
+    },
+    quick=["80 days short"],
+)
+def test_a_table_that_ends_a_little_early_is_found(case):
+    old, table, keys, broken = case
+
+    changes = candidate(table, keys, old).champion_comparison.drift.changes
+
+    assert [change.broken for change in changes if "lacks the" in change.text] == broken
+
+
+WEAK = OLD.assign(churned=(CHANCE < 0.4).astype(int), region=np.resize([*"abcdefgh"], N))
+IS_CORRECTED = np.random.default_rng(2).random(N) < 0.08
+
+
+@cases(
+    {
+        "the last rows": (inverted(WEAK, WEAK.index >= 940), ["from 2025-04-15 to 2025-05-14"]),
+        "a region": (shuffled(inverted(WEAK, WEAK.region == "c")), ["whose region is 'c'"]),
+        "one way": (WEAK.assign(churned=WEAK.churned.mask(WEAK.region == "c", 1)), []),
+        "corrected rows come last": (pd.concat([WEAK[~IS_CORRECTED], inverted(WEAK)[IS_CORRECTED]]), []),
+        "drawn afresh and sorted": (OLD.assign(region=WEAK.region).sort_values(["churned", "charge"]), []),
+    },
+    quick=["the last rows"],
+)
+def test_labels_swapped_in_a_part_of_the_same_rows_need_no_model(case):
+    table, places = case
+
+    changes = candidate(table, CHURN, WEAK).champion_comparison.drift.changes
+
+    texts = [change.text for change in changes if change.broken]
+    assert len(texts) == len(places), texts
+    assert all(place in text for place, text in zip(places, texts, strict=True)), texts
+
+
 def test_placeholder_dates_neither_hide_nor_feign_a_stale_table():
     old = OLD.assign(day=OLD.day.where(OLD.index % 10 > 0, pd.Timestamp("2200-01-01")))
 
