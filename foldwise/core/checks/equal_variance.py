@@ -9,6 +9,7 @@ from foldwise.core.checks.check import Check, Thresholds, has_limits
 from foldwise.core.checks.remedy import Remedy, log_target_remedies, other_model, setting
 from foldwise.core.checks.searches.sampling import sample_note, some_rows
 from foldwise.core.data.binning import bands_of
+from foldwise.core.data.features import BLANK
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import REGRESSION
@@ -20,13 +21,14 @@ NEAR_POISSON_POWER = 1.05
 ROWS = 5_000
 FEWEST_ROWS = 20
 ROWS_FOR_FIFTHS = 200
+FEWEST_ROWS_OF_A_LEVEL = 10  # A smaller level's own term absorbs much of its errors.
 
 
 def equal_variance(evidence: Evidence) -> Finding:
-    """Judge whether the residuals' spread changes with the prediction, or with a numeric feature.
+    """Judge whether the residuals' spread changes with the prediction, or with a feature.
 
-    The value is the widest spread divided by the narrowest, among bands of rows. For a family that takes an
-    exposure, such as Poisson, it is the dispersion.
+    The value is the widest spread divided by the narrowest, among bands or levels. For a family that takes
+    an exposure, such as Poisson, it is the dispersion.
     """
     model = evidence.model
     if evidence.task is not REGRESSION or model.family.quantile:
@@ -45,12 +47,13 @@ def equal_variance(evidence: Evidence) -> Finding:
     column = None
     spreads = np.ones(1)
     p = 1.0
-    for name, values, n_tried in _candidates(evidence, places):
-        band_spreads, p_value = spreads_by_band(values, outcomes.scaled_residuals)
+    levels: list[str] = []
+    for name, tested_spreads, tested_levels, p_value, n_tried in _tests(evidence, places):
         if p_value * n_tried < FALSE_ALARM_RATE and scale.status(ratio) is Status.PASS:
-            ratio = band_spreads.max() / band_spreads.min()
+            ratio = tested_spreads.max() / tested_spreads.min()
             column = name
-            spreads = band_spreads
+            spreads = tested_spreads
+            levels = tested_levels
             p = p_value
     status = scale.status(ratio)
     if status is Status.PASS:
@@ -59,7 +62,7 @@ def equal_variance(evidence: Evidence) -> Finding:
             f"{scale.warn:g}."
         )
         return Finding(status, message + note, float(ratio))
-    where = [("low", "medium", "high")[(k > 0) + (k == len(spreads) - 1)] for k in range(len(spreads))]
+    where = levels or ["low", *["medium"] * (len(spreads) - 2), "high"]
     widest = where[spreads.argmax()]
     narrowest = where[spreads.argmin()]
     if narrowest == widest:
@@ -133,6 +136,25 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
         yield setting(evidence, "using robust (HC3) standard errors", std_errors="hc3")
 
 
+def _tests(
+    evidence: Evidence, places: np.ndarray
+) -> Iterator[tuple[str | None, np.ndarray, list[str], float, int]]:
+    """Yield a test along the prediction, along the likeliest number, and along each category.
+
+    Each holds a name (None for the prediction), the spreads, a category's levels in words, the p-value, and
+    the number of columns of its kind that were tried.
+    """
+    residuals = evidence.sample.outcomes[places].scaled_residuals
+    for name, values, n_tried in _candidates(evidence, places):
+        spreads, p_value = spreads_by_band(values, residuals)
+        yield name, spreads, [], p_value, n_tried
+    categories = evidence.model.features.levels
+    for (name, levels), codes in zip(categories.items(), evidence.sampled_rows.codes[places].T, strict=True):
+        kept, spreads, p_value = _brown_forsythe(codes, residuals, FEWEST_ROWS_OF_A_LEVEL)
+        words = ["blank" if levels[code] == BLANK else repr(levels[code]) for code in kept]
+        yield name, spreads, words, p_value, len(categories)
+
+
 def _candidates(evidence: Evidence, places: np.ndarray) -> list[tuple[str | None, np.ndarray, int]]:
     """Return what the spread is tested along: the prediction, and the number that it follows most.
 
@@ -160,18 +182,27 @@ def spreads_by_band(values: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarr
     from the band's median. Bands that are too small, or have no spread, are left out.
     """
     bands = bands_of(values, 5 if len(values) >= ROWS_FOR_FIFTHS else 3)
-    parts = [residuals[bands == band] for band in np.flatnonzero(np.bincount(bands) >= 5)]
+    _, spreads, p_value = _brown_forsythe(bands, residuals, 5)
+    return spreads, p_value
+
+
+def _brown_forsythe(
+    groups: np.ndarray, residuals: np.ndarray, fewest_rows: int
+) -> tuple[list[int], np.ndarray, float]:
+    """Return the groups that can be compared, the spread in each, and the p-value. Group -1 is left out."""
+    large = np.flatnonzero(np.bincount(groups[groups >= 0]) >= fewest_rows).tolist()
+    parts = {group: residuals[groups == group] for group in large}
     # Rows that are all alike, such as a count's zeros at one value of the fit, have no spread to compare.
-    parts = [part for part in parts if np.ptp(part) > 1e-9 * np.ptp(residuals)]
-    distances = [np.abs(part - np.median(part)) for part in parts]
+    parts = {group: part for group, part in parts.items() if np.ptp(part) > 1e-9 * np.ptp(residuals)}
+    distances = [np.abs(part - np.median(part)) for part in parts.values()]
     if len(parts) < 2:
-        return np.ones(1), 1.0
+        return [], np.ones(1), 1.0
     means, sizes = np.array([[each.mean(), len(each)] for each in distances]).T
     grand_mean = sizes @ means / sizes.sum()
     between = sizes @ np.square(means - grand_mean) / (len(parts) - 1)
     dof = sizes.sum() - len(parts)
     within = sum(len(each) * each.var() for each in distances) / dof
-    return means, float(fdtrc(len(parts) - 1, dof, between / within)) if within else 1.0
+    return list(parts), means, float(fdtrc(len(parts) - 1, dof, between / within)) if within else 1.0
 
 
 EQUAL_VARIANCE = Check(

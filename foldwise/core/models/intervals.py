@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from foldwise.core.errors import InputError
+from foldwise.core.models.error_scales import Columns, ErrorScale, factor_of, find_scales
 from foldwise.core.serialization import Array
 
 MOST_BANDS = 10
@@ -108,21 +109,39 @@ class Conformal:
     growth_above: float = 0.0
     # Whether the lower bound follows a prediction that is itself below the floor, as a linear model's can be.
     follows_below_floor: bool = False
+    scales: tuple[ErrorScale, ...] = ()  # The features that multiply the size by a factor of their own.
 
     @classmethod
     def fit(
-        cls, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray | None = None, *, proportional: bool
+        cls,
+        y: np.ndarray,
+        predicted: np.ndarray,
+        weight: np.ndarray | None = None,
+        *,
+        proportional: bool,
+        columns: Columns | None = None,
+        clusters: np.ndarray | None = None,
     ) -> "Conformal":
-        """Return the intervals that these held-out targets and predictions give."""
-        errors = y - predicted
+        """Return the intervals that these held-out targets and predictions give.
+
+        `columns` holds the features that may change the errors' size. Rows with the same number in `clusters`
+        may err together.
+        """
         band = _bands_of(predicted)
         rows = np.bincount(band)
         knots = np.bincount(band, predicted) / rows
-        sizes = np.bincount(band, np.abs(errors)) / rows
-        sizes = np.maximum(sizes, LEAST_SIZE * np.abs(errors).mean() or 1.0)
         floor = 0.0 if y.min() >= 0 else -np.inf
-        growth = (0.0, 0.0) if proportional else (_growth(knots, sizes, 0), _growth(knots, sizes, -1))
-        unscored = cls(knots, sizes, errors, proportional, floor, (), *growth, follows_below_floor=True)
+
+        def sized_by(errors: np.ndarray) -> Conformal:
+            sizes = np.bincount(band, np.abs(errors)) / rows
+            sizes = np.maximum(sizes, LEAST_SIZE * np.abs(errors).mean() or 1.0)
+            growth = (0.0, 0.0) if proportional else (_growth(knots, sizes, 0), _growth(knots, sizes, -1))
+            return cls(knots, sizes, errors, proportional, floor, (), *growth, follows_below_floor=True)
+
+        columns = columns or {}
+        scales = find_scales(y - predicted, lambda each: sized_by(each).size_at(predicted), columns, clusters)
+        errors = (y - predicted) / factor_of(scales, columns)
+        unscored = replace(sized_by(errors), scales=scales)
 
         scores = errors / unscored.size_at(predicted)
         members = [band == k for k in range(len(knots))]
@@ -145,8 +164,13 @@ class Conformal:
         """The chance that a new error lies between the least and the greatest of these."""
         return (len(self.scores) - 1) / (len(self.scores) + 1)
 
-    def bounds(self, predicted: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return the lower and the upper bound for each prediction. A target on a bound is inside."""
+    def bounds(
+        self, predicted: np.ndarray, level: float, columns: Columns | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the lower and the upper bound for each prediction. A target on a bound is inside.
+
+        `columns` holds the same rows' features, which only `scales` need.
+        """
         if level > self.highest_level + 1e-12:
             limit = np.floor(1e3 * self.highest_level) / 1e3
             raise InputError(
@@ -159,17 +183,17 @@ class Conformal:
         for k, band in enumerate(self.bands):
             by_knot[k] = band.corrected(overall[0], overall[1], tail)
 
-        size = self.size_at(predicted)
+        size = self.size_at(predicted) * factor_of(self.scales, columns or {})
         low = predicted + size * np.interp(predicted, self.knots, by_knot[:, 0])
         high = predicted + size * np.interp(predicted, self.knots, by_knot[:, 1])
-        low, high = self._holding_common_values(predicted, low, high, tail)
+        low, high = self._holding_common_values(predicted, size, low, high, tail)
         low = np.maximum(low, self.floor)
         if self.follows_below_floor:
             low = np.where(predicted < self.floor, predicted, low)
         return low, np.maximum(high, self.floor)
 
     def _holding_common_values(
-        self, predicted: np.ndarray, low: np.ndarray, high: np.ndarray, tail: float
+        self, predicted: np.ndarray, size: np.ndarray, low: np.ndarray, high: np.ndarray, tail: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the bounds, moved out to any common target that they miss by under a usual error.
 
@@ -177,7 +201,6 @@ class Conformal:
         beside that target, such as 0.04 for a count, and so loses all of its rows.
         """
         common = [band.common_values(tail) for band in self.bands]
-        size = self.size_at(predicted)
         lowest = low - size
         highest = high + size
         for value in set().union(*common):

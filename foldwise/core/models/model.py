@@ -12,6 +12,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.families import Family
 from foldwise.core.models.catalogue import find_model
+from foldwise.core.models.error_scales import columns_of
 from foldwise.core.models.estimators.specs import stored_spec
 from foldwise.core.models.intervals import Conformal, Uncertainty
 from foldwise.core.models.predictors import Components, OwnEstimator, StoredPredictor
@@ -166,17 +167,19 @@ class Model:
         output = rows.shifted(self.predictor.output(X))
         columns = self.task.predictions(self.context, output)
         if interval is not None:
-            columns["prediction_low"], columns["prediction_high"] = self._bounds(X, output, interval)
+            columns["prediction_low"], columns["prediction_high"] = self._bounds(rows, X, output, interval)
         if explain:
             columns |= self.predictor.reasons(self.encoding, X)
             if "base" in columns:
                 columns["base"] = rows.shifted(columns["base"])
         return pd.DataFrame(columns, index=frame.index)
 
-    def _bounds(self, X: np.ndarray, output: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    def _bounds(
+        self, rows: Rows, X: np.ndarray, output: np.ndarray, level: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the lower and upper bounds of each row's prediction interval, in the target's units."""
         if self.conformal:
-            return self.conformal.bounds(self.family.mean(output), level)
+            return self.conformal.bounds(self.family.mean(output), level, columns_of(self.features, rows))
         assert self.uncertainty
         half_width = self.uncertainty.reach(X, level)
         return self.family.mean(output - half_width), self.family.mean(output + half_width)

@@ -1,14 +1,19 @@
 """Prediction intervals of the regressions that have no classical one."""
 
+from dataclasses import replace
+
+import mlflow
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import poisson
 
 import foldwise
+from foldwise.core.evidence.coverage import coverage
 from foldwise.core.models.intervals import Conformal
+from foldwise.saved_model import save_model
 from tests.sweeps import quick_at
-from tests.tables import cross_validated, policies
+from tests.tables import cross_validated, finding_of, policies
 
 
 def claims(n, seed):
@@ -142,6 +147,113 @@ def test_weighted_least_squares_covers_rows_whose_weight_is_not_known():
         new, interval=0.9
     )
     assert new.y.between(scores.prediction_low, scores.prediction_high).mean() == pytest.approx(0.9, abs=0.02)
+
+
+def deliveries(n, seed):
+    """The 15% that go by sea have five times the spread of the others, and the same mean."""
+    random = np.random.default_rng(seed)
+    x = random.normal(size=n)
+    route = random.choice(["air", "road", "sea"], n, p=[0.4, 0.45, 0.15])
+    y = 3 * x + random.normal(size=n) * np.where(route == "sea", 5, 1)
+    return pd.DataFrame({"x": x, "route": route, "y": y})
+
+
+@pytest.fixture(scope="module")
+def by_route():
+    return cross_validated(deliveries(2_000, 0), target="y", model="ridge", folds=3)
+
+
+def test_a_level_with_five_times_the_spread_is_covered_like_the_others(by_route):
+    new = deliveries(10_000, 1)
+    scores = by_route.evidence.model.score(new, interval=0.9)
+    inside = new.y.between(scores.prediction_low, scores.prediction_high)
+    reported = coverage(by_route.evidence)
+
+    assert inside.groupby(new.route).mean().tolist() == pytest.approx([0.9] * 3, abs=0.035)
+    assert inside.groupby(pd.qcut(scores.prediction, 5)).mean().min() > 0.86
+    assert reported.mean_width == pytest.approx(2 * 1.645 * (0.85 + 0.15 * 5), rel=0.08)
+
+
+def test_a_new_level_and_a_new_blank_get_a_width_between_the_known_ones(by_route):
+    rows = pd.DataFrame({"x": 0.0, "route": ["air", "rail", None, "sea"]})
+    scores = by_route.evidence.model.score(rows, interval=0.9)
+    air, rail, blank, sea = scores.prediction_high - scores.prediction_low
+    assert air < rail < sea
+    assert blank == pytest.approx(rail, rel=0.01)
+
+
+def test_a_version_stored_without_scales_reports_the_width_of_its_own_intervals(by_route):
+    evidence = by_route.evidence
+    model = replace(evidence.model, conformal=replace(evidence.model.conformal, scales=()))
+    y, predicted, fold = evidence.sample.outcomes.y, evidence.sample.output, evidence.sample.fold
+    bounds = [
+        Conformal.fit(y[fold != k], predicted[fold != k], proportional=False).bounds(
+            predicted[fold == k], 0.9
+        )
+        for k in np.unique(fold)
+    ]
+    low, high = np.hstack(bounds)
+    assert coverage(replace(evidence, model=model)).mean_width == pytest.approx(np.mean(high - low))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_every_way_of_scoring_gives_the_same_scaled_interval(tmp_path):
+    query = "SELECT x, upper(route) AS mode, y FROM source"
+    result = foldwise.evaluate(deliveries(600, 0), target="y", query=query, folds=2)
+    rows = pd.DataFrame({"x": 0.0, "route": ["air", "rail", None, "sea"]})
+    save_model(result.evidence, tmp_path / "model")
+
+    expected = result.predict(rows, interval=0.9)
+    served = mlflow.pyfunc.load_model(tmp_path / "model").predict(rows, {"output": "scores", "interval": 0.9})
+
+    assert expected.prediction_high[3] > 3 * expected.prediction_high[0]
+    np.testing.assert_allclose(served.prediction_high, expected.prediction_high)
+
+
+@pytest.mark.parametrize("kind", ["flag", "blank", "two columns"])
+def test_intervals_follow_a_number_that_changes_the_spread(kind):
+    def drawn(n, seed):
+        random = np.random.default_rng(seed)
+        predicted, z, other = random.normal(size=(3, n))
+        is_wide = other > 1.3
+        spread = np.where(is_wide, 5, 1) * (np.exp(0.6 * z) if kind == "two columns" else 1)
+        marker = np.where(is_wide, np.nan, other) if kind == "blank" else 1.0 * ~is_wide
+        y = predicted + spread * random.normal(size=n)
+        return y, predicted, {"z": z, "marker": marker}, is_wide & (z > 0)
+
+    y, predicted, columns, _ = drawn(4_000, 0)
+    conformal = Conformal.fit(y, predicted, proportional=False, columns=columns)
+    y, predicted, columns, is_widest = drawn(20_000, 1)
+    low, high = conformal.bounds(predicted, 0.9, columns)
+
+    assert ((low <= y) & (y <= high))[is_widest].mean() == pytest.approx(0.9, abs=0.05)
+
+
+@pytest.mark.parametrize("kind", ["rare count", "tweedie", "growing spread"])
+def test_a_feature_that_acts_only_through_the_prediction_scales_nothing(kind):
+    y, predicted = held_out(kind, 6_000, 0)
+    columns = {"x": np.log(predicted), "code": np.arange(6_000) % 50}
+    assert not Conformal.fit(y, predicted, proportional=kind != "growing spread", columns=columns).scales
+
+
+def test_errors_that_a_group_shares_are_no_evidence_about_its_features():
+    random = np.random.default_rng(0)
+    group = np.arange(2_000) // 50
+    y = random.normal(size=40)[group] + random.normal(0, 0.3, 2_000)
+    keys = {"proportional": False, "columns": {"size": random.normal(size=40)[group]}}
+
+    assert Conformal.fit(y, np.zeros(2_000), **keys).scales
+    assert not Conformal.fit(y, np.zeros(2_000), **keys, clusters=group).scales
+
+
+def test_least_squares_is_warned_of_a_level_with_another_spread():
+    result = cross_validated(deliveries(1_000, 0), target="y", model="ols", folds=2)
+    finding = finding_of(result, "equal_variance")
+
+    assert (finding.status, finding.columns) == ("WARN", ("route",))
+    assert finding.value == pytest.approx(5, rel=0.2)
+    assert "where route is 'sea'" in finding.message
 
 
 def test_a_classifier_has_no_interval():
