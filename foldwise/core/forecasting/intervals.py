@@ -24,6 +24,7 @@ class StepIntervals:
     growth: Array  # The factor on the spread at each step, in shape (horizon,).
     quantiles: Array  # The quantiles at LEVELS of the absolute errors, divided by their scale.
     dof: float  # Degrees of freedom. They are fewer than the origins, since neighbouring errors overlap.
+    widens_on_special_days: bool = False
 
     @classmethod
     def fit(cls, errors: np.ndarray) -> "StepIntervals":
@@ -43,7 +44,9 @@ class StepIntervals:
             slope = np.polyfit(log_steps, np.log(np.maximum(means, 0.01)), 1, w=np.sqrt(counts))[0]
         growth = np.exp(np.clip(slope, -0.15, 0.6) * log_steps)
         dof = max(len(errors) / np.sqrt(errors.shape[1]) / 2, 3.0)
-        return cls(growth, np.quantile((sizes / growth)[known], LEVELS), float(dof))
+        return cls(
+            growth, np.quantile((sizes / growth)[known], LEVELS), float(dof), widens_on_special_days=True
+        )
 
     def bounds(self, origins: Origins, correction: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
         """Return the lower and upper bounds in the target's units, each of shape (n_origins, horizon).
@@ -57,4 +60,14 @@ class StepIntervals:
         small_sample_factor = stdtrit(self.dof, (1 + level) / 2) / ndtri((1 + level) / 2)
         error_scale = np.maximum.accumulate(origins.spread * self.growth, axis=1) / origins.spread
         half_width = np.interp(level, LEVELS, self.quantiles) * small_sample_factor * error_scale
-        return origins.in_units(correction - half_width), origins.in_units(correction + half_width)
+        low = origins.in_units(correction - half_width)
+        high = origins.in_units(correction + half_width)
+        if not self.widens_on_special_days:
+            return low, high
+
+        # The error of a holiday's or a date's effect is independent of the others, so their squares add.
+        forecasts = origins.in_units(correction)
+        reach = ndtri((1 + level) / 2) * origins.special_day_error(forecasts)
+        wider_low = np.maximum(forecasts - np.hypot(forecasts - low, reach), origins.floor)
+        wider_high = forecasts + np.hypot(high - forecasts, reach)
+        return np.where(reach > 0, wider_low, low), np.where(reach > 0, wider_high, high)

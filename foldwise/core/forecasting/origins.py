@@ -52,6 +52,7 @@ class Origins(RowArrays):
     spread: np.ndarray
     factor: np.ndarray  # The factor of a special day, or 0 for a period that is closed.
     shift: np.ndarray
+    std_error: np.ndarray  # Of a special day's shift if it has one, and otherwise of its factor.
     terms: np.ndarray  # By origin, step and term.
     names: tuple[str, ...]
 
@@ -77,6 +78,11 @@ class Origins(RowArrays):
         scaled = self.first + self.spread * correction
         ordinary = np.where(self.logged, np.exp(scaled.clip(-LARGEST_LOG, LARGEST_LOG)), scaled * self.size)
         return np.maximum(ordinary * self.factor + self.shift, self.floor)
+
+    def special_day_error(self, forecasts: np.ndarray) -> np.ndarray:
+        """Return the standard error that a special day's effect adds to each forecast, in its units."""
+        ordinary = np.abs(forecasts) / np.where(self.factor > 0, self.factor, np.inf)
+        return self.std_error * np.where(self.shift == 0, ordinary, 1)
 
 
 def at_origins(panel: Panel, series: np.ndarray, period: np.ndarray) -> Origins:
@@ -138,6 +144,7 @@ def _origins_of_windows(panel: Panel, windows: Windows) -> Origins:
         spread=weights.spread,
         factor=panel.special_days.factor[cells] * is_open,
         shift=panel.special_days.shift[cells] * is_open,
+        std_error=panel.special_days.std_error[cells] * is_open,
         terms=np.nan_to_num(np.stack(list(terms.values()), axis=-1)),
         names=tuple(terms),
     )

@@ -41,10 +41,17 @@ class SpecialDays:
     factor: np.ndarray
     shift: np.ndarray  # For a series that is usually 0, or can be negative.
     is_absent: np.ndarray  # The same date or holiday has never had a row.
+    std_error: np.ndarray  # Of the shift if there is one, and otherwise of the factor.
 
     @classmethod
     def none(cls, shape: tuple[int, ...]) -> "SpecialDays":
-        return cls(np.broadcast_to(1.0, shape), np.broadcast_to(0.0, shape), np.broadcast_to(False, shape))
+        """Return no effects, in read-only arrays that take no memory."""
+        return cls(*(np.broadcast_to(value, shape) for value in (1.0, 0.0, False, 0.0)))
+
+    @classmethod
+    def to_fill(cls, shape: tuple[int, ...]) -> "SpecialDays":
+        """Return no effects, in arrays that can be written to."""
+        return cls(np.ones(shape), np.zeros(shape), np.zeros(shape, dtype=bool), np.zeros(shape, np.float32))
 
 
 @dataclass(frozen=True)
@@ -85,7 +92,7 @@ def find_special_days(
     if not recurrences:
         return SpecialDays.none(y.shape)
 
-    found = SpecialDays(np.ones(y.shape), np.zeros(y.shape), np.zeros(y.shape, dtype=bool))
+    found = SpecialDays.to_fill(y.shape)
     grid = slot.max() + 1, len(days)
     count = max(CELLS_AT_ONCE // (grid[0] * grid[1]), 1)
 
@@ -154,15 +161,16 @@ def _effects(y: np.ndarray, known: list[np.ndarray], recurrences: list[_Recurren
         noise = np.maximum(_daily_noise(excess), LEAST_NOISE * (np.abs(y) + level))
         z_scores = np.where(excess == 0, 0, excess / noise)
         ratio = np.where(is_positive & (y >= 0), y / ordinary, np.nan)
+        relative_noise = np.where(is_positive, noise / ordinary, np.nan)
     is_gap = np.isnan(y) & _is_within(~np.isnan(y)) & ~np.isnan(ordinary)
     gap_rate = is_gap.sum(axis=1, keepdims=True) / np.maximum((~np.isnan(y)).sum(axis=1, keepdims=True), 1)
     # An occurrence of -1 means that there is none, and picks the column of NaN that is added here.
-    z_scores, excess, ratio, gaps = (
+    z_scores, excess, ratio, noise, relative_noise, gaps = (
         np.pad(each, ((0, 0), (0, 1)), constant_values=np.nan)
-        for each in (z_scores, excess, ratio, is_gap * 1.0)
+        for each in (z_scores, excess, ratio, noise, relative_noise, is_gap * 1.0)
     )
 
-    found = SpecialDays(np.ones(y.shape), np.zeros(y.shape), np.zeros(y.shape, dtype=bool))
+    found = SpecialDays.to_fill(y.shape)
     for recurrence in recurrences:
         days = np.flatnonzero(recurrence.earlier[:, 0] >= 0)
         earlier_z_scores = z_scores[:, recurrence.earlier[days]]
@@ -181,8 +189,29 @@ def _effects(y: np.ndarray, known: list[np.ndarray], recurrences: list[_Recurren
         usual_ratio = _median(ratio[earlier])
         factor = np.where((usual_ratio == 0) & (share > 0.5), 0, 1 + share * (usual_ratio - 1))
         found.factor[rows, days[places]] = np.where(np.isnan(factor), 1, factor)
-        found.shift[rows, days[places]] = np.where(np.isnan(factor), share * _median(excess[earlier]), 0)
+        shift = share * _median(excess[earlier])
+        found.shift[rows, days[places]] = np.where(np.isnan(factor), shift, 0)
+        found.std_error[rows, days[places]] = np.where(
+            np.isnan(factor),
+            _std_error(shift, excess[earlier], _median(noise[earlier])),
+            _std_error(factor, ratio[earlier], factor * _median(relative_noise[earlier])),
+        )
     return found
+
+
+def _std_error(effect: np.ndarray, occurrences: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Return how far the next occurrence may lie from each effect, beyond the `noise` of any day.
+
+    That is the effect's own error, and its change from year to year. `occurrences` has shape (n_effects,
+    MOST_OCCURRENCES), and the other arrays have shape (n_effects,).
+    """
+    count = np.maximum((~np.isnan(occurrences)).sum(axis=-1), 1)
+    dof = np.maximum(count - 1, 1)
+    variance = np.nansum(np.square(occurrences - effect[:, None]), axis=-1) / dof
+    usual_variance = np.square(np.nan_to_num(noise))
+    # So few years measure the change poorly. This factor is near the square of t over z, at the level of 90%.
+    between_years = np.maximum(variance - usual_variance, 0) * (1 + 3 / dof)
+    return np.sqrt(between_years + (between_years + usual_variance) / count)
 
 
 def _neighbours(values: np.ndarray) -> np.ndarray:

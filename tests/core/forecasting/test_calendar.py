@@ -206,3 +206,20 @@ def test_a_holiday_changes_each_hour_of_its_day():
 def test_holidays_that_cannot_be_found_are_refused(times, country, message):
     with pytest.raises(InputError, match=message):
         fitted(around(100, times), 2, holidays=country)
+
+
+@pytest.mark.slow
+def test_the_interval_of_a_holiday_allows_for_an_effect_that_varies():
+    random = np.random.default_rng(0)
+    days = pd.date_range("2019-09-01", "2024-01-03")
+    is_holiday = days.isin(pd.to_datetime(list(holidays.US(years=range(2019, 2025)))))
+    levels = np.where(is_holiday, 150 * random.lognormal(0, 0.1, (30, len(days))), 100)
+    table = pd.concat([around(level, days, k).assign(shop=f"shop {k}") for k, level in enumerate(levels)])
+
+    result = fitted(table[table.t < "2023-12-21"], 14, holidays="US")
+    found = result.forecast(interval=0.9).merge(table, on=["shop", "t"])
+
+    inside = found.y.between(found.prediction_low, found.prediction_high)
+    on_holiday = found.t.isin(days[is_holiday])
+    assert inside[on_holiday].mean() > 0.8
+    assert inside[~on_holiday].mean() == pytest.approx(0.92, abs=0.05)
