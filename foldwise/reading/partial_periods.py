@@ -14,7 +14,7 @@ from foldwise.core.data.placeholder_dates import real_times
 from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.core.forecasting.log_outages import outage_days
+from foldwise.core.forecasting.log_outages import closed_days, outage_days
 from foldwise.core.forecasting.opening_times import DAY
 from foldwise.core.forecasting.periods import Calendar, find_calendar
 from foldwise.core.forecasting.totals import whole_periods
@@ -93,16 +93,22 @@ def _covered_in_part(
     first_whole, last_whole, notes = whole_periods(moments.astype(np.int64), calendar, time)
     is_first_partial = bool(source_first == first < first_whole)
     is_last_partial = bool(source_last == last > last_whole)
+
+    def touched_by(days: np.ndarray) -> np.ndarray:
+        return np.isin(periods, _period_numbers(days.astype("datetime64[D]").astype(labels.dtype), calendar))
+
     lost_days, outage_notes = outage_days(moments.astype(np.int64), time, country)
-    is_in_outage = np.isin(
-        periods, _period_numbers(lost_days.astype("datetime64[D]").astype(labels.dtype), calendar)
-    )
-    if not (is_first_partial or is_last_partial or is_in_outage.any()):
+    is_in_outage = touched_by(lost_days)
+    closures, closure_notes = closed_days(moments.astype(np.int64), time, country)
+    has_closure = touched_by(closures).any()
+    if not (is_first_partial or is_last_partial or is_in_outage.any() or has_closure):
         return None
     # The note on the last period is the one that warns.
     kept_notes = tuple(note for note in notes if (is_last_partial if note.warning else is_first_partial))
     if is_in_outage.any():
         kept_notes += tuple(outage_notes)
+    if has_closure:
+        kept_notes += tuple(closure_notes)
     in_outages = tuple(labels[is_in_outage].astype(np.int64).tolist())
     return PartialPeriods(is_first_partial, is_last_partial, kept_notes, in_outages)
 

@@ -29,17 +29,16 @@ def outage_days(seconds: np.ndarray, column: str, country: str | None) -> tuple[
 
     `seconds` holds the rows' times. A gap of a day or two cannot be told from a holiday, so it is only named.
     """
-    days = seconds // DAY
-    start = int(days.min())
-    counts = np.bincount(days - start)
+    start, counts = _rows_by_day(seconds)
     is_expected = _usually_has_rows(counts, start, country)
     lost_days = []
     outages = []
     short_gaps = []
-    for first, end in _unexplained_gaps(counts, is_expected, start):
+    gaps, is_closure = _gaps(counts, is_expected, start)
+    for first, end in gaps[~is_closure]:
         chance, usual = _as_usual(counts, first, end)
         missing = first + np.flatnonzero(is_expected[first:end])
-        stretch = " to ".join(dict.fromkeys([day_text(start + first), day_text(start + end - 1)]))
+        stretch = _stretch(start + first, start + end)
         if len(missing) >= FEWEST_SILENT_DAYS and chance[missing % 7].prod() < SIGNIFICANCE:
             edges = [day for day in (first - 1, end) if counts[day] < PARTLY_RECORDED * usual[day % 7]]
             lost_days += [*missing, *(day for day in edges if is_expected[day])]
@@ -64,6 +63,45 @@ def outage_days(seconds: np.ndarray, column: str, country: str | None) -> tuple[
     return start + np.array(lost_days, dtype=np.int64), notes
 
 
+def closed_days(seconds: np.ndarray, column: str, country: str | None) -> tuple[np.ndarray, list[Note]]:
+    """Return the usually busy days of the long gaps that are taken for closures, and a warning on them.
+
+    An outage that recurs, or that comes at Christmas, leaves the same log as a closure does.
+    """
+    start, counts = _rows_by_day(seconds)
+    is_expected = _usually_has_rows(counts, start, country)
+    gaps, is_closure = _gaps(counts, is_expected, start)
+    closed = []
+    stretches = []
+    for first, end in gaps[is_closure]:
+        missing = first + np.flatnonzero(is_expected[first:end])
+        if len(missing) < FEWEST_SILENT_DAYS:
+            continue
+        chance, usual = _as_usual(counts, first, end)
+        if chance[missing % 7].prod() < SIGNIFICANCE or usual[missing % 7].sum() >= FEWEST_EXPECTED:
+            closed += list(missing)
+            stretches.append(_stretch(start + first, start + end))
+    if not stretches:
+        return np.empty(0, dtype=np.int64), []
+    message = (
+        f"The log has no rows for {listing(stretches[::-1], most=3)}, though it is usually busy. A gap that "
+        "recurs, or comes at Christmas, is taken for a closure and counts as 0. If rows are missing, add "
+        "them. If the business was closed, a row with 0 for each of those days ends this warning."
+    )
+    return start + np.array(closed, dtype=np.int64), [Note(message, column, warning=True)]
+
+
+def _rows_by_day(seconds: np.ndarray) -> tuple[int, np.ndarray]:
+    """Return the log's first day, and the number of its rows on each day from then on."""
+    days = seconds // DAY
+    return int(days.min()), np.bincount(days - days.min())
+
+
+def _stretch(first: int, end: int) -> str:
+    """Return the days from `first` until just before `end`, in words."""
+    return " to ".join(dict.fromkeys([day_text(first), day_text(end - 1)]))
+
+
 def _usually_has_rows(counts: np.ndarray, start: int, country: str | None) -> np.ndarray:
     """Return a mask of the days that are no holiday, and whose weekday has rows in most weeks."""
     places = np.arange(len(counts))
@@ -72,10 +110,10 @@ def _usually_has_rows(counts: np.ndarray, start: int, country: str | None) -> np
     return is_open & ~np.isin(dates, holidays_around(country, dates))
 
 
-def _unexplained_gaps(counts: np.ndarray, is_expected: np.ndarray, start: int) -> np.ndarray:
-    """Return the first day and the end of each run of empty days that is no yearly or regular closure.
+def _gaps(counts: np.ndarray, is_expected: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first day and the end of each run of empty days, and which are yearly or regular closures.
 
-    The result has shape (n_gaps, 2), and counts days from `start`.
+    The first array has shape (n_gaps, 2), and counts days from `start`.
     """
     filled = np.flatnonzero(counts)
     gaps = np.column_stack([filled[:-1] + 1, filled[1:]])
@@ -94,7 +132,7 @@ def _unexplained_gaps(counts: np.ndarray, is_expected: np.ndarray, start: int) -
         is_yearly[k] |= not has_another_year and _is_year_end(start + first, start + end)
 
     n_alike = np.array([np.count_nonzero(PAUSES * lengths[~is_yearly] >= length) for length in lengths])
-    return gaps[~is_yearly & (n_alike < FEWEST_REGULAR)]
+    return gaps, is_yearly | (n_alike >= FEWEST_REGULAR)
 
 
 def _is_year_end(first: int, end: int) -> bool:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.core.forecasting.log_outages import outage_days
+from foldwise.core.forecasting.log_outages import closed_days, outage_days
 from foldwise.core.forecasting.opening_times import DAY, MONDAY, WEEK
 from foldwise.core.forecasting.period_labels import DIGIT_WEEKS, read_periods
 from foldwise.core.forecasting.periods import Calendar
@@ -68,7 +68,8 @@ def total_by_period(
     first, last, notes = whole_periods(times, calendar, time)
     lost_days, outage_notes = outage_days(seconds[has_value], time, experiment.holidays)
     unknown = _period_numbers(lost_days * DAY, calendar)
-    notes += outage_notes
+    _, closure_notes = closed_days(seconds[has_value], time, experiment.holidays)
+    notes += outage_notes + closure_notes
 
     rows = in_time_order(rows.assign(**{time: seconds}), time, experiment.known)
     rows[time] = _period_numbers(rows[time].to_numpy(), calendar)

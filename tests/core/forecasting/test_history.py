@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from foldwise import InputError
-from foldwise.core.forecasting.log_outages import outage_days
+from foldwise.core.forecasting.log_outages import closed_days, outage_days
 from tests.core.forecasting.series import around, fitted, point_forecast, weekly
 from tests.sweeps import quick_at
 
@@ -257,6 +257,39 @@ def test_an_outage_is_a_gap_that_no_closure_or_chance_explains(rate, empty, n_lo
     days = pd.DataFrame({"t": pd.date_range("2022-01-01", "2023-11-30")}).query(f"not ({empty})").t
     times = days.repeat(np.random.default_rng(0).poisson(rate, len(days))).to_numpy("datetime64[s]")
     assert len(outage_days(times.astype(np.int64), "t", None)[0]) == n_lost
+
+
+@pytest.mark.parametrize(
+    ("rate", "empty", "n_closed"),
+    [
+        (20, "t.dt.month == 8 and t.dt.day <= 21", 42),
+        (20, "t < '2022-06-01' or '2022-12-23' <= t <= '2023-01-02'", 11),
+        (200, "t.dt.month == 12 and 25 <= t.dt.day <= 26 or t.dt.day_of_week >= 5", 0),
+        (0.9, "t.dt.month == 8 and t.dt.day <= 4", 0),
+    ],
+    ids=["yearly", "one Christmas", "short", "sparse"],
+)
+def test_a_long_closure_of_a_busy_log_gives_a_warning(rate, empty, n_closed):
+    days = pd.DataFrame({"t": pd.date_range("2022-01-01", "2023-11-30")}).query(f"not ({empty})").t
+    times = days.repeat(np.random.default_rng(0).poisson(rate, len(days))).to_numpy("datetime64[s]")
+    closed, notes = closed_days(times.astype(np.int64), "t", None)
+    assert (len(closed), [note.warning for note in notes]) == (n_closed, [True] if n_closed else [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "keys",
+    [{"period": "week"}, {"query": "SELECT date_trunc('week', t) AS t, sum(y) AS y FROM source GROUP BY 1"}],
+)
+def test_a_break_at_christmas_counts_as_0_with_a_warning(keys):
+    log = orders("2024-02-25", start="2023-06-05")[["t", "y"]]
+    log = log[~log.t.between("2023-12-22", "2023-12-28")]
+    weeks = log.groupby(log.t.dt.to_period("W").dt.start_time).y.sum().reset_index()
+
+    with pytest.warns(match="no rows for 2023-12-22 to 2023-12-27.*closure"):
+        found = point_forecast(log, 2, **keys)
+
+    np.testing.assert_allclose(found.prediction, point_forecast(weeks, 2).prediction)
 
 
 @pytest.mark.slow
