@@ -64,7 +64,7 @@ def _load_pyfunc(path: str) -> ServedModel:
 
     folder = Path(path)
     manifest = Model.load(folder)
-    failed_checks = manifest.metadata["failed_checks"]
+    failed_checks = (manifest.metadata or {}).get("failed_checks")
     if failed_checks:
         warnings.warn(
             f"This model failed {failed_checks} when it was trained, so its scores may be wrong. Load "

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.evidence.champion_comparison import ChampionComparison, Change, Shift
+from foldwise.core.evidence.champion_comparison import ChampionComparison, Change, MatchCounts, Shift
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.monitoring.distribution_drift import NOTABLE
@@ -50,7 +50,8 @@ def _judge_the_table(evidence: Evidence, comparison: ChampionComparison) -> Find
     if not found.changes and not found.shifts:
         return Finding(
             Status.PASS,
-            f"The columns, their values and the row count are like those of {champions_table}.{note}",
+            f"The columns, their values and the row count are like those of {champions_table}."
+            f"{_matches_in_words(evidence, found.match_counts)}{note}",
             distance,
         )
     broken = [change for change in found.changes if change.broken]
@@ -81,6 +82,22 @@ def _judge_the_table(evidence: Evidence, comparison: ChampionComparison) -> Find
         "no change, check the export."
     )
     return Finding(Status.WARN, message, distance, columns)
+
+
+def _matches_in_words(evidence: Evidence, counts: MatchCounts | None) -> str:
+    """Return sentences, after a space, on the rows that both tables hold."""
+    if counts is None:
+        return ""
+    if not counts.matched:
+        return " No rows could be matched with that table's, so none was compared one by one."
+    sample = "a sample of " if evidence.is_sampled else ""
+    sentence = (
+        f" Of {sample}{counts.matched + counts.unmatched:,} rows in use, {counts.matched:,} matched that "
+        f"table's, which leaves {counts.unmatched:,} new or without a unique match."
+    )
+    if counts.relabelled is None:
+        return sentence
+    return f"{sentence} The target has changed in {counts.relabelled:,} of the matched rows."
 
 
 def _with_the_score_source(finding: Finding, evidence: Evidence) -> Finding:

@@ -27,6 +27,15 @@ class Change:
 
 
 @dataclass(frozen=True)
+class MatchCounts:
+    """How many rows of the candidate's sample were found in the champion's table."""
+
+    matched: int
+    unmatched: int
+    relabelled: int | None  # The matched rows whose target has changed. None without a common target.
+
+
+@dataclass(frozen=True)
 class Drift:
     """The ways in which the candidate's table differs from the champion's."""
 
@@ -35,6 +44,7 @@ class Drift:
     reread: tuple[Change, ...] = ()  # Columns that differ only because foldwise now reads them better.
     # Of a forecast: the share of its total that the champion's last period had, if this table adds to it.
     unfinished_share: float | None = None
+    match_counts: MatchCounts | None = None  # None for a forecast, and in a record from before it was kept.
 
 
 @dataclass(frozen=True)

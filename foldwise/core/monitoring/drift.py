@@ -8,14 +8,14 @@ import pandas as pd
 from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import BLANK, codes_among
 from foldwise.core.data.roles import Role
-from foldwise.core.evidence.champion_comparison import Change, Drift
+from foldwise.core.evidence.champion_comparison import Change, Drift, MatchCounts
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Limits
 from foldwise.core.monitoring.centuries import NOW_CORRECTED, corrected_centuries, slipped_centuries
 from foldwise.core.monitoring.distribution_drift import NOTABLE, compare
 from foldwise.core.monitoring.event_features import grow_with_time, reselected_features
 from foldwise.core.monitoring.inversion import inversions
-from foldwise.core.monitoring.matching import MatchedRows, match_rows
+from foldwise.core.monitoring.matching import MatchedRows, as_labels, match_rows
 from foldwise.core.monitoring.new_row_labels import inverted_labels
 from foldwise.core.monitoring.new_row_scales import rescaled_in_new_rows
 from foldwise.core.monitoring.new_row_units import converted_in_new_rows
@@ -23,7 +23,7 @@ from foldwise.core.monitoring.new_rows import ChampionScorer, groups_of_new_rows
 from foldwise.core.monitoring.staleness import staleness
 from foldwise.core.monitoring.swapped_columns import swapped_columns
 from foldwise.core.monitoring.unit_change import unit_changes
-from foldwise.core.table import Column, Table, unit_key
+from foldwise.core.table import ROUNDING, Column, Table, unit_key
 from foldwise.core.wording import listing, plural
 
 FEWER_ROWS = 0.9
@@ -62,7 +62,8 @@ def measure(
     changes += filter(None, [_other_positive_class(old, new)])
 
     comparable = [name for name in _in_the_same_role(old, new) if name not in reread]
-    changes = [*_changes_of_meaning(old, new, old_table, comparable), *changes]
+    matched = match_rows(old, new, old_table)
+    changes = [*_changes_of_meaning(old, new, matched, comparable), *changes]
 
     limits = new.experiment.thresholds.get("drift", Limits())
     least = min(NOTABLE if limits.warn is None else limits.warn, 1 if limits.fail is None else limits.fail)
@@ -70,7 +71,22 @@ def measure(
     growing = {new.experiment.time, *grow_with_time(new.data.profile)}
     moving = [name for name in (*shared, *sizes) if name not in growing]
     shifts = compare(old.sample.frame, new.sample.frame, moving, new.model.encoding, least)
-    return Drift(tuple(changes), tuple(shifts), tuple(reread.values()))
+    counts = _match_counts(new, matched, comparable)
+    return Drift(tuple(changes), tuple(shifts), tuple(reread.values()), match_counts=counts)
+
+
+def _match_counts(new: Evidence, matched: MatchedRows, comparable: Sequence[str]) -> MatchCounts:
+    """Return how many rows were matched, and in how many of those the target has changed."""
+    target = new.experiment.target
+    relabelled = None
+    if target in comparable:
+        before, now = matched.values(str(target))
+        if before.dtype.kind == "f":
+            is_same = np.isclose(before, now, rtol=ROUNDING, atol=0)
+        else:
+            is_same = as_labels(before) == as_labels(now)
+        relabelled = int(np.sum(~is_same))
+    return MatchCounts(len(matched.now), len(new.sample.frame) - len(matched.now), relabelled)
 
 
 def _kept_by_only_one(old: Evidence, new: Evidence) -> set[str]:
@@ -103,10 +119,9 @@ def _in_the_same_role(old: Evidence, new: Evidence) -> list[str]:
 
 
 def _changes_of_meaning(
-    old: Evidence, new: Evidence, old_table: Table | None, names: Sequence[str]
+    old: Evidence, new: Evidence, matched: MatchedRows, names: Sequence[str]
 ) -> list[Change]:
     """Return the columns that look sound by themselves, but come swapped, inverted or in another unit."""
-    matched = match_rows(old, new, old_table)
     swapped = swapped_columns(old, new, matched, names)
     misplaced = {change.column for change in swapped}
     names = [name for name in names if name not in misplaced]

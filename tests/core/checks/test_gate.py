@@ -636,6 +636,14 @@ def test_labels_swapped_in_a_part_of_the_same_rows_need_no_model(case):
     assert all(place in text for place, text in zip(places, texts, strict=True)), texts
 
 
+def test_a_pass_counts_the_matched_the_new_and_the_relabelled_rows():
+    finding = drift(candidate(inverted(GROWN, GROWN.index.isin([3, 400, 700])), CHURN))
+
+    assert finding.status == "PASS"
+    assert "Of 1,150 rows in use, 1,000 matched that table's, which leaves 150 new" in finding.message
+    assert "changed in 3 of the matched rows" in finding.message
+
+
 def test_placeholder_dates_neither_hide_nor_feign_a_stale_table():
     old = OLD.assign(day=OLD.day.where(OLD.index % 10 > 0, pd.Timestamp("2200-01-01")))
 
