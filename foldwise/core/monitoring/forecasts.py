@@ -207,7 +207,7 @@ def _conversion(name: str, before: np.ndarray, now: np.ndarray) -> Change | None
     """Return a Change if one formula turns the values `before` into those `now`. Both are NaN alike."""
     before = before[~np.isnan(before)]
     now = now[~np.isnan(now)]
-    clause = conversion_clause(before, now)
+    clause = conversion_clause(before, now, name=name)
     if clause:
         return Change(name, f"{name} {clause}", broken=True)
     # The same periods are compared, so even a column with one or two values, such as a discount, shows it.
