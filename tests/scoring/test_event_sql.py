@@ -119,8 +119,9 @@ def test_the_statement_stops_if_a_table_has_lost_its_events(engine, tmp_path):
         run(sql, {"source": rows, "orders": other_keys})
     with pytest.raises(Exception, match=r"the table orders ends over \d+ days before"):
         run(sql, {"source": rows, "orders": stopped})
-    with pytest.raises(Exception, match=r"the table orders ends over \d+ days before"):
-        run(exported(full_model(), tmp_path, dialect), shop() | {"orders": stopped})
+    # A label's table that is cut at a past date replays that date, and the scores say so.
+    replayed = run(exported(full_model(), tmp_path, dialect), shop() | {"orders": stopped})
+    assert pd.to_datetime(replayed.cutoff_time).max() <= day + pd.Timedelta(days=1)
     # A few new entities are normal, and old rows need no newer events.
     assert len(run(sql, {"source": rows[:19], "orders": other_keys})) == 19
     old_rows = rows[rows.applied_at < day]

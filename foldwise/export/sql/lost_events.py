@@ -22,7 +22,6 @@ def lost_events(
     sql: Writer, profile: Profile, keyed: KeyedTable, events: str, rows: str
 ) -> Iterator[tuple[str, str]]:
     """Yield the condition and the message of each fault, given the stages of the `events` and the `rows`."""
-    assert profile.events
     summary = next(each for each in profile.tables if each.name == keyed.name)
     if summary.days:
         longest_pause = max((later - day for day, later in pairwise(summary.days)), default=0)
@@ -30,9 +29,8 @@ def lost_events(
         trained_end = (summary.days[-1] + 1) * DAY
         # A stray date in the future must not hide that the table has stopped.
         end = f"MAX(CASE WHEN e.written < {trained_end} OR e.written < t.newest THEN e.written END)"
-        has_stopped = f"{end} < {trained_end - allowance}"
-        if not profile.events.cutoffs:  # Old rows with their own times need no newer events.
-            has_stopped += f" AND {end} < MAX(t.newest) - {allowance}"
+        # Rows that are scored as of an earlier time need no newer events.
+        has_stopped = f"{end} < {trained_end - allowance} AND {end} < MAX(t.newest) - {allowance}"
         joined = f"{events} AS e CROSS JOIN (SELECT MAX(cutoff) AS newest FROM {rows}) AS t"
         message = (
             f"the table {keyed.name} ends over {allowance // DAY} days before {summary.last}, where it ended "
