@@ -4,7 +4,12 @@ from collections.abc import Iterator
 
 from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.remedy import Remedy
-from foldwise.core.checks.searches.later_rows import date_importance, ordering_dates, skill_drop_in_time_order
+from foldwise.core.checks.searches.later_rows import (
+    date_importance,
+    has_date,
+    ordering_dates,
+    skill_drop_in_time_order,
+)
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.data.panels import gap_of
 from foldwise.core.errors import InputError
@@ -37,13 +42,24 @@ def time_order(evidence: Evidence) -> Finding:
         return Finding(Status.SKIP, "The model uses no date by which the rows could be put in time order.")
     scale = SKILL_DROP.set_by(evidence, "time_order")
     reliances = {name: date_importance(evidence, name) for name in dates}
-    date = max(dates, key=reliances.__getitem__)
-    if reliances[date] <= scale.warn:
+    relied_on = [name for name in dates if reliances[name] > scale.warn]
+    relied_on.sort(key=reliances.__getitem__, reverse=True)
+    if not relied_on:
         message = (
             f"The model hardly relies on {listing(dates)}: shuffling a date column's values lowers the "
             f"skill (the share of the baseline's loss that the model removes) by at most {scale.warn:g}."
         )
         return Finding(Status.PASS, message)
+    finding = _judge_date(evidence, relied_on[0], scale)
+    if finding.fired or len(relied_on) == 1 or has_date(evidence, relied_on[0]).all():
+        return finding
+    # A date that some rows lack, such as a last visit, must not hide the one that orders the rows.
+    second = _judge_date(evidence, relied_on[1], scale)
+    return second if second.fired else finding
+
+
+def _judge_date(evidence: Evidence, date: str, scale: Thresholds) -> Finding:
+    """Return the finding about the skill that is lost when the folds are in the order of this date."""
     try:
         fall = skill_drop_in_time_order(evidence, date, scale.warn)
     except InputError as error:
@@ -52,9 +68,10 @@ def time_order(evidence: Evidence) -> Finding:
         )
 
     change = f"falls by {scale.format(fall.size)}" if fall.size >= 0.0005 else "does not fall"
+    rows = "the rows" if has_date(evidence, date).all() else "the rows that have that date"
     measured = (
         f"The model relies on {date}. When it is trained only on earlier rows, its skill on the latest third "
-        f"of the rows {change}"
+        f"of {rows} {change}"
     )
     status = scale.status(fall.size)
     if status is Status.PASS or not fall.beyond_noise:
@@ -69,7 +86,10 @@ def time_order(evidence: Evidence) -> Finding:
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     for date in finding.columns:
-        yield Remedy(f"putting the folds in time order by {date}", {"time": date})
+        words = f"putting the folds in time order by {date}"
+        if not has_date(evidence, date).all():
+            words += ", which leaves out the rows without that date,"
+        yield Remedy(words, {"time": date})
 
 
 TIME_ORDER = Check(

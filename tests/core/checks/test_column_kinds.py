@@ -105,6 +105,21 @@ def test_a_weekly_pattern_or_a_steady_trend_holds_in_time_order(level, days):
     assert abs(found.value) < 0.03
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("blank", [0.07, 0.4])
+def test_a_date_with_blanks_orders_the_rows_that_have_it(blank):
+    levels = np.random.default_rng(1).normal(0, 6, 15)
+    table = dated(lambda day: levels[day // 20])
+    table["day"] = table.day.mask(np.random.default_rng(2).random(len(table)) < blank)
+
+    found, after = remedied(table, "time_order", **QUICK)
+
+    assert (found.status, found.change) == ("WARN", {"time": "day"})
+    assert "leaves out the rows without that date" in found.message
+    assert f"to {after.evidence.metrics.cv['r2']:.3f}." in found.message
+    assert after.evidence.data.rows_used == table.day.count()
+
+
 def test_a_date_of_birth_does_not_order_the_rows():
     table = dated(lambda day: 9 * np.sin(day / 20)).rename(columns={"day": "date_of_birth"})
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from foldwise.core.checks.searches.sample_table import on_the_sample
-from foldwise.core.checks.searches.sampling import mean_baseline_loss, some_rows, with_shuffled
+from foldwise.core.checks.searches.sampling import at_most, mean_baseline_loss, with_shuffled
 from foldwise.core.data.column_uses import words_of_name
-from foldwise.core.data.placeholder_dates import real_times
+from foldwise.core.data.placeholder_dates import is_placeholder_time
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.experiment import Experiment
@@ -21,7 +21,6 @@ FOLDS = 5
 ROWS_SWAPPED = 2_000
 RUNS = 20  # Errors follow each other in time, so noise is measured between this many runs of rows.
 STANDARD_ERRORS = 2
-MOST_BLANKS = 0.05
 BIRTH_WORDS = frozenset({"birth", "birthdate", "birthday", "born", "dob", "geburtsdatum"})
 
 
@@ -34,19 +33,25 @@ class SkillDrop:
 
 
 def ordering_dates(evidence: Evidence) -> list[str]:
-    """Return the model's dates that could say when a row happened. A birth or a date often blank cannot."""
+    """Return the model's dates that could say when a row happened. A birth or a mostly blank one cannot."""
     return [
         name
         for name in evidence.model.features.numbers
         if evidence.data.profile.by_name[name].kind == "date"
-        and len(real_times(evidence.sample.frame[name])) >= (1 - MOST_BLANKS) * len(evidence.sample.frame)
+        and has_date(evidence, name).mean() > 0.5
         and BIRTH_WORDS.isdisjoint(words_of_name(name))
     ]
 
 
+def has_date(evidence: Evidence, date: str) -> np.ndarray:
+    """Return a mask, with shape (n_sampled,), of the rows whose date is neither blank nor a placeholder."""
+    times = evidence.sample.frame[date]
+    return np.asarray(times.notna().to_numpy() & ~is_placeholder_time(times))
+
+
 def date_importance(evidence: Evidence, date: str) -> float:
-    """Return the skill that the model loses on its own rows when their dates are shuffled."""
-    places = some_rows(evidence, ROWS_SWAPPED)
+    """Return the skill that the model loses on its own dated rows when their dates are shuffled."""
+    places = at_most(ROWS_SWAPPED, np.flatnonzero(has_date(evidence, date)), evidence)
     frame = evidence.sample.frame.iloc[places]
     outcomes = evidence.sample.outcomes[places]
     swapped = with_shuffled([date], frame, evidence)
@@ -56,30 +61,34 @@ def date_importance(evidence: Evidence, date: str) -> float:
 
 
 def skill_drop_in_time_order(evidence: Evidence, date: str, matters_from: float) -> SkillDrop:
-    """Return the skill that the latest third of the sample loses when only earlier rows are trained on."""
+    """Return the skill that the latest third of the dated rows loses when trained only on earlier ones."""
     shuffled = recipe(evidence.model, evidence.experiment.changed(folds=FOLDS))
-    in_order = _losses_in_last_folds(evidence, shuffled.changed(time=date))
+    dated = np.flatnonzero(has_date(evidence, date))
+    in_order = _losses_in_last_folds(evidence, shuffled.changed(time=date), dated)
     as_scored = evidence.sample.outcomes.losses(evidence.model, evidence.sample.output)
     fall = _mean_rise(evidence, date, in_order - as_scored)
-    if evidence.is_sampled and fall.size > matters_from:
+    if len(dated) < evidence.data.rows_used and fall.size > matters_from:
         # The table's own folds had more rows to learn from, which may be all of the difference.
-        return _mean_rise(evidence, date, in_order - _losses_in_last_folds(evidence, shuffled))
+        return _mean_rise(evidence, date, in_order - _losses_in_last_folds(evidence, shuffled, dated))
     return fall
 
 
-def _losses_in_last_folds(evidence: Evidence, experiment: Experiment) -> np.ndarray:
-    """Return each sampled row's loss in the last folds of this experiment, and NaN for the other rows."""
+def _losses_in_last_folds(evidence: Evidence, experiment: Experiment, places: np.ndarray) -> np.ndarray:
+    """Return each sampled row's loss in the last folds of this experiment, and NaN for the other rows.
+
+    The experiment is given only the rows at these places in the sample.
+    """
     sample = evidence.sample
-    study = on_the_sample(evidence, experiment, sample.frame)
-    study.plan = replace(study.plan, sample=np.arange(len(sample.frame)))
+    study = on_the_sample(evidence, experiment, sample.frame.iloc[places])
+    study.plan = replace(study.plan, sample=np.arange(len(places)))
     last = study.plan.n_folds
     folds = [fit_fold(study, last - 1), fit_fold(study, last)]
-    output = held_out(folds, len(sample.frame))
+    output = held_out(folds, len(places))
     if evidence.task.has_classes:
         output = comparable_output(evidence, folds[0].model, output, folds[0].counts)
     scored = np.concatenate([fold.places for fold in folds])
-    losses = np.full(len(output), np.nan)
-    losses[scored] = sample.outcomes[scored].losses(evidence.model, output[scored])
+    losses = np.full(len(sample.frame), np.nan)
+    losses[places[scored]] = sample.outcomes[places[scored]].losses(evidence.model, output[scored])
     return losses
 
 
