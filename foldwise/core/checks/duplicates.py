@@ -13,6 +13,7 @@ from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.outliers import MOST_ROWS_NAMED
+from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import counted, listing, metric_name, quoted
 
@@ -39,12 +40,25 @@ def duplicates(evidence: Evidence) -> Finding:
         found += [next(filter(None, tried), None)]
     fired = [finding for finding in found if finding]
     if not fired:
-        message = (
-            "No duplicate rows, or rows of one entity such as a customer, were found to inflate the score."
-        )
-        return Finding(Status.PASS, message + sample_note(evidence))
+        return Finding(Status.PASS, _what_was_searched(experiment) + sample_note(evidence))
     # Grouping by an entity keeps its copies together too, so where both are as grave the entity leads.
     return max(reversed(fired), key=lambda finding: finding.status.severity)
+
+
+def _what_was_searched(experiment: Experiment) -> str:
+    """Return the message of a PASS, which says whether entities were searched for."""
+    no_copies = "No duplicate rows were found to inflate the score."
+    if experiment.group:
+        return (
+            f"{no_copies} The folds are grouped by {experiment.group}, and no other column was searched "
+            "for entities."
+        )
+    if experiment.time:
+        return (
+            f"{no_copies} With `time`, no column is searched for entities such as customers, so their rows "
+            "may span folds. To score only new entities, set `group`."
+        )
+    return "No duplicate rows, or rows of one entity such as a customer, were found to inflate the score."
 
 
 def _measure_drop(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> ScoreDrop | None:

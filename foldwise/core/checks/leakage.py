@@ -68,7 +68,9 @@ def leakage(evidence: Evidence) -> Finding:
                 clauses.setdefault((each_column.name,), f"{each_column.name} {each_column.possible_leak}")
     if not clauses:
         message = (
-            f"No column, or simple combination of columns, was found to leak {evidence.experiment.target}."
+            f"No column, or simple combination of columns, was found to leak {evidence.experiment.target}, "
+            "though this check cannot know when a column is filled in, and catches only near-perfect "
+            "predictors."
         )
         return Finding(Status.PASS, message + _assumptions(evidence, undated) + sample_note(evidence))
     limits = f" The limits for unexplained variance are: {scale.describe(percent)}." if named else ""

@@ -102,3 +102,15 @@ def test_ordinary_categories_and_chance_repeats_are_no_findings(table):
     finding = duplicates(table)
 
     assert finding.status == "PASS", finding.message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [({"group": "patient"}, "no other column was searched"), ({"time": "x0"}, "no column is searched")],
+)
+def test_a_pass_says_when_no_entity_was_searched_for(keys, words):
+    finding = duplicates(visits(), **keys)
+
+    assert finding.status == "PASS"
+    assert words in finding.message
