@@ -20,7 +20,7 @@ def leakage(table, **keys):
 @pytest.mark.parametrize(
     ("table", "leaks"),
     quick_at(
-        [0, 5, 7, 12, 14],
+        [0, 5, 7, 12, 14, 17],
         [
             (AMOUNTS, {"copy": Y}),
             (AMOUNTS, {"first": 2 * Y + NOISE[0] / 50, "second": -Y}),
@@ -42,6 +42,9 @@ def leakage(table, **keys):
             (ANSWERS, {"code": np.where(YES, 2, np.where(NOISE[0] > 0, 1, 3))}),
             (ANSWERS, {"left": YES & (NOISE[0] > 0), "expelled": YES & (NOISE[0] <= 0)}),
             (IRIS.assign(y=IRIS.y.map(dict(enumerate("xyz")))), {"copy": IRIS.y + NOISE[0, :150] / 50}),
+            (AMOUNTS, {"weight": np.exp(NOISE[0]), "lean": np.exp(NOISE[0]) * (1 - Y / 100)}),
+            (AMOUNTS, {"rate": NOISE[0], "change": ((Y - 60) / NOISE[0]).where(Y.index % 5 > 0)}),
+            (AMOUNTS, {"price": Y / (1 - SHARE), "discount": 100 * SHARE}),
         ],
     ),
     ids=lambda value: "+".join(value) if isinstance(value, dict) else "",
@@ -153,3 +156,11 @@ def test_a_query_that_averages_the_target_leaks_and_one_over_earlier_rows_does_n
     finding = leakage(table, query=query.format(""))
     assert (finding.status, finding.change) == ("FAIL", {"exclude": ["usual"]})
     assert leakage(table, query=query.format(earlier)).status == "PASS"
+
+
+@pytest.mark.slow
+def test_a_strong_interaction_is_no_leak():
+    noisy = AMOUNTS.assign(y=(AMOUNTS.a - 10) * (AMOUNTS.b - 10) + NOISE[0] / 4)
+    smooth = AMOUNTS.assign(y=3 * NOISE[1] + NOISE[1] * NOISE[2] + NOISE[0] / 20, d=NOISE[1], e=NOISE[2])
+
+    assert [checked("leakage", table).status for table in (noisy, smooth)] == ["PASS", "PASS"]

@@ -1,12 +1,14 @@
 """The fewest columns of which the target is a sum or a product."""
 
+import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import comb
 
 import numpy as np
 from scipy.special import betainc
 
+from foldwise.core.checks.searches.column_pairs import best_pair
 from foldwise.core.checks.searches.sampling import at_most
 from foldwise.core.checks.searches.target_leakage import FALSE_ALARM_RATE
 from foldwise.core.evidence.evidence import Evidence
@@ -21,11 +23,12 @@ EXACT = 1e-14
 # A term is needed when the rest leave this much more without it, and its t statistic is this large.
 NEEDED_SHARE = 0.05
 NEEDED_T = 4.5
+PAIR_SHARE = 0.1  # A product or ratio must leave under this share of what either of its columns leaves.
 
 
 @dataclass(frozen=True)
 class Combination:
-    """Columns whose weighted sum, or product of powers, nearly equals the target."""
+    """Columns whose weighted sum, product of powers or ratio nearly equals the target."""
 
     columns: tuple[str, ...]
     unexplained: float  # The share of the target's variance that they leave.
@@ -37,9 +40,66 @@ def combination(
 ) -> Combination | None:
     """Return the columns that together leave under `most_unexplained` of the target's variance, or None.
 
-    A weighted sum is tried first, and then a product, by logarithms. The columns in `without` are not used,
-    and a target with more than two classes is not searched.
+    The columns in `without` are not used, and a target with more than two classes is not searched.
     """
+    found = _sum_or_powers(evidence, most_unexplained, without)
+    if found and (found.formula or len(found.columns) <= 2):
+        return found
+    # A sum of many columns may only approximate what two of them give exactly.
+    return _product_or_ratio(evidence, most_unexplained, without) or found
+
+
+def _product_or_ratio(
+    evidence: Evidence, most_unexplained: float, without: Collection[str]
+) -> Combination | None:
+    """Return two columns, a and b, if a numeric target is a straight line in a * b or a / b, or else None.
+
+    The line may also add or subtract a itself, as in price * (1 - discount).
+    """
+    rows = evidence.sampled_rows
+    names = evidence.model.features.numbers
+    usable = [j for j, name in enumerate(names) if name not in without]
+    if evidence.task.has_classes or not 2 <= len(usable) <= MOST_TERMS_IN_A_FULL_SEARCH:
+        return None
+    searched_rows = rows[at_most(ROWS_SEARCHED, np.arange(len(rows)), evidence)]
+    pair = best_pair(searched_rows.numbers[:, usable], searched_rows.y.astype(np.float64))
+    if pair is None:
+        return None
+    positions = [usable[pair.first], usable[pair.second]]
+    a, b = (names[j] for j in positions)
+    X = pair.terms(rows.numbers[:, positions].astype(np.float64))
+    valid = np.isfinite(X).all(axis=1)
+    X = X[valid]
+    y = rows.y[valid].astype(np.float64)
+    left_by_one = 1 - np.square(np.corrcoef(X[:, :2].T, y)[-1, :2]).max()
+    limit = min(most_unexplained, PAIR_SHARE * left_by_one)
+    both = f"{a} {'/' if pair.is_ratio else '*'} {b}"
+    for terms in ({both: X[:, 2]}, {a: X[:, 0], both: X[:, 2]}):
+        chosen = np.column_stack(list(terms.values()))
+        found = _confirmed(chosen, y, [a, b], None, "", limit, 2 * len(usable) ** 2)
+        if not found:
+            continue
+        slopes = np.linalg.lstsq(chosen - chosen.mean(axis=0), y - y.mean())[0]
+        # With any other weight on a, the line is a smooth surface that honest columns can follow too.
+        if np.allclose(np.abs(slopes[:-1]), 1, atol=0.02):
+            return replace(found, formula=_line_in_words(list(terms), slopes, chosen, y))
+    return None
+
+
+def _line_in_words(names: list[str], slopes: np.ndarray, X: np.ndarray, y: np.ndarray) -> str:
+    """Return the line of y on the named columns of `X`, such as "100 - 100 * lean / weight"."""
+    intercept = y.mean() - X.mean(axis=0) @ slopes
+    parts = [f"{slope:.3g} * {name}" for slope, name in zip(slopes, names, strict=True)]
+    parts = [re.sub(r"^(-?)1 \* ", r"\1", part) for part in parts]
+    if abs(intercept) > 0.05 * y.std():  # A smaller one comes from the columns' rounding.
+        parts.insert(0, f"{intercept:.3g}")
+    return " + ".join(parts).replace(" + -", " - ")
+
+
+def _sum_or_powers(
+    evidence: Evidence, most_unexplained: float, without: Collection[str]
+) -> Combination | None:
+    """Return the columns whose weighted sum gives the target, or else whose product of powers does."""
     rows = evidence.sampled_rows
     encoding = evidence.model.encoding.plain()
     names = evidence.model.features.numbers
