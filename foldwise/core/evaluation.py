@@ -72,6 +72,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
         *plan.notes,
         *(() if model.features.typed else _pooling_notes(model.encoding)),
         *(Note(message, warning=True) for message in trained.fit.notes),
+        *_std_error_notes(trained),
         *_client_notes(model),
         *_tuning_notes(trained.tuning),
         *_measurement_notes(measured.metrics, plan.rows_used, len(plan.sample)),
@@ -188,6 +189,32 @@ def _pooling_notes(encoding: Encoding) -> Iterator[Note]:
                 f"{name!r} has too few blanks to estimate their effect, so they get no term of their own.",
                 name,
             )
+
+
+def _std_error_notes(trained: Trained) -> Iterator[Note]:
+    """Yield a note on what the standard errors assume, where the user may not expect it."""
+    inference = trained.fit.inference
+    features = trained.model.features
+    design = trained.design
+    if inference is None or design.entities is not None:
+        return
+    if inference.clusters:
+        group = trained.model.experiment.group
+        yield Note(
+            f"The residuals are correlated within each {group!r}, so the standard errors are clustered by "
+            f"it. They rest on {inference.clusters:,} groups.",
+            group,
+        )
+    elif features.has_doubtful_counts:
+        mean = design.total / design.n
+        yield Note(
+            f"The standard errors take the weights in {features.weight!r} for numbers of cases, "
+            f"{mean:.1f} to a row on average, though they are not whole numbers. If they are survey weights, "
+            f"the standard errors are about {mean**0.5:.1f} times too small. In that case, divide the "
+            "weights by 1,000 in `query`, so that they are taken for sampling weights.",
+            features.weight,
+            warning=True,
+        )
 
 
 def _client_notes(model: Model) -> Iterator[Note]:

@@ -143,7 +143,7 @@ def find_usable_rows(
     classes, labels = (
         find_classes(key_columns[str(experiment.target)], experiment) if has_classes else ((), None)
     )
-    groups = _group_numbers(key_columns[experiment.group]) if experiment.group else None
+    groups = group_numbers(key_columns[experiment.group]) if experiment.group else None
     could_be_counts = (
         experiment.weight and not (experiment.group or experiment.time) and len(used) <= MOST_COUNTS
     )
@@ -209,7 +209,7 @@ def _combination_numbers(
     return combinations if once_each and has_enough and np.mean(np.bincount(cells) > 1) > 0.5 else None
 
 
-def _group_numbers(column: pd.Series) -> np.ndarray:
+def group_numbers(column: pd.Series) -> np.ndarray:
     """Return the number of each row's group. A row without one is a group of its own."""
     codes, found = pd.factorize(column)
     blank = codes < 0

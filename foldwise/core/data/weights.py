@@ -1,6 +1,7 @@
 """Tells sampling weights, of which only the relative sizes mean anything, from numbers of cases."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from foldwise.core.table import Table
 
 # Weights whose mean lies in this range are always taken for numbers of cases, as R's glm takes them.
 ORDINARY_MEANS = (0.25, 15.0)
+DOUBTFUL_MEAN = 2.0  # From this mean, taking survey weights for cases makes standard errors much too small.
 ROUNDING = 0.05  # How far from a whole number a count may lie, if it was computed from a rounded rate.
 LEAST_SHARE_MIXED = 0.2
 LEAST_SHARE_BALANCED = 0.8
@@ -19,27 +21,38 @@ LEAST_SHARE_SMALL = 0.1
 MOST_ROWS_LACKING = 3
 
 
-def are_sampling_weights(table: Table, features: Features, used: np.ndarray) -> bool:
-    """Return whether the weights of the used rows are shares or survey weights.
+def with_kind_of_weights(table: Table, features: Features, used: np.ndarray) -> Features:
+    """Return the features, with the flags set that say what kind of weights the used rows have.
 
-    The alternatives are counts of repeated rows, and the exposures of a rate. It is False for a family that
-    estimates its dispersion, since the scale of the weights then changes no test.
+    They are sampling weights (shares or a survey's), counts of repeated rows, or the exposures of a rate. No
+    flag is set for a family that estimates its dispersion, since their scale then changes no test.
     """
     if not (features.weight and features.target and features.family.dispersion):
-        return False
+        return features
     frame = pd.concat(table.batches([features.weight, features.target]))[used]
     weight = as_numbers(frame[features.weight])
+    if not features.classes and _is_a_rate(as_numbers(frame[features.target]), weight):
+        return features
+    could_be_counts = _are_mostly_counts(weight)
     low, high = ORDINARY_MEANS
     if low <= weight.mean() <= high:
-        return False
-    if not features.classes and _is_a_rate(as_numbers(frame[features.target]), weight):
-        return False
-    if weight.mean() < low or not _are_mostly_counts(weight):
-        return True
-    outcomes = factorize(frame[features.target])[0]
+        is_doubtful = bool(weight.mean() >= DOUBTFUL_MEAN) and not could_be_counts
+        return replace(features, has_doubtful_counts=is_doubtful)
+    if weight.mean() > high and could_be_counts:
+        outcomes = factorize(frame[features.target])[0]
+        if _is_a_table_of_counts(table, features, used, outcomes, weight):
+            return features
+    are_whole = np.allclose(weight, np.rint(weight), rtol=1e-12, atol=0)
+    return replace(features, has_sampling_weights=True, has_whole_sampling_weights=are_whole)
+
+
+def _is_a_table_of_counts(
+    table: Table, features: Features, used: np.ndarray, outcomes: np.ndarray, weight: np.ndarray
+) -> bool:
+    """Return whether the used rows tally the outcomes by the features, or by all other columns."""
     others = [name for name in table.profile.by_name if name not in (features.weight, features.target)]
     # A table of counts may be broken down by more columns than the model uses.
-    return not any(
+    return any(
         _tallies_outcomes(_row_hashes(table, columns)[used], outcomes, weight)
         for columns in (features.columns, others)
         if columns

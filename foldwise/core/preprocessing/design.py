@@ -53,8 +53,10 @@ class Design:
 
         Weights whose mean is under 1, such as shares, would make the table count as fewer rows than it
         has. Scaling the penalty by their mean is the same as scaling them to a mean of 1. Larger weights
-        stay as they are, unless they are known not to be counts of repeated rows.
+        stay as they are, unless they are sampling weights. Whole numbers always equal repeated rows.
         """
+        if self.encoding.features.has_whole_sampling_weights:
+            return 1.0
         return min(self.total / self.n, self.weight_per_case)
 
     @property

@@ -86,7 +86,7 @@ def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
     if fit.cutoff is not None and plan.experiment.cutoff == 0.5:
         cutoff = fit.cutoff
     if final and spec.finish:
-        fit = with_sandwich_errors(design, spec.finish(design, settings, fit))
+        fit = with_sandwich_errors(study, design, spec.finish(design, settings, fit))
     columns = study.table.profile.columns
     to_score = set(plan.features.to_score)
     inputs = tuple(column for column in columns if column.name in to_score)

@@ -14,7 +14,7 @@ from foldwise.core.data.folds import Folds
 from foldwise.core.data.missing_codes import may_hold_codes
 from foldwise.core.data.roles import NOT_KEPT, Role, assign_roles, matching_names, name_key, resolve_columns
 from foldwise.core.data.usable_rows import UsableRows, find_usable_rows
-from foldwise.core.data.weights import are_sampling_weights
+from foldwise.core.data.weights import with_kind_of_weights
 from foldwise.core.data.words import FEWEST_ROWS
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
@@ -105,12 +105,9 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     features = _features(
         [name for name in names if name not in wordless], usable, experiment, profile, grid, spec
     )
-    has_sampling_weights = are_sampling_weights(table, features, usable.used)
-    features = replace(
-        features,
-        has_sampling_weights=has_sampling_weights,
-        is_frequency_table=usable.is_frequency_table and not has_sampling_weights,
-    )
+    features = with_kind_of_weights(table, features, usable.used)
+    is_frequency_table = usable.is_frequency_table and not features.has_sampling_weights
+    features = replace(features, is_frequency_table=is_frequency_table)
     n = int(usable.used.sum())
 
     require_measurable(experiment, features)
@@ -339,9 +336,15 @@ def _target_notes(features: Features, profile: Profile, spec: ModelSpec) -> Iter
 
 def _weight_notes(features: Features, spec: ModelSpec) -> Iterator[Note]:
     if features.has_sampling_weights and not spec.is_estimator:
+        effect = (
+            "each row is one observation for standard errors. Since they are whole numbers, the fit is that "
+            "of repeated rows. If a penalty should count each row once, divide them by their sum in `query`"
+            if features.has_whole_sampling_weights
+            else "each row is one observation, and only their relative sizes count"
+        )
         yield Note(
             f"The weights in {features.weight!r} do not look like numbers of cases. They are taken for "
-            "sampling weights, so each row is one observation, and only their relative sizes count.",
+            f"sampling weights, so {effect}.",
             features.weight,
         )
 

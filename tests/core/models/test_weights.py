@@ -180,6 +180,29 @@ def test_survey_weights_do_not_switch_the_penalty_off():
     np.testing.assert_allclose(large.predictor.weights, final_fit(frame, **keys).predictor.weights, rtol=1e-5)
 
 
+def test_large_whole_weights_equal_repeated_rows_under_a_penalty():
+    frame = policies(60).eval("any = claims > 0").assign(w=np.random.default_rng(0).integers(10, 40, 60))
+    keys = {"target": "any", "features": ["age", "power"]}
+
+    fit = final_fit(frame, weight="w", **keys)
+
+    repeated = final_fit(frame.loc[frame.index.repeat(frame.w)], **keys)
+    np.testing.assert_allclose(fit.predictor.weights, repeated.predictor.weights, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("weight", "C", "warns"),
+    quick_at([0], [(5.4, "inf", True), (5.4, 1, False), (5, "inf", False), (0.0054, "inf", False)]),
+)
+def test_standard_errors_that_take_fractions_for_cases_come_with_a_warning(weight, C, warns):
+    frame = policies(100).eval("any = claims > 0").assign(w=weight)
+
+    result = cross_validated(frame, target="any", features=["age"], weight="w", params={"C": C}, folds=2)
+
+    warnings = [note.message for note in result.evidence.data.notes if note.warning]
+    assert any("about 2.3 times too small" in message for message in warnings) == warns
+
+
 def test_weights_that_undo_downsampling_are_no_counts():
     frame = policies().eval("any = claims > 0")
     frame["w"] = np.where(frame["any"], 1, 100)
