@@ -135,6 +135,8 @@ def _changes_of_meaning(
     changes = [*swapped, *inverted, *unit_changes(old, new, matched, numbers)]
     if any(change.broken for change in changes):
         return changes
+    if corrected_centuries(old, new):
+        return changes  # The champion learned from wrong dates, so it errs on the right ones.
     return [*changes, *_faults_in_new_rows(ChampionScorer(old, new), matched, numbers)]
 
 
