@@ -99,7 +99,10 @@ def test_the_saved_pipeline_and_the_reasons_give_the_prediction(family, shape):
 
     scored, output = model.score(new, explain=True), model.output(new)
     total = scored.filter(regex="^base|^contribution").sum(axis=1)
-    with pytest.warns(UserWarning, match="far from its other values"):
+    with (
+        pytest.warns(UserWarning, match="far outside the training range"),
+        pytest.warns(UserWarning, match="far from its other values"),
+    ):
         served = pipeline.predict_proba(new) if model.features.classes else pipeline.predict(new)
     assert pairs(model)
     if model.features.classes:
