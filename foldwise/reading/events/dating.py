@@ -39,6 +39,7 @@ FILLED_SHARE = 0.75
 # Totals may be dated on a day inside their month, such as the 15th. A later day is taken for the month's end.
 LAST_INNER_DAY = 27
 FEWEST_INNER_DATES = 3
+FEWEST_MOVING_DATES = 6  # It takes more dates where the day moves, as a first working day does.
 
 
 def with_dating(keyed: KeyedTable, table: Table, declared: Span | None, *, is_for_label: bool) -> KeyedTable:
@@ -51,7 +52,9 @@ def with_dating(keyed: KeyedTable, table: Table, declared: Span | None, *, is_fo
     offsets, dates = _dates(table, keyed.time)
     n_times = table.profile.n_rows - table.profile.by_name[keyed.time].missing
     may_be_starts = offsets and not re.search(NAMED_AS_AN_END, keyed.time)
-    period = declared or (_period_of(_as_firsts(dates), n_times) if may_be_starts else None)
+    period = declared or (
+        _period_of(_as_firsts(_without_holiday_delays(dates)), n_times) if may_be_starts else None
+    )
     if period and period != ONE_DAY:
         midnights = (0,) if is_for_label else offsets
         return replace(keyed, is_dated_by_day=True, midnights=midnights or (0,), period=period)
@@ -172,16 +175,31 @@ def _has_excess_of_midnights(by_minute: np.ndarray, n_times: int) -> bool:
 
 
 def _as_firsts(rows_by_date: pd.Series) -> pd.Series:
-    """Return the rows of each date, moved to the months' firsts if nearly all are on one day of the month."""
-    days = pd.DatetimeIndex(rows_by_date.index).day
-    day = rows_by_date.groupby(days).sum().idxmax() if len(days) else 1
-    on_that_day = rows_by_date[days == day]
-    is_fixed = (
-        len(on_that_day) >= FEWEST_INNER_DATES and on_that_day.sum() >= PERIOD_SHARE * rows_by_date.sum()
-    )
-    if not is_fixed or day > LAST_INNER_DAY:
+    """Return the rows of each date, moved to the months' firsts if nearly all are on one day of each month.
+
+    That day is fixed, or moves within a week, as the first working day and the second Tuesday do.
+    """
+    dates = pd.DatetimeIndex(rows_by_date.index)
+    for width, fewest in ((1, FEWEST_INNER_DATES), (7, FEWEST_MOVING_DATES)):
+        for first in range(1, LAST_INNER_DAY - width + 2):
+            inside = rows_by_date[(dates.day >= first) & (dates.day < first + width)]
+            if len(inside) < fewest or inside.sum() < PERIOD_SHARE * rows_by_date.sum():
+                continue
+            firsts = pd.DatetimeIndex(inside.index).to_period("M").to_timestamp()
+            if firsts.is_unique:
+                return inside.set_axis(firsts)
+    return rows_by_date
+
+
+def _without_holiday_delays(rows_by_date: pd.Series) -> pd.Series:
+    """Return the rows of each date, with those that stand a day late for their usual weekday moved back."""
+    dates = pd.DatetimeIndex(rows_by_date.index)
+    sizes = np.bincount(dates.day_of_week, minlength=7)
+    if sizes.max() < FILLED_SHARE * len(dates):
         return rows_by_date
-    return on_that_day.set_axis(on_that_day.index - pd.Timedelta(days=day - 1))
+    is_late = dates.day_of_week == (sizes.argmax() + 1) % 7
+    moved = dates.where(~is_late, dates - ONE_DAY.offset)
+    return rows_by_date.set_axis(moved) if moved.is_unique else rows_by_date
 
 
 def _period_of(rows_by_date: pd.Series, n_times: int) -> Span | None:
