@@ -30,7 +30,7 @@ from foldwise.reading.events.entities import refuse_repeats
 from foldwise.reading.events.extent import extent_of
 from foldwise.reading.events.features import feature_columns
 from foldwise.reading.events.keyed_tables import require_columns, time_column
-from foldwise.reading.events.keys import NO_ENTITY, Entities, check_keys
+from foldwise.reading.events.keys import NO_ENTITY, Entities, NoMatchingKeyError, check_keys
 from foldwise.reading.events.labels import active_entities
 from foldwise.reading.events.parts import Cutoffs
 from foldwise.reading.events.time_notes import dated_table_notes, late_row_notes, zone_notes
@@ -38,7 +38,6 @@ from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.scoring import open_for_model, open_scoring_table
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.derived import Derivation
-from foldwise.reading.sql.misread_words import MisreadError
 from foldwise.reading.sql.queries import Query
 from foldwise.reading.table_sources import TableSources
 
@@ -330,9 +329,7 @@ class EntityRows:
             require_columns(keyed, tables[keyed.name])
             try:
                 check_keys(entities, id_column, keyed, tables[keyed.name])
-            except MisreadError:
-                raise
-            except InputError as error:
+            except NoMatchingKeyError as error:
                 mismatches.append(str(error))
         if mismatches and len(mismatches) == len(opened_tables):
             notes.append(

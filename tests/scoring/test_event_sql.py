@@ -106,6 +106,15 @@ def test_the_statement_stops_where_predict_refuses(engine, fault, tmp_path):
 
 
 @pytest.mark.slow
+def test_own_rows_are_not_scored_without_their_events_if_keys_have_become_codes():
+    orders = shop()["orders"]
+    coded = orders.assign(customer_id=orders.customer_id.map("{:05}".format))
+
+    with pytest.raises(InputError, match="leading zero"):
+        own_rows_model().predict(applications(), tables={"orders": coded})
+
+
+@pytest.mark.slow
 def test_the_statement_stops_if_a_table_has_lost_its_events(engine, tmp_path):
     dialect, run = engine
     sql = exported(own_rows_model(), tmp_path, dialect)

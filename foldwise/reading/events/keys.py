@@ -26,6 +26,10 @@ MANY_UNMATCHED = 0.2
 MANY_MISSPELT = 0.01  # This is a share of the table's rows.
 
 
+class NoMatchingKeyError(InputError):
+    """No row of a keyed table belongs to any of the entities, as is normal if they are all new."""
+
+
 def key_text(keys: pa.Array) -> pa.Array:
     """Return keys as the text by which they are compared, so that 17, 17.0 and "17.0" are all "17"."""
     if keys.type == NUMBER:
@@ -143,7 +147,9 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
     examples = listing([f"{text!r:.40}" for text in list(unmatched_examples)[:MOST_EXAMPLES]])
     n_filled = table.profile.n_rows - key.missing
     if not n_filled:
-        raise InputError(f"{subject} is blank in every row. Name the column that holds {id_column.name!r}.")
+        raise NoMatchingKeyError(
+            f"{subject} is blank in every row. Name the column that holds {id_column.name!r}."
+        )
     if not n_matched:
         ids = listing([f"{text!r:.40}" for text in entities.texts[:MOST_EXAMPLES].to_pylist()])
         types = (
@@ -151,7 +157,7 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
             if is_mixed
             else ""
         )
-        raise InputError(
+        raise NoMatchingKeyError(
             f"{subject} matches no {id_column.name!r}.{types} The keys look like {examples}, and the ids "
             f"look like {ids}. Name the column that holds the id, or convert it in the table's `query`."
         )
@@ -201,6 +207,6 @@ def _refuse_padding(codes: pa.Array, found: str) -> None:
     padded = codes.filter(matches(codes, PADDED_NUMBER))
     if len(padded):
         raise InputError(
-            f"{found} such as {padded[0].as_py()!r:.40}. A code with a leading zero does not match a "
+            f"{found}. A code with a leading zero, such as {padded[0].as_py()!r:.40}, does not match a "
             "number. If they are the same entities, give the column of codes the kind numeric in `kinds`."
         )

@@ -21,10 +21,6 @@ SHORTEST_PART = 3
 WILDCARDS = re.compile(r"[%_*?|^$()]+")
 
 
-class MisreadError(InputError):
-    """A file was read as Windows-1252, but is evidently in another code page."""
-
-
 @dataclass(frozen=True)
 class Words:
     """Those values of one column that are not ASCII, and so depend on the code page."""
@@ -53,10 +49,10 @@ class Words:
         found = {value: other_readings(value) for value in islice(self.values, MOST_WORDS_INSPECTED)}
         return {value: readings for value, readings in found.items() if readings}
 
-    def error(self, value: str, reading: str, seeker: str) -> MisreadError:
+    def error(self, value: str, reading: str, seeker: str) -> InputError:
         """Return the error for a value that `seeker` would find under another reading."""
         code_page = self.readings[value][reading]
-        return MisreadError(
+        return InputError(
             f"{self.origin}: column {self.column.name!r} holds {value!r:.60}, which {seeker} does not match. "
             f"The file was assumed to be Windows-1252, and in {code_page} that value is {reading!r:.60}. Set "
             f"the file's `read.encoding` to {code_page}, or save it as UTF-8. If the value is right as it "
@@ -65,7 +61,7 @@ class Words:
 
 
 def refuse_misread_words(query: Query, tables: Sequence[Table], setting: str) -> None:
-    """Raise MisreadError if the query compares a misread value with a literal or with another table's value.
+    """Raise InputError if the query compares a misread value with a literal or with another table's value.
 
     `setting` is the experiment's key that holds the SQL.
     """
@@ -88,7 +84,7 @@ def refuse_misread_words(query: Query, tables: Sequence[Table], setting: str) ->
 
 
 def refuse_unmatched_keys(words: Words, partner: Words) -> None:
-    """Raise MisreadError if one of the words is among the partner's only under another code page."""
+    """Raise InputError if one of the words is among the partner's only under another code page."""
     if not words.readings:
         return
     keys = {value.casefold() for value in partner.values}
@@ -107,7 +103,7 @@ def _non_ascii_literals(query: Query) -> list[str]:
 
 
 def _refuse_unmatched_literals(words: Words, literals: Collection[str], setting: str) -> None:
-    """Raise MisreadError if a literal is in none of the words, but is in one under another code page."""
+    """Raise InputError if a literal is in none of the words, but is in one under another code page."""
     unmatched = [text for text in literals if not any(_holds(value, text) for value in words.readings)]
     for value, readings in words.readings.items():
         # A query that names the value as it was read may be correcting it.
