@@ -70,8 +70,9 @@ def write_scheduled_scores(
         replace_text(warnings_file, json.dumps(scored.warnings))
         replace_text(cutoff_file, scored.as_of.isoformat() if scored.as_of else "")
         replace_text(mark_file, mark)
-        warnings = [*scored.warnings, *_age_warnings(experiment, cutoff_file)]
-    return WrittenScores(version, mark, warnings, scored.rows)
+        # A person who starts a run may be working on old data on purpose.
+        age_warnings = _age_warnings(experiment, cutoff_file) if only_if_changed else []
+    return WrittenScores(version, mark, [*scored.warnings, *age_warnings], scored.rows)
 
 
 def _age_warnings(experiment: Experiment, cutoff_file: Path) -> list[str]:

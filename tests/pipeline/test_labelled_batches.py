@@ -86,7 +86,8 @@ def test_scores_are_logged_unasked_and_judged_once_their_windows_close(desk, mon
     deliver(331)
     assert asks_for_a_run(desk, "rescore_lapse")
     assert asks_for_a_run(desk, "outcomes_lapse")
-    scheduled = desk.materialize("predictions", "monitoring", name="lapse")
+    unattended = {"foldwise/only_if_changed": "true"}
+    scheduled = desk.materialize("predictions", "monitoring", name="lapse", tags=unattended)
     assert scheduled.success
     assert "window of 30 days is already over" in str(scheduled.get_asset_check_evaluations())
     (batch, _), check, _ = monitor()
