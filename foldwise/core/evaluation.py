@@ -210,7 +210,7 @@ def _std_error_notes(trained: Trained) -> Iterator[Note]:
         yield Note(
             f"The standard errors take the weights in {features.weight!r} for numbers of cases, "
             f"{mean:.1f} to a row on average, though they are not whole numbers. If they are survey weights, "
-            f"the standard errors are about {mean**0.5:.1f} times too small. In that case, divide the "
+            "the standard errors are too small. In that case, divide the "
             "weights by 1,000 in `query`, so that they are taken for sampling weights.",
             features.weight,
             warning=True,

@@ -11,7 +11,8 @@ from foldwise.core.table import Table
 
 # Weights whose mean lies in this range are always taken for numbers of cases, as R's glm takes them.
 ORDINARY_MEANS = (0.25, 15.0)
-DOUBTFUL_MEAN = 2.0  # From this mean, taking survey weights for cases makes standard errors much too small.
+# Taking survey weights for cases makes variances too small by their mean square over their mean.
+DOUBTFUL_RATIO = 1.5
 ROUNDING = 0.05  # How far from a whole number a count may lie, if it was computed from a rounded rate.
 LEAST_SHARE_MIXED = 0.2
 LEAST_SHARE_BALANCED = 0.8
@@ -36,7 +37,7 @@ def with_kind_of_weights(table: Table, features: Features, used: np.ndarray) -> 
     could_be_counts = _are_mostly_counts(weight)
     low, high = ORDINARY_MEANS
     if low <= weight.mean() <= high:
-        is_doubtful = bool(weight.mean() >= DOUBTFUL_MEAN) and not could_be_counts
+        is_doubtful = bool(weight @ weight >= DOUBTFUL_RATIO * weight.sum()) and not could_be_counts
         return replace(features, has_doubtful_counts=is_doubtful)
     if weight.mean() > high and could_be_counts:
         outcomes = factorize(frame[features.target])[0]

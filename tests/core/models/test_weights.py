@@ -200,7 +200,7 @@ def test_standard_errors_that_take_fractions_for_cases_come_with_a_warning(weigh
     result = cross_validated(frame, target="any", features=["age"], weight="w", params={"C": C}, folds=2)
 
     warnings = [note.message for note in result.evidence.data.notes if note.warning]
-    assert any("about 2.3 times too small" in message for message in warnings) == warns
+    assert any("the standard errors are too small" in message for message in warnings) == warns
 
 
 def test_weights_that_undo_downsampling_are_no_counts():
