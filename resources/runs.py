@@ -33,7 +33,7 @@ INPUT_ERRORS = {
     "InputError",
     "NewerFormatError",
     "OutsideDomainError",
-    "MisreadError",
+    "NoMatchingKeyError",
     "QueryError",
     "UnmetError",
 }
