@@ -85,6 +85,7 @@ def leaks(result):
     raise ConnectionError("postgresql://ann:hunter2@db/sales is down")
 
 
+@pytest.mark.slow
 def test_a_check_that_breaks_is_a_fail_with_the_users_line_and_no_waiver_covers_it():
     found, result = findings(raises, exits, returns_true, misspells, leaks, waive={"raises": "known"})
     line = raises.__code__.co_firstlineno + 1

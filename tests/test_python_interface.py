@@ -78,6 +78,7 @@ def test_coefficients_are_by_class_or_empty(frame):
 
 
 @pytest.mark.parametrize("n", [240, 21_000])
+@pytest.mark.slow
 def test_out_of_fold_rows_keep_their_ids_and_give_each_folds_score(n):
     frame = houses(n).assign(house_id=np.arange(n) * 7 + 500).set_axis(np.arange(n)[::-1])
     frame.loc[5, "price"] = np.nan

@@ -100,6 +100,7 @@ def test_each_attempt_and_its_snapshot_load(homes, release):
             assert table.profile.fingerprint == evidence.data.profile.fingerprint
 
 
+@pytest.mark.slow
 def test_an_upgrade_finds_the_skill_and_ranges_that_the_next_release_measured(homes):
     """Both homes hold these experiments, on the same rows and folds."""
     early = versions_in(homes["ae14a67"])

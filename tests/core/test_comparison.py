@@ -42,6 +42,7 @@ def test_among_equally_good_models_the_simplest_is_recommended():
     assert json.loads(json.dumps(comparison.to_dict(), allow_nan=False))["recommended"] == "ols"
 
 
+@pytest.mark.slow
 def test_a_model_that_is_better_beyond_noise_is_recommended():
     random = np.random.default_rng(0)
     X = random.normal(size=(1500, 2))

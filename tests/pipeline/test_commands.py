@@ -119,6 +119,7 @@ def test_history_records_every_move_and_refusal(used_desk):
     assert "[bold]for a demo" in used_desk("history", "sales").out
 
 
+@pytest.mark.slow
 def test_a_move_made_in_mlflow_itself_enters_the_record(used_desk):
     used_desk.mlflow.set_registered_model_alias("sales", "champion", "1")
     used_desk("promote", "sales", 2)

@@ -88,6 +88,7 @@ def test_building_the_definitions_leaves_mlflow_as_the_project_had_it(empty_desk
     assert not [name for name in variables if "HTTP" in name or "LOGGING" in name or "PRINTING" in name]
 
 
+@pytest.mark.slow
 def test_a_run_from_python_puts_mlflows_settings_back(desk):
     def settings():
         levels = [logging.getLogger(name).level for name in ("mlflow", "mlflow.store.db.utils")]

@@ -85,6 +85,7 @@ def test_a_fall_is_told_once_and_only_warns_when_the_version_is_replaced(used_de
     assert monitor(used_desk).json["checks"]["live_performance"]["status"] == "WARN"
 
 
+@pytest.mark.slow
 def test_outcomes_without_the_id_or_the_target_are_refused(used_desk):
     log(used_desk, week := sales(14))
     for column in ("order_id", "units"):
@@ -123,6 +124,7 @@ def test_a_file_that_is_open_in_another_duckdb_is_not_called_damaged(used_desk):
     assert "is damaged" in monitor(used_desk).err
 
 
+@pytest.mark.slow
 def test_monitor_counts_the_batches_that_were_removed_unjudged(used_desk):
     log(used_desk, sales(15))
     kept = PredictionLog(used_desk.home, "sales")
@@ -143,6 +145,7 @@ def test_monitor_counts_the_batches_that_were_removed_unjudged(used_desk):
         (548, 960, "ae"),
     ],
 )
+@pytest.mark.slow
 def test_a_batch_stays_until_its_outcomes_can_have_come(tmp_path, monkeypatch, window, day, expected):
     monkeypatch.setattr(prediction_log, "MOST_BATCHES", 2)
     start = datetime(2030, 1, 1, tzinfo=UTC)

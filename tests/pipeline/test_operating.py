@@ -104,6 +104,7 @@ def test_a_failed_version_that_gets_the_alias_in_mlflow_scores_only_once_accepte
 
 
 @pytest.mark.parametrize("deletes_the_version", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_dagster_names_no_champion_once_the_alias_is_gone(used_desk, deletes_the_version):
     used_desk.experiment(folds=3)
     if deletes_the_version:
@@ -218,6 +219,7 @@ def test_a_fall_fails_the_check_starts_a_retraining_and_shows_in_the_report(used
     assert [batch["matched"] for batch in used_desk("monitor", "sales", "--json").json["batches"]] == [400, 0]
 
 
+@pytest.mark.slow
 def test_no_tag_that_a_user_adds_harms_a_version(used_desk):
     tags = {"decision.owner": "ann", "decision.2": "keep it for now", "score": "good", "started": "in May"}
     for key, text in tags.items():

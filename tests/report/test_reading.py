@@ -43,6 +43,7 @@ def test_the_first_screen_names_the_blind_spot_and_a_table_gives_recall_by_slice
     )
 
 
+@pytest.mark.slow
 def test_one_named_slice_that_is_off_by_chance_among_many_is_no_headline():
     frame = customers().assign(branch=[f"b{k % 30}" for k in range(3_000)])
     keys = {"target": "left", "features": ["contract", "calls"], "slices": "branch", "folds": 2}
@@ -84,6 +85,7 @@ def test_weights_can_make_the_rarer_class_the_baseline():
     assert "always predicting yes" in score_in_words(unchecked(frame, target="left", weight="spend").evidence)
 
 
+@pytest.mark.slow
 def test_a_class_has_one_colour_in_every_plot_and_a_colour_one_class(case):
     result = case("long classes")
     pairs, plots = set(), set()

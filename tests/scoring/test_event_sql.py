@@ -147,6 +147,7 @@ def model_of_plain_dates():
     return trained(rows, tables=tables, time="applied_at", features=features), rows, orders
 
 
+@pytest.mark.slow
 def test_events_with_plain_dates_count_from_the_next_day_in_sql_too(engine, tmp_path):
     dialect, run = engine
     result, rows, orders = model_of_plain_dates()

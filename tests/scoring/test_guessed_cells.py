@@ -166,6 +166,7 @@ def test_the_saved_model_takes_the_features_of_a_row_with_a_real_blank():
 
 
 @pytest.mark.parametrize("n_levels", [3, 120])
+@pytest.mark.slow
 def test_sql_matches_a_level_in_either_width(n_levels, tmp_path):
     effects = {"Ab-1": 10, "\N{FULLWIDTH LATIN CAPITAL LETTER C}型": 20} | {
         f"k{k}": k for k in range(n_levels)

@@ -75,6 +75,7 @@ def finding(check, table, **keys):
     return CHECKS[check].rule(measured(table, **QUICK | keys))
 
 
+@pytest.mark.slow
 def test_nothing_fires_on_a_sound_table_with_every_kind_of_column():
     findings = {name: check.rule(of_orders()) for name, check in CHECKS.items()}
 

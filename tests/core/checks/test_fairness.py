@@ -83,6 +83,7 @@ def test_a_gap_warns_and_names_the_feature_that_stands_in(unequal):
     assert "<c>" not in page
 
 
+@pytest.mark.slow
 def test_a_frequency_table_counts_its_cases_and_not_its_rows():
     people = applicants(6_000).assign(income=lambda rows: (2 * rows["income"]).round().clip(-3, 3))
     counts = people.groupby(["race", "income", "approved"]).size().reset_index(name="people")
@@ -122,6 +123,7 @@ def test_a_number_that_is_underpredicted_for_one_group_warns():
     assert result.findings["fairness"].status == "WARN"
 
 
+@pytest.mark.slow
 def test_segments_name_only_proxies_and_a_forecast_refuses():
     table = applicants(n=400).drop(columns="approved")
     finding = foldwise.evaluate(table, model="kmeans", params={"n_clusters": 2}, protected="race").findings[

@@ -402,6 +402,7 @@ def test_a_small_conversion_in_other_rows_fails_drift(name, factor, offset, unit
     },
     quick=["a feature in pounds", "prices rise"],
 )
+@pytest.mark.slow
 def test_the_name_tells_a_conversion_of_unrounded_values_from_growth(case):
     column, name, factor, keys, status = case
     old, new = (table.assign(**{name: table[column] + CHANCE / 100}) for table in (OLD, FRESH))
@@ -745,6 +746,7 @@ def test_a_column_that_is_in_use_only_because_it_is_read_better_warns_and_blocks
     assert (result.verdict, result.findings["drift"].columns) == ("WARN", ("closing",))
 
 
+@pytest.mark.slow
 def test_a_waiver_that_has_outlived_its_cause_is_pointed_out():
     waived = CHURN | {"waive": {"drift": "charges are in cents now"}}
     in_cents = times(OLD, 100, "charge")

@@ -173,6 +173,7 @@ def test_keys_that_make_no_forecast_are_refused(keys, message):
         forecaster(shops(1), **keys)
 
 
+@pytest.mark.slow
 def test_a_forecast_scores_no_rows_and_a_regression_makes_no_forecast(result):
     with pytest.raises(InputError, match="foldwise forecast"):
         result.predict(monthly())

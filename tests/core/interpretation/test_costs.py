@@ -114,6 +114,7 @@ def test_performance_judges_the_metric_whichever_way_it_runs(model, metric, limi
     assert findings["generalization"] == plain.findings["generalization"]
 
 
+@pytest.mark.slow
 def test_compare_puts_the_lowest_loss_first_and_marks_what_differs():
     keys = keys_for("logistic", metric="log_loss", rules="classic", folds=3)
     ranked = foldwise.compare(houses(400), **keys).to_dict()

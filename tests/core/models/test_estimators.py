@@ -99,6 +99,7 @@ class Overruled(LogisticRegression):
         return np.where(X[:, 1] > 0, "no", super().predict(X))
 
 
+@pytest.mark.slow
 def test_a_rule_in_predict_that_no_cutoff_can_follow_is_told():
     result = cross_validated(PLAIN, target="sold", features=NUMBERS, model=Overruled(), folds=2).to_dict()
 
@@ -294,6 +295,7 @@ def test_a_fit_that_stops_early_fails_convergence_and_gets_a_remedy():
     assert result.findings["convergence"].change == {"params": {"logisticregression__max_iter": 20}}
 
 
+@pytest.mark.slow
 def test_a_pipeline_that_refuses_blanks_and_new_levels_still_has_its_effects():
     columns = make_column_transformer(
         (OneHotEncoder(drop="first"), ["town"]),

@@ -170,6 +170,7 @@ def test_a_label_may_not_split_a_period(key):
         build(customers(2), monthly_totals(), label=SPEND | {key: "30 days"})
 
 
+@pytest.mark.slow
 def test_weeks_that_may_be_dated_by_their_end_are_kept_from_a_finer_table():
     sundays = every("W-SUN", 9)
     # The newest week is unfinished, so it has few rows.

@@ -190,6 +190,7 @@ def test_the_confusion_matrix_counts_every_row_once(case, name):
     assert sum(counts) == case(name).evidence.data.rows_used
 
 
+@pytest.mark.slow
 def test_only_correct_predictions_lie_on_the_diagonal_among_many_classes(case):
     result = case("fifteen classes")
     cells = np.array([int(text) for text in Drawn(result, "confusion").texts if text.isdigit()]).reshape(
@@ -203,6 +204,7 @@ def test_a_drift_is_drawn_on_an_axis_that_runs_to_1(case):
     assert "1" in Drawn(case("challenger"), "drift").texts
 
 
+@pytest.mark.slow
 def test_the_curve_of_the_number_of_segments_shows_the_silhouette(case):
     result = case("profiled segments")
     plot = Drawn(result, "tuning")
