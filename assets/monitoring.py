@@ -7,7 +7,7 @@ from foldwise.assets.displays.scores import monitoring_metadata
 from foldwise.assets.step import key, step
 from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding, Status
-from foldwise.core.monitoring.live_performance import CHECK
+from foldwise.core.monitoring.live.performance import CHECK
 from foldwise.resources.live.scheduled import monitor_as_scheduled
 from foldwise.resources.runs import warn
 from foldwise.resources.stores import Stores

@@ -24,7 +24,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.core.finding import Finding, Status
 from foldwise.core.monitoring.against_champion import against
-from foldwise.core.monitoring.champion import Champion
+from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 

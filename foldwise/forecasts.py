@@ -15,7 +15,7 @@ from foldwise.core.forecasting.history import read_panel
 from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.plans import require_plans, with_capped_plans, with_future
 from foldwise.core.forecasting.unfinished import without_running_period
-from foldwise.core.monitoring.forecasts import history_changes, usual_unfinished_share
+from foldwise.core.monitoring.drift.forecasts import history_changes, usual_unfinished_share
 from foldwise.core.table import Profile, Table
 from foldwise.core.training.forecaster import forecast_rows
 from foldwise.core.wording import listing

@@ -14,9 +14,9 @@ from foldwise.core.experiment import DATAFRAME, ReadOptions
 from foldwise.core.interpretation.adverse import Averages
 from foldwise.core.interpretation.extrapolation import Extrapolation
 from foldwise.core.models.scored_zones import zone_warnings
-from foldwise.core.monitoring.distribution_drift import shifts
-from foldwise.core.monitoring.expected_levels import columns_with_expected_new_levels
-from foldwise.core.monitoring.table_changes import since_training
+from foldwise.core.monitoring.distributions.expected_levels import columns_with_expected_new_levels
+from foldwise.core.monitoring.distributions.shifts import shifts
+from foldwise.core.monitoring.drift.further_tables import since_training
 from foldwise.core.table import Column, RepeatedRows, Table
 from foldwise.core.wording import listing
 from foldwise.reading.pandas_guesses import refuse_unclear_blanks

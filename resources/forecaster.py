@@ -11,8 +11,8 @@ from foldwise.core import serialization
 from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.evidence.outlook import Outlook
 from foldwise.core.experiment import Experiment, ReadOptions
-from foldwise.core.monitoring.outcomes import RowKey
-from foldwise.core.monitoring.review import Batch
+from foldwise.core.monitoring.live.outcomes import RowKey
+from foldwise.core.monitoring.live.review import Batch
 from foldwise.core.result import Result
 from foldwise.forecasts import Forecast, forecast
 from foldwise.reading.addresses import last_written

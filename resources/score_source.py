@@ -5,7 +5,7 @@ from foldwise.core.evidence.champion_comparison import Change, ScoreSource
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Scoring
 from foldwise.core.forecasting.backtest import Backtest
-from foldwise.core.monitoring.score_source import blank_columns
+from foldwise.core.monitoring.drift.score_source import blank_columns
 from foldwise.core.table import Profile, Table
 from foldwise.forecasts import forecast
 from foldwise.reading.table_sources import TableSources

@@ -9,7 +9,7 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import CUTOFF_TIME, Experiment, Scoring
-from foldwise.core.monitoring.scored_units import columns_in_another_unit
+from foldwise.core.monitoring.units.rows_to_score import columns_in_another_unit
 from foldwise.core.table import Table
 from foldwise.core.wording import listing
 from foldwise.reading.destinations import Destination, Input, inputs_of, write_scores

@@ -8,7 +8,7 @@ from foldwise.core.archiving import ready_to_store
 from foldwise.core.data.classes import is_positive_by_rarity
 from foldwise.core.evaluation import gather_evidence, with_test_score
 from foldwise.core.experiment import Scoring
-from foldwise.core.monitoring.champion import Champion
+from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.result import Result, judge
 from foldwise.core.training.fitting import FoldResult, fit_fold
 from foldwise.core.training.plan import Plan

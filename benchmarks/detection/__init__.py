@@ -21,7 +21,7 @@ from benchmarks.detection.tables import SOUND, Case, Random
 from foldwise.core.evaluation import gather_evidence
 from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding, Status
-from foldwise.core.monitoring.champion import Champion
+from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.result import Result, judge
 from foldwise.core.training.fitting import fit_fold
 from foldwise.core.training.study import prepare

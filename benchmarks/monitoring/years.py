@@ -13,16 +13,16 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import DATAFRAME, Experiment, Monitoring
 from foldwise.core.families.family import Targets
 from foldwise.core.finding import Finding
-from foldwise.core.monitoring.incomplete_outcomes import LiveOutcomes
-from foldwise.core.monitoring.live_performance import (
+from foldwise.core.monitoring.live.incomplete_outcomes import LiveOutcomes
+from foldwise.core.monitoring.live.outcomes import Labels, RowKey, hashes
+from foldwise.core.monitoring.live.performance import (
     RECOVERY_BATCHES,
     is_recovering,
     judge_batches,
     live_performance,
 )
-from foldwise.core.monitoring.outcomes import Labels, RowKey, hashes
+from foldwise.core.monitoring.live.review import Batch, Review, review
 from foldwise.core.monitoring.reference import ReferencePerformance
-from foldwise.core.monitoring.review import Batch, Review, review
 from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 

@@ -22,8 +22,8 @@ from foldwise.core.evidence.test_score import score_test_rows
 from foldwise.core.models.intervals import Uncertainty
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring.against_champion import against
-from foldwise.core.monitoring.champion import Champion
-from foldwise.core.monitoring.version_pair import VersionPair
+from foldwise.core.monitoring.versions.champion import Champion
+from foldwise.core.monitoring.versions.pair import VersionPair
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.table import Note, Table
 from foldwise.core.tasks.clustering import SILHOUETTE_ROWS

@@ -15,7 +15,7 @@ from foldwise.core.data.clocks import offset_columns
 from foldwise.core.interpretation.adverse import Averages
 from foldwise.core.models.model import Model
 from foldwise.core.models.scored_zones import zone_warnings
-from foldwise.core.monitoring.far_rows import far_rows
+from foldwise.core.monitoring.distributions.far_rows import far_rows
 from foldwise.core.table import Column, Table
 from foldwise.reading.requests import RequestReader, as_frame
 from foldwise.row_scoring import RowScorer

@@ -3,7 +3,7 @@
 from typing import Any
 
 from foldwise.core.experiment import Experiment
-from foldwise.core.monitoring.live_performance import CHECK, deciding_batch
+from foldwise.core.monitoring.live.performance import CHECK, deciding_batch
 from foldwise.resources.home import Home
 from foldwise.resources.webhook import notify
 

@@ -14,13 +14,13 @@ from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.experiment import Experiment, Monitoring
 from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
-from foldwise.core.monitoring.incomplete_outcomes import LiveOutcomes
-from foldwise.core.monitoring.known_outcomes import KnownOutcomes, Origin
-from foldwise.core.monitoring.outcome_matching import LoggedRows, OutcomeMatcher, OutcomeTable
-from foldwise.core.monitoring.outcomes import Labels, RowKey, hashes
+from foldwise.core.monitoring.live.incomplete_outcomes import LiveOutcomes
+from foldwise.core.monitoring.live.known_outcomes import KnownOutcomes, Origin
+from foldwise.core.monitoring.live.outcome_matching import LoggedRows, OutcomeMatcher, OutcomeTable
+from foldwise.core.monitoring.live.outcomes import Labels, RowKey, hashes
+from foldwise.core.monitoring.live.review import Batch, ForecastPeriods, Review, review
+from foldwise.core.monitoring.live.rounds import IdHistories, Rounds, as_moment
 from foldwise.core.monitoring.reference import ReferencePerformance
-from foldwise.core.monitoring.review import Batch, ForecastPeriods, Review, review
-from foldwise.core.monitoring.rounds import IdHistories, Rounds, as_moment
 from foldwise.core.redaction import public_address
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing

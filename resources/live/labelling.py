@@ -12,9 +12,9 @@ from foldwise.core.data.outages import outages_since
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Label
-from foldwise.core.monitoring.known_outcomes import KnownOutcomes, Origin
-from foldwise.core.monitoring.outcomes import as_outcomes
-from foldwise.core.monitoring.rounds import as_moment
+from foldwise.core.monitoring.live.known_outcomes import KnownOutcomes, Origin
+from foldwise.core.monitoring.live.outcomes import as_outcomes
+from foldwise.core.monitoring.live.rounds import as_moment
 from foldwise.core.span import moment_text
 from foldwise.core.table import Table
 from foldwise.reading.events.extent import TableExtent, extent_of, rows_by_day

@@ -12,8 +12,8 @@ import xxhash
 from foldwise.core.data.clocks import offset_columns
 from foldwise.core.data.features import as_numbers
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.monitoring.outcomes import Labels, RowKey, hashes
-from foldwise.core.monitoring.review import Batch
+from foldwise.core.monitoring.live.outcomes import Labels, RowKey, hashes
+from foldwise.core.monitoring.live.review import Batch
 from foldwise.core.table import Table
 from foldwise.reading.snapshots import open_snapshot
 from foldwise.resources.home import Home

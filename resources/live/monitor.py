@@ -7,10 +7,10 @@ from typing import Any
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.migrations import NewerFormatError
-from foldwise.core.monitoring.history_json import as_document
-from foldwise.core.monitoring.known_outcomes import Origin
-from foldwise.core.monitoring.live_performance import judge_batches, live_performance
-from foldwise.core.monitoring.review import Review
+from foldwise.core.monitoring.live.history_json import as_document
+from foldwise.core.monitoring.live.known_outcomes import Origin
+from foldwise.core.monitoring.live.performance import judge_batches, live_performance
+from foldwise.core.monitoring.live.review import Review
 from foldwise.core.serialization import dump_document, load_document
 from foldwise.reading.addresses import source_files, source_stamp
 from foldwise.reading.atomic import replace_text

@@ -9,7 +9,7 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import DATAFRAME, Experiment, Monitoring
-from foldwise.core.monitoring.outcomes import Labels, RowKey
+from foldwise.core.monitoring.live.outcomes import Labels, RowKey
 from foldwise.core.study_kind import FORECAST, ROWS, StudyKind
 from foldwise.core.table import Table, test_rows_of
 from foldwise.forecasts import outcomes_by_period

@@ -17,8 +17,8 @@ import pandas as pd
 import pyarrow as pa
 
 from foldwise.core.errors import InputError
-from foldwise.core.monitoring.known_outcomes import KnownOutcomes
-from foldwise.core.monitoring.review import Batch
+from foldwise.core.monitoring.live.known_outcomes import KnownOutcomes
+from foldwise.core.monitoring.live.review import Batch
 from foldwise.core.serialization import from_json, to_json
 from foldwise.reading.atomic import replace_text
 from foldwise.reading.engine import FAILED_WRITE, connected, new_database

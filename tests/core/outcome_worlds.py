@@ -10,10 +10,10 @@ from scipy.special import expit
 from foldwise.core.evaluation import cross_validate
 from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.core.families.family import Targets
-from foldwise.core.monitoring.incomplete_outcomes import LiveOutcomes
-from foldwise.core.monitoring.live_performance import judge_batches, live_performance
+from foldwise.core.monitoring.live.incomplete_outcomes import LiveOutcomes
+from foldwise.core.monitoring.live.performance import judge_batches, live_performance
+from foldwise.core.monitoring.live.review import Batch, review
 from foldwise.core.monitoring.reference import ReferencePerformance
-from foldwise.core.monitoring.review import Batch, review
 from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 

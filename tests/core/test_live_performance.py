@@ -12,10 +12,10 @@ import foldwise
 from benchmarks.monitoring.years import DELAYS, World, year
 from foldwise.core.families.family import Targets
 from foldwise.core.monitoring.excess import Excess
-from foldwise.core.monitoring.incomplete_outcomes import LiveOutcomes
-from foldwise.core.monitoring.live_performance import judge_batches, live_performance
+from foldwise.core.monitoring.live.incomplete_outcomes import LiveOutcomes
+from foldwise.core.monitoring.live.performance import judge_batches, live_performance
+from foldwise.core.monitoring.live.review import Batch, Review, review
 from foldwise.core.monitoring.reference import ReferencePerformance
-from foldwise.core.monitoring.review import Batch, Review, review
 from tests.core.outcome_worlds import customers, draw, finding, reviewed, trained
 from tests.sweeps import slow
 

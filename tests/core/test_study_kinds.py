@@ -14,7 +14,7 @@ from foldwise.core.diff.same_rows import STORED_PREDICTIONS
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.catalogue import MODELS
 from foldwise.core.monitoring.against_champion import COMPARISON_METHODS
-from foldwise.core.monitoring.outcomes import ROW_KEYS
+from foldwise.core.monitoring.live.outcomes import ROW_KEYS
 from foldwise.core.monitoring.reference import REFERENCES
 from foldwise.core.study_kind import STUDY_KINDS
 from foldwise.core.training.framing import FRAMINGS

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from foldwise.core.experiment import Experiment
-from foldwise.core.monitoring.table_changes import against_champion, since_training
+from foldwise.core.monitoring.drift.further_tables import against_champion, since_training
 from foldwise.core.table import TableSummary
 
 ROWS = pd.Series(np.random.default_rng(0).poisson(20, 900))

@@ -17,7 +17,7 @@ from foldwise.core.diff import diff_versions
 from foldwise.core.diff.moves import moved_rows
 from foldwise.core.diff.same_rows import stored_predictions
 from foldwise.core.evidence.version_diff import VersionDiff
-from foldwise.core.monitoring.version_pair import VersionPair
+from foldwise.core.monitoring.versions.pair import VersionPair
 from foldwise.core.result_json.diff import diff_document
 from foldwise.report import changed_effects
 from foldwise.report.page import render_report

@@ -45,7 +45,7 @@ LOGGING_STEPS = {
     "scores written": (PREDICT, "foldwise.resources.scorer:write_scores"),
     "log": (PREDICT, "foldwise.resources.live.logged_rows:_training_flags"),
     "log written": (PREDICT, "foldwise.resources.live.prediction_log:PredictionLog._prune"),
-    "outcomes": (MONITOR, "foldwise.core.monitoring.outcomes:Labels.y"),
+    "outcomes": (MONITOR, "foldwise.core.monitoring.live.outcomes:Labels.y"),
     "outcomes written": (MONITOR, "foldwise.resources.live.prediction_log:PredictionLog.keep_outcomes"),
 }
 

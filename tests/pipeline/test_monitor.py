@@ -12,7 +12,7 @@ import pytest
 from sklearn.metrics import r2_score, roc_auc_score
 
 from foldwise.core.errors import InputError
-from foldwise.core.monitoring.review import Batch
+from foldwise.core.monitoring.live.review import Batch
 from foldwise.reading.snapshots import open_snapshot
 from foldwise.resources.home import Home
 from foldwise.resources.live import prediction_log

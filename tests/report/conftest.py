@@ -10,7 +10,7 @@ import foldwise
 from foldwise.core.evaluation import gather_evidence
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.catalogue import MODELS
-from foldwise.core.monitoring.champion import Champion
+from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.result import judge
 from foldwise.core.training.fitting import fit_fold
 from foldwise.core.training.study import prepare

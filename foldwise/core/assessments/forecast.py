@@ -9,7 +9,7 @@ from foldwise.core.evidence.backtest import measure
 from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.evidence.outlook import LEVEL
 from foldwise.core.forecasting.backtest import Backtest
-from foldwise.core.monitoring.unit_breaks import beginnings, unit_breaks_of_first_table
+from foldwise.core.monitoring.units.forecast_breaks import beginnings, unit_breaks_of_first_table
 from foldwise.core.table import Table
 
 

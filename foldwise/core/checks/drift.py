@@ -6,7 +6,7 @@ from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.evidence.champion_comparison import ChampionComparison, Change, MatchCounts, Shift
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.monitoring.distribution_drift import NOTABLE
+from foldwise.core.monitoring.distributions.shifts import NOTABLE
 from foldwise.core.wording import joined
 
 # A real shift must not block the retraining that cures it, so by default no distance is a FAIL.

@@ -11,7 +11,7 @@ from foldwise.core.families.categorical import Brier
 from foldwise.core.interpretation import Interpretation
 from foldwise.core.models.effects import Effect, interpolate
 from foldwise.core.models.model import Model
-from foldwise.core.monitoring.version_pair import VersionPair
+from foldwise.core.monitoring.versions.pair import VersionPair
 
 MOST_EFFECTS = 20
 MOST_LEVELS = 30

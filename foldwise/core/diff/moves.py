@@ -10,7 +10,7 @@ from foldwise.core.data.features import spelling
 from foldwise.core.diff.same_rows import PairedPredictions
 from foldwise.core.evidence.version_diff import Flips, GroupMoves, MovedRow, Movement, Moves, Switch
 from foldwise.core.interpretation.bands import bands
-from foldwise.core.monitoring.version_pair import VersionPair
+from foldwise.core.monitoring.versions.pair import VersionPair
 from foldwise.core.serialization import strict
 from foldwise.core.tasks import CLUSTERING
 

@@ -8,11 +8,11 @@ from foldwise.core.evidence.champion_comparison import ChampionComparison, Drift
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Status
 from foldwise.core.models.model import Model
-from foldwise.core.monitoring import drift, forecasts, table_changes
-from foldwise.core.monitoring.challenger import IncomparableError, head_to_head, migration
-from foldwise.core.monitoring.champion import Champion
-from foldwise.core.monitoring.event_features import reselected_features
-from foldwise.core.monitoring.overwritten_events import overwritten_features
+from foldwise.core.monitoring.challenger.rows import IncomparableError, head_to_head, migration
+from foldwise.core.monitoring.drift import forecasts, further_tables, rows
+from foldwise.core.monitoring.drift.overwritten_events import overwritten_features
+from foldwise.core.monitoring.versions.champion import Champion
+from foldwise.core.monitoring.versions.event_features import reselected_features
 from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.table import Table
 from foldwise.core.tasks import CLUSTERING
@@ -29,7 +29,7 @@ class ComparisonMethods:
 
 COMPARISON_METHODS = {
     ROWS: ComparisonMethods(
-        lambda champion, new, table: drift.measure(champion.evidence, new, champion.table, table),
+        lambda champion, new, table: rows.measure(champion.evidence, new, champion.table, table),
         head_to_head,
     ),
     FORECAST: ComparisonMethods(
@@ -66,7 +66,7 @@ def against(champion: Champion, new: Evidence, table: Table) -> ChampionComparis
     try:
         found = methods.drift(champion, new, table)
         # A table that is at fault comes first, since it explains what has happened to the rows.
-        found = replace(found, changes=(*table_changes.against_champion(old, new), *found.changes))
+        found = replace(found, changes=(*further_tables.against_champion(old, new), *found.changes))
         comparison = replace(comparison, drift=found, added=_added_features(old, new, found))
         comparison = replace(comparison, overwritten=overwritten_features(old, new))
     except Exception as error:

@@ -8,7 +8,7 @@ from foldwise.core.checks.leakage import leakage
 from foldwise.core.evaluation import cross_validate
 from foldwise.core.experiment import Experiment
 from foldwise.core.monitoring.against_champion import against
-from foldwise.core.monitoring.champion import Champion
+from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 

@@ -11,9 +11,9 @@ from foldwise.core import serialization
 from foldwise.core.checks.challenger import challenger
 from foldwise.core.checks.drift import drift
 from foldwise.core.monitoring.against_champion import COMPARISON_METHODS, ComparisonMethods
-from foldwise.core.monitoring.champion import Champion
-from foldwise.core.monitoring.distribution_drift import compare, shifts
-from foldwise.core.monitoring.drift import measure
+from foldwise.core.monitoring.distributions.shifts import compare, shifts
+from foldwise.core.monitoring.drift.rows import measure
+from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.result import Result
 from foldwise.core.study_kind import ROWS
 from foldwise.reading.sources import open_table

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from foldwise.core.monitoring.drift import measure
+from foldwise.core.monitoring.drift.rows import measure
 from tests.core.checks.tables import measured, succeeding
 from tests.evidence import from_reader
 from tests.sweeps import slow

@@ -12,8 +12,8 @@ from foldwise.core.checks.remedy import Remedy
 from foldwise.core.checks.searches.repeated_rows import repeats
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
-from foldwise.core.monitoring.distribution_drift import compare
-from foldwise.core.monitoring.drift import measure
+from foldwise.core.monitoring.distributions.shifts import compare
+from foldwise.core.monitoring.drift.rows import measure
 from foldwise.core.remedies import Adviser
 from foldwise.scoring import Scorer
 from tests.core.checks.tables import (

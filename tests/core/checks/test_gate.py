@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from foldwise.core.checks.drift import drift
 from foldwise.core.checks.leakage import leakage
-from foldwise.core.monitoring.champion import Champion
+from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.result import judge
 from tests.core.checks.retraining import retrained, trained
 from tests.core.forecasting.series import shops

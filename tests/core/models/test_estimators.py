@@ -33,7 +33,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.predictors.estimator import Fitted
 from foldwise.core.monitoring.against_champion import against
-from foldwise.core.monitoring.champion import Champion
+from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.result import Result, judge
 from foldwise.core.training.study import prepare
 from foldwise.core.user_code.stored_modules import StoredModule

@@ -8,7 +8,7 @@ from scipy.special import logit
 from sklearn.datasets import make_blobs
 
 from foldwise.core.evaluation import gather_evidence
-from foldwise.core.monitoring.champion import Champion
+from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.training.fitting import fit_fold
 from foldwise.saved_model import TRUSTED_TYPES, pipeline_of
 from tests.sweeps import quick_at

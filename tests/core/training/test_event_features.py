@@ -9,8 +9,8 @@ import statsmodels.api as sm
 from foldwise.core.checks import CHECKS
 from foldwise.core.checks.searches.sample_table import SampleTable
 from foldwise.core.families import Categorical
-from foldwise.core.monitoring.champion import Champion
-from foldwise.core.monitoring.distribution_drift import shifts
+from foldwise.core.monitoring.distributions.shifts import shifts
+from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.result import judge
 from foldwise.core.training.fitting import fit_fold
 from foldwise.core.training.forward_selection import Response, _Regression, choose_columns

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from foldwise.core.checks.leakage import leakage
-from foldwise.core.monitoring.champion import Champion
-from foldwise.core.monitoring.overwritten_events import overwritten_columns
+from foldwise.core.monitoring.drift.overwritten_events import overwritten_columns
+from foldwise.core.monitoring.versions.champion import Champion
 from tests.core.shop import CUSTOMERS, ORDERS, built, evidence_of
 from tests.reading.events.logs import DAY, LAPSED, START, build, customers, order_log
 

@@ -17,12 +17,12 @@ from foldwise.core.evidence.losses import floored_log, jackknife, loss_name, met
 from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors.estimator import EstimatorError
-from foldwise.core.monitoring.champion import Champion
-from foldwise.core.monitoring.distribution_drift import compare
-from foldwise.core.monitoring.drift import columns_parsed_differently
-from foldwise.core.monitoring.event_features import reselected_features
-from foldwise.core.monitoring.matching import row_hashes
-from foldwise.core.monitoring.version_pair import VersionPair
+from foldwise.core.monitoring.distributions.shifts import compare
+from foldwise.core.monitoring.drift.rows import columns_parsed_differently
+from foldwise.core.monitoring.versions.champion import Champion
+from foldwise.core.monitoring.versions.event_features import reselected_features
+from foldwise.core.monitoring.versions.matching import row_hashes
+from foldwise.core.monitoring.versions.pair import VersionPair
 from foldwise.core.table import Table
 from foldwise.core.tasks.metric_names import AT_THE_CUTOFF, OF_FAMILIES, oriented
 from foldwise.core.training.refitting import held_out, recipe, refit

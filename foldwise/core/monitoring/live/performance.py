@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.core.finding import Finding, Status
 from foldwise.core.monitoring.excess import BIAS, LOSS, Excess
-from foldwise.core.monitoring.review import Review
+from foldwise.core.monitoring.live.review import Review
 from foldwise.core.tasks.metric_names import LOSSES
 from foldwise.core.wording import amount, counted, metric_name
 

@@ -9,7 +9,7 @@ import pandas as pd
 from foldwise.core.data.features import as_numbers
 from foldwise.core.data.roles import name_key
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.monitoring.matching import row_hashes
+from foldwise.core.monitoring.versions.matching import row_hashes
 from foldwise.core.table import Column
 from foldwise.core.wording import listing
 

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.monitoring.conversions import ColumnSamples
-from foldwise.core.monitoring.distribution_drift import sample_to_compare
-from foldwise.core.monitoring.event_features import grow_with_time
-from foldwise.core.monitoring.unit_change import (
+from foldwise.core.monitoring.distributions.shifts import sample_to_compare
+from foldwise.core.monitoring.units.conversions import ColumnSamples
+from foldwise.core.monitoring.units.jumps import (
     BEYOND_GROWTH,
     LEAST_FACTOR,
     column_samples,
     rescaling_clause,
     unit_factor,
 )
+from foldwise.core.monitoring.versions.event_features import grow_with_time
 from foldwise.core.table import Table
 
 SAME_FACTOR = 0.3  # The relative difference within which two columns have jumped alike.

@@ -11,9 +11,9 @@ import pandas as pd
 
 from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.evidence.champion_comparison import Change
-from foldwise.core.monitoring.conversions import STANDARD_ERRORS, ColumnSamples, Conversion, is_money
-from foldwise.core.monitoring.new_rows import ChampionScorer
-from foldwise.core.monitoring.unit_change import LEAST_EXACT_FACTOR, column_samples, rescaling_clause
+from foldwise.core.monitoring.units.conversions import STANDARD_ERRORS, ColumnSamples, Conversion, is_money
+from foldwise.core.monitoring.units.jumps import LEAST_EXACT_FACTOR, column_samples, rescaling_clause
+from foldwise.core.monitoring.versions.new_rows import ChampionScorer
 from foldwise.core.wording import counted
 
 # Unless it is money, a feature that grows by this much with no effect on the target is in another unit.

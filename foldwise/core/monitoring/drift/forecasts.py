@@ -13,13 +13,12 @@ from foldwise.core.forecasting.backtest import Backtest
 from foldwise.core.forecasting.history import OTHER_UNIT
 from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.periods import Calendar
-from foldwise.core.monitoring.centuries import NOW_CORRECTED, corrected_centuries, slipped_centuries
-from foldwise.core.monitoring.challenger import IncomparableError
-from foldwise.core.monitoring.champion import Champion
-from foldwise.core.monitoring.common_jump import common_jump
-from foldwise.core.monitoring.drift import BROKEN_ROWS, FEWER_ROWS
-from foldwise.core.monitoring.unit_breaks import unit_breaks
-from foldwise.core.monitoring.unit_change import (
+from foldwise.core.monitoring.challenger.rows import IncomparableError
+from foldwise.core.monitoring.drift.centuries import NOW_CORRECTED, corrected_centuries, slipped_centuries
+from foldwise.core.monitoring.drift.rows import BROKEN_ROWS, FEWER_ROWS
+from foldwise.core.monitoring.units.forecast_breaks import unit_breaks
+from foldwise.core.monitoring.units.forecast_level_shift import common_jump
+from foldwise.core.monitoring.units.jumps import (
     LEAST_EXACT_FACTOR,
     LEAST_RESTATEMENT,
     conversion_clause,
@@ -27,6 +26,7 @@ from foldwise.core.monitoring.unit_change import (
     unit_change_of_whole_column,
     whole_column_clause,
 )
+from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.table import Profile, Table
 from foldwise.core.training.fitting import train
 from foldwise.core.training.forecaster import held_out_corrections

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from foldwise.core.finding import Finding
-from foldwise.core.monitoring.live_performance import CHECK, is_recovering
-from foldwise.core.monitoring.review import Review
+from foldwise.core.monitoring.live.performance import CHECK, is_recovering
+from foldwise.core.monitoring.live.review import Review
 from foldwise.core.serialization import strict
 
 

@@ -8,7 +8,7 @@ from foldwise.core.data.features import as_dates, as_numbers, spelling
 from foldwise.core.data.placeholder_dates import real_times
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.monitoring.matching import row_hashes, shared_columns
+from foldwise.core.monitoring.versions.matching import row_hashes, shared_columns
 from foldwise.core.table import Table, test_rows_of
 
 # The share of the champion's rows that lie after the candidate's end. Fewer may be an unfinished period.

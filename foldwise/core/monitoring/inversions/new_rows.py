@@ -15,9 +15,9 @@ from scipy.special import ndtr, ndtri, softmax
 
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.families.categorical import brier_scores
-from foldwise.core.monitoring.inverted_parts import auc_and_z, log_probabilities, suspect_parts
-from foldwise.core.monitoring.matching import MatchedRows
-from foldwise.core.monitoring.new_rows import FEWEST_NEW_ROWS, ChampionScorer, ScoredRows
+from foldwise.core.monitoring.inversions.new_row_parts import auc_and_z, log_probabilities, suspect_parts
+from foldwise.core.monitoring.versions.matching import MatchedRows
+from foldwise.core.monitoring.versions.new_rows import FEWEST_NEW_ROWS, ChampionScorer, ScoredRows
 from foldwise.core.wording import counted, listing
 
 STANDARD_ERRORS = 2.5

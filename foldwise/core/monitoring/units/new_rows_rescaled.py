@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.evidence.champion_comparison import Change
-from foldwise.core.monitoring.conversions import STANDARD_ERRORS, ColumnSamples
-from foldwise.core.monitoring.new_rows import ChampionScorer, ScoredRows
-from foldwise.core.monitoring.unit_change import column_samples
+from foldwise.core.monitoring.units.conversions import STANDARD_ERRORS, ColumnSamples
+from foldwise.core.monitoring.units.jumps import column_samples
+from foldwise.core.monitoring.versions.new_rows import ChampionScorer, ScoredRows
 from foldwise.core.wording import counted
 
 MOST_ROWS = 5_000

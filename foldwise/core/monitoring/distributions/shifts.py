@@ -11,10 +11,16 @@ from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import as_numbers
 from foldwise.core.evidence.champion_comparison import Shift
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.monitoring.differences import Difference, of_blanks, of_levels, of_new_levels, of_numbers
-from foldwise.core.monitoring.event_features import grow_with_time
-from foldwise.core.monitoring.far_rows import far_rows
-from foldwise.core.monitoring.term_differences import of_date, of_place, of_text
+from foldwise.core.monitoring.distributions.differences import (
+    Difference,
+    of_blanks,
+    of_levels,
+    of_new_levels,
+    of_numbers,
+)
+from foldwise.core.monitoring.distributions.far_rows import far_rows
+from foldwise.core.monitoring.distributions.term_differences import of_date, of_place, of_text
+from foldwise.core.monitoring.versions.event_features import grow_with_time
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.table import Table
 from foldwise.core.wording import listing

@@ -12,7 +12,7 @@ import pandas as pd
 
 from foldwise.core.data.features import BLANK, factorize
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.monitoring.matching import FEWEST_MATCHES, MatchedRows
+from foldwise.core.monitoring.versions.matching import FEWEST_MATCHES, MatchedRows
 from foldwise.core.wording import counted
 
 NEARLY_ALL = 0.9

@@ -8,8 +8,13 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.features import BLANK, codes_among, factorize
-from foldwise.core.monitoring.new_rows import FEWEST_NEW_ROWS, SIGNIFICANCE, ChampionScorer, ScoredRows
 from foldwise.core.monitoring.reference import LEAST_PROBABILITY
+from foldwise.core.monitoring.versions.new_rows import (
+    FEWEST_NEW_ROWS,
+    SIGNIFICANCE,
+    ChampionScorer,
+    ScoredRows,
+)
 from foldwise.core.wording import counted
 
 MOST_CLASSES = 6  # Only the commonest are searched, since each pair of them is.

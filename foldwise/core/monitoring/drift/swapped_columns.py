@@ -7,8 +7,8 @@ import pandas as pd
 
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.monitoring.intent import is_redefined
-from foldwise.core.monitoring.matching import FEWEST_MATCHES, MatchedRows
+from foldwise.core.monitoring.versions.intent import is_redefined
+from foldwise.core.monitoring.versions.matching import FEWEST_MATCHES, MatchedRows
 
 # Every pair of columns is compared, and this many rows are enough to show a swap.
 MOST_ROWS = 300

@@ -17,9 +17,9 @@ from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import capped_gain, std_error
 from foldwise.core.families.family import Targets, weights_of
-from foldwise.core.monitoring.matching import MatchedRows
 from foldwise.core.monitoring.reference import ReferencePerformance
-from foldwise.core.monitoring.version_pair import VersionPair
+from foldwise.core.monitoring.versions.matching import MatchedRows
+from foldwise.core.monitoring.versions.pair import VersionPair
 
 FEWEST_NEW_ROWS = 20
 # The champion is less accurate than it was if a loss is significant at this level, and this share too high.

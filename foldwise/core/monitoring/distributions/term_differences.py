@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 from foldwise.core.data.features import Features
 from foldwise.core.data.words import Vocabulary, common_words, is_pair, tokens_of
-from foldwise.core.monitoring.differences import Difference, homogeneity, of_levels, of_numbers
+from foldwise.core.monitoring.distributions.differences import Difference, homogeneity, of_levels, of_numbers
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.expressions import Cells, Cycle, DatePart
 from foldwise.core.wording import amount

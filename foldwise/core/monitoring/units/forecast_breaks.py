@@ -14,9 +14,9 @@ import pandas as pd
 
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.forecasting.panel import Panel
-from foldwise.core.monitoring.common_jump import common_jump
-from foldwise.core.monitoring.conversions import TEMPERATURES
-from foldwise.core.monitoring.unit_change import BEYOND_GROWTH, LEAST_FACTOR, rescaling_clause
+from foldwise.core.monitoring.units.conversions import TEMPERATURES
+from foldwise.core.monitoring.units.forecast_level_shift import common_jump
+from foldwise.core.monitoring.units.jumps import BEYOND_GROWTH, LEAST_FACTOR, rescaling_clause
 
 FEWEST_USUAL_VALUES = 6
 LASTING = 3  # Fewer values than this in a row may be mistyped, or be one campaign.

@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 
 from foldwise.core.monitoring.excess import Excess
-from foldwise.core.monitoring.incomplete_outcomes import (
+from foldwise.core.monitoring.live.incomplete_outcomes import (
     LiveOutcomes,
     allow_for_carry_over,
     allow_for_placeholders,

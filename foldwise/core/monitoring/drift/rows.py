@@ -11,18 +11,18 @@ from foldwise.core.data.roles import Role
 from foldwise.core.evidence.champion_comparison import Change, Drift, MatchCounts
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Limits
-from foldwise.core.monitoring.centuries import NOW_CORRECTED, corrected_centuries, slipped_centuries
-from foldwise.core.monitoring.distribution_drift import NOTABLE, compare
-from foldwise.core.monitoring.event_features import grow_with_time, reselected_features
-from foldwise.core.monitoring.inversion import inversions
-from foldwise.core.monitoring.matching import MatchedRows, as_labels, match_rows
-from foldwise.core.monitoring.new_row_labels import inverted_labels
-from foldwise.core.monitoring.new_row_scales import rescaled_in_new_rows
-from foldwise.core.monitoring.new_row_units import converted_in_new_rows
-from foldwise.core.monitoring.new_rows import ChampionScorer, groups_of_new_rows
-from foldwise.core.monitoring.staleness import staleness
-from foldwise.core.monitoring.swapped_columns import swapped_columns
-from foldwise.core.monitoring.unit_change import unit_changes
+from foldwise.core.monitoring.distributions.shifts import NOTABLE, compare
+from foldwise.core.monitoring.drift.centuries import NOW_CORRECTED, corrected_centuries, slipped_centuries
+from foldwise.core.monitoring.drift.staleness import staleness
+from foldwise.core.monitoring.drift.swapped_columns import swapped_columns
+from foldwise.core.monitoring.inversions.matched_rows import inversions
+from foldwise.core.monitoring.inversions.new_rows import inverted_labels
+from foldwise.core.monitoring.units.jumps import unit_changes
+from foldwise.core.monitoring.units.new_rows_converted import converted_in_new_rows
+from foldwise.core.monitoring.units.new_rows_rescaled import rescaled_in_new_rows
+from foldwise.core.monitoring.versions.event_features import grow_with_time, reselected_features
+from foldwise.core.monitoring.versions.matching import MatchedRows, as_labels, match_rows
+from foldwise.core.monitoring.versions.new_rows import ChampionScorer, groups_of_new_rows
 from foldwise.core.table import ROUNDING, Column, Table, unit_key
 from foldwise.core.wording import listing, plural
 

@@ -13,8 +13,8 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from foldwise.core.monitoring.known_outcomes import KnownOutcomes
-from foldwise.core.monitoring.review import Batch
+from foldwise.core.monitoring.live.known_outcomes import KnownOutcomes
+from foldwise.core.monitoring.live.review import Batch
 
 NO_ROUND = -1
 

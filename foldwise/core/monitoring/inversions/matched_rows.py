@@ -10,9 +10,14 @@ from scipy.special import bdtrc
 
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.monitoring.intent import is_redefined
-from foldwise.core.monitoring.matching import FEWEST_MATCHES, MatchedRows, as_labels, rank_correlation
-from foldwise.core.monitoring.swapped_labels import swapped_part
+from foldwise.core.monitoring.inversions.matched_row_parts import swapped_part
+from foldwise.core.monitoring.versions.intent import is_redefined
+from foldwise.core.monitoring.versions.matching import (
+    FEWEST_MATCHES,
+    MatchedRows,
+    as_labels,
+    rank_correlation,
+)
 from foldwise.core.wording import counted, listing
 
 REVERSED_CORRELATION = -0.8

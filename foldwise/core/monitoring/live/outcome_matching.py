@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.models.model import Model
-from foldwise.core.monitoring.incomplete_outcomes import is_one_value
-from foldwise.core.monitoring.known_outcomes import NEVER, KnownOutcomes, Origin
-from foldwise.core.monitoring.outcomes import Labels
-from foldwise.core.monitoring.rounds import IdHistory
+from foldwise.core.monitoring.live.incomplete_outcomes import is_one_value
+from foldwise.core.monitoring.live.known_outcomes import NEVER, KnownOutcomes, Origin
+from foldwise.core.monitoring.live.outcomes import Labels
+from foldwise.core.monitoring.live.rounds import IdHistory
 
 # Labels that agree with the trained ones on this share of the rows are those, with a few corrections.
 SHARE_IN_A_COPY = 0.99

@@ -14,9 +14,14 @@ from foldwise.core.errors import InputError
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import capped_gain, row_losses
-from foldwise.core.monitoring.conversions import KNOWN_CONVERSIONS, STANDARD_ERRORS, ColumnSamples, Conversion
-from foldwise.core.monitoring.intent import inputs_kept_their_size, is_redefined
-from foldwise.core.monitoring.matching import FEWEST_MATCHES, MatchedRows, rank_correlation
+from foldwise.core.monitoring.units.conversions import (
+    KNOWN_CONVERSIONS,
+    STANDARD_ERRORS,
+    ColumnSamples,
+    Conversion,
+)
+from foldwise.core.monitoring.versions.intent import inputs_kept_their_size, is_redefined
+from foldwise.core.monitoring.versions.matching import FEWEST_MATCHES, MatchedRows, rank_correlation
 from foldwise.core.table import Column
 from foldwise.core.wording import amount, counted
 

@@ -1,0 +1,1 @@
+"""Finds labels and features that come inverted."""

@@ -1,0 +1,1 @@
+"""Joins logged predictions to their outcomes, and judges whether the model still performs as it did."""

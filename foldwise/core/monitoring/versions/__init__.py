@@ -1,0 +1,1 @@
+"""What a comparison of two versions starts from: which columns and rows they share, and which are new."""
