@@ -21,8 +21,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.version_diff import VersionDiff
 from foldwise.core.experiment import Experiment, ReadOptions
-from foldwise.core.monitoring.challenger.rows import IncomparableError
-from foldwise.core.monitoring.versions.pair import VersionPair
+from foldwise.core.monitoring.versions.pair import IncomparableError, VersionPair
 from foldwise.core.result_json.diff import diff_document
 from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.table import Column

@@ -9,8 +9,8 @@ import pytest
 
 import foldwise
 from foldwise.core.experiment import ReadOptions
-from foldwise.core.monitoring.units.conversions import ColumnSamples
 from foldwise.core.monitoring.units.rows_to_score import columns_in_another_unit
+from foldwise.core.monitoring.units.samples import ColumnSamples
 from foldwise.reading.addresses import source_stamp
 from foldwise.scoring import Scorer
 from tests.pipeline.desk import sales

@@ -11,8 +11,7 @@ from foldwise.core.evidence.effects import pairs_of
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.version_diff import ColumnChanges, ImportanceChange, Summary, VersionDiff
 from foldwise.core.interpretation import Interpretation
-from foldwise.core.monitoring.challenger.rows import IncomparableError
-from foldwise.core.monitoring.versions.pair import VersionPair
+from foldwise.core.monitoring.versions.pair import IncomparableError, VersionPair
 
 
 def diff_versions(pair: VersionPair, predictions: PairedPredictions | None = None) -> VersionDiff:

@@ -10,8 +10,7 @@ from foldwise.core.data.roles import name_key
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.evidence.version_diff import Basis
-from foldwise.core.monitoring.challenger.rows import IncomparableError
-from foldwise.core.monitoring.versions.pair import VersionPair
+from foldwise.core.monitoring.versions.pair import IncomparableError, VersionPair
 from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.wording import listing
 

@@ -8,11 +8,16 @@ from foldwise.core.evidence.champion_comparison import ChampionComparison, Drift
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Status
 from foldwise.core.models.model import Model
-from foldwise.core.monitoring.challenger.rows import IncomparableError, head_to_head, migration
-from foldwise.core.monitoring.drift import forecasts, further_tables, rows
+from foldwise.core.monitoring.challenger.forecasts import forecast_head_to_head
+from foldwise.core.monitoring.challenger.migration import migration
+from foldwise.core.monitoring.challenger.rows import head_to_head
+from foldwise.core.monitoring.drift import further_tables
+from foldwise.core.monitoring.drift.forecasts import forecast_drift
 from foldwise.core.monitoring.drift.overwritten_events import overwritten_features
+from foldwise.core.monitoring.drift.rows import measure
 from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.monitoring.versions.event_features import reselected_features
+from foldwise.core.monitoring.versions.pair import IncomparableError
 from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.table import Table
 from foldwise.core.tasks import CLUSTERING
@@ -29,11 +34,11 @@ class ComparisonMethods:
 
 COMPARISON_METHODS = {
     ROWS: ComparisonMethods(
-        lambda champion, new, table: rows.measure(champion.evidence, new, champion.table, table),
+        lambda champion, new, table: measure(champion.evidence, new, champion.table, table),
         head_to_head,
     ),
     FORECAST: ComparisonMethods(
-        lambda champion, new, table: forecasts.drift(champion.evidence, new, table), forecasts.head_to_head
+        lambda champion, new, table: forecast_drift(champion.evidence, new, table), forecast_head_to_head
     ),
 }
 

@@ -14,12 +14,10 @@ from foldwise.core.data.features import as_numbers
 from foldwise.core.data.outages import FEWEST_EXPECTED, longest_usual_pause, outages_since
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.monitoring.drift.thresholds import BROKEN_ROWS, FEWER_ROWS
 from foldwise.core.span import day_text
 from foldwise.core.table import TableSummary
 
-# As shares of the rows that the table had. One without a time may shrink, as the source may.
-FEWER_ROWS = 0.9
-BROKEN_ROWS = 0.5
 # The past of a dated table should stay as it was.
 FEWER_EVENTS = 0.98
 BROKEN_EVENTS = 0.9

@@ -6,7 +6,7 @@ from scipy.special import bdtrc
 
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.monitoring.drift.rows import MOSTLY_BLANK, SUDDEN_RISE
+from foldwise.core.monitoring.drift.thresholds import MOSTLY_BLANK, SUDDEN_RISE
 from foldwise.core.table import Profile
 
 NEARLY_ALL_BLANK = 0.9

@@ -5,7 +5,6 @@ time. A promotion comes and goes, and a 0 is the same in any unit. Spending and 
 unit takes them, so a leap is only beyond doubt in a price, or if its factor is one between units.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -14,9 +13,10 @@ import pandas as pd
 
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.forecasting.panel import Panel
+from foldwise.core.monitoring.units.column_names import PRICE_NAMES, SPENDING_NAMES, TEMPERATURE_NAMES
 from foldwise.core.monitoring.units.conversions import TEMPERATURES
+from foldwise.core.monitoring.units.factors import BEYOND_GROWTH, LEAST_FACTOR, rescaling_clause
 from foldwise.core.monitoring.units.forecast_level_shift import common_jump
-from foldwise.core.monitoring.units.jumps import BEYOND_GROWTH, LEAST_FACTOR, rescaling_clause
 
 FEWEST_USUAL_VALUES = 6
 LASTING = 3  # Fewer values than this in a row may be mistyped, or be one campaign.
@@ -32,12 +32,7 @@ DOUBTFUL_FACTOR = 2.1
 LATEST_SHARE = 0.2
 UNIT_FACTORS = (60, *(10**power for power in range(1, 10)))
 LEAST_TOLERANCE = 0.05  # How far a factor's logarithm may miss a unit's, besides the column's own deviation.
-PRICE_NAMES = re.compile(r"price|(?<![a-z])(?:fare|fee|tariff|rent)s?(?![a-z])", re.IGNORECASE)
-SPENDING_NAMES = re.compile(
-    r"spend|budget|marketing|advert|campaign|impression|(?<![a-z])ads?_", re.IGNORECASE
-)
 BEYOND_A_CAMPAIGN = 1000
-TEMPERATURE_NAMES = re.compile(r"temp(?![olt])|celsius|fahrenheit|kelvin|degree(?!s?.?day)|°", re.IGNORECASE)
 TEMPERATURE_STEPS = 3  # A change of scale is this many times the column's larger steps.
 
 

@@ -11,7 +11,7 @@ from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.forecasting.origins import at_origins
 from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.unfinished import SEVERAL_SERIES
-from foldwise.core.monitoring.units.jumps import LEAST_FACTOR, rescaling_clause
+from foldwise.core.monitoring.units.factors import LEAST_FACTOR, rescaling_clause
 
 LEVEL_PERIODS = 5  # A level is the median of this many periods.
 FEWEST_PERIODS = 15

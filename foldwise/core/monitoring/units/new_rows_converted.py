@@ -11,8 +11,10 @@ import pandas as pd
 
 from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.evidence.champion_comparison import Change
-from foldwise.core.monitoring.units.conversions import STANDARD_ERRORS, ColumnSamples, Conversion, is_money
-from foldwise.core.monitoring.units.jumps import LEAST_EXACT_FACTOR, column_samples, rescaling_clause
+from foldwise.core.monitoring.units.column_names import is_money
+from foldwise.core.monitoring.units.conversions import STANDARD_ERRORS, Conversion
+from foldwise.core.monitoring.units.factors import LEAST_EXACT_FACTOR, rescaling_clause
+from foldwise.core.monitoring.units.samples import ColumnSamples, column_samples
 from foldwise.core.monitoring.versions.new_rows import ChampionScorer
 from foldwise.core.wording import counted
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.evidence.champion_comparison import Change
-from foldwise.core.monitoring.units.conversions import STANDARD_ERRORS, ColumnSamples
-from foldwise.core.monitoring.units.jumps import column_samples
+from foldwise.core.monitoring.units.conversions import STANDARD_ERRORS
+from foldwise.core.monitoring.units.samples import ColumnSamples, column_samples
 from foldwise.core.monitoring.versions.new_rows import ChampionScorer, ScoredRows
 from foldwise.core.wording import counted
 

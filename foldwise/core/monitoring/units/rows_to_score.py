@@ -7,14 +7,8 @@ import pandas as pd
 
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.monitoring.distributions.shifts import sample_to_compare
-from foldwise.core.monitoring.units.conversions import ColumnSamples
-from foldwise.core.monitoring.units.jumps import (
-    BEYOND_GROWTH,
-    LEAST_FACTOR,
-    column_samples,
-    rescaling_clause,
-    unit_factor,
-)
+from foldwise.core.monitoring.units.factors import BEYOND_GROWTH, LEAST_FACTOR, rescaling_clause
+from foldwise.core.monitoring.units.samples import ColumnSamples, column_samples, unit_factor
 from foldwise.core.monitoring.versions.event_features import grow_with_time
 from foldwise.core.table import Table
 

@@ -34,6 +34,11 @@ class MatchedRows:
             self._values[name] = self._without_blanks(name)
         return self._values[name]
 
+    def numbers(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the `values` of a numeric column as arrays."""
+        before, now = self.values(name)
+        return before.to_numpy(), now.to_numpy()
+
     def labels(self, name: str) -> pd.DataFrame:
         """Return a column's levels as text, in the columns `was` and `now`, where neither is blank."""
         before, now = self.values(name)

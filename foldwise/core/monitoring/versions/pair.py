@@ -19,6 +19,10 @@ FEWEST_MATCHES = 10
 CELL_SETTINGS = ("decimal", "day_first", "blanks", "first_year")
 
 
+class IncomparableError(Exception):
+    """Raised when two models cannot be compared. Its message says why."""
+
+
 @dataclass(frozen=True)
 class VersionPair:
     """The Evidence of two versions that are being compared."""

@@ -1,0 +1,65 @@
+"""What stands in the way of applying one version's model to the other's table."""
+
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.models.model import Model
+from foldwise.core.monitoring.distributions.shifts import compare
+from foldwise.core.monitoring.versions.pair import IncomparableError, VersionPair
+from foldwise.core.wording import listing
+
+
+def require_the_same_target(old: Model, new: Model) -> None:
+    """Raise IncomparableError unless both models predict the same target in the same sense."""
+    if not (old.task.has_target and new.task.has_target):
+        raise IncomparableError("Without a target, neither model's accuracy can be measured.")
+    if old.features.target != new.features.target:
+        raise IncomparableError(
+            f"It predicts {old.features.target}, and this model predicts {new.features.target}."
+        )
+    labels = [model.experiment.label for model in (old, new)]
+    if len({(label.table, label.value, label.within) for label in labels if label}) > 1:
+        raise IncomparableError(
+            "It predicts something else: its label has another `table`, `value` or `within`."
+        )
+    if old.task is not new.task:
+        raise IncomparableError(f"Its task is {old.task.name}, and this model's is {new.task.name}.")
+    if old.task.has_classes and len({*old.features.classes} & {*new.features.classes}) < 2:
+        raise IncomparableError(f"It knows other classes: {listing(old.features.classes)}.")
+    if (old.family.quantile or 0.5) != (new.family.quantile or 0.5):
+        raise IncomparableError("The two predict different quantiles of the target.")
+
+
+def missing_inputs(model: Model, evidence: Evidence) -> list[str]:
+    """Return the model's inputs that the Evidence's table lacks, or holds as another kind."""
+
+    def form(kind: str) -> str:
+        return "category" if kind == "text" else kind
+
+    forms = {column.name: form(column.kind) for column in evidence.data.profile.columns}
+    return [column.name for column in model.inputs if forms.get(column.name) != form(column.kind)]
+
+
+def redefined_columns(pair: VersionPair) -> set[str]:
+    """Return the columns whose name stands for something else in each table, as after an edit of `query`.
+
+    Where the tables share no rows, an edit is taken to have changed a column only if its values have shifted.
+    """
+    if not pair.redefined or pair.shared_rows is not None:
+        return pair.redefined
+    old = pair.before
+    new = pair.after
+    shifts = compare(old.sample.frame, new.sample.frame, sorted(pair.redefined), new.model.encoding, least=0)
+    return {shift.column for shift in shifts}
+
+
+def withheld_features(old: Evidence, new: Evidence) -> tuple[str, ...]:
+    """Return the champion's features that the candidate does without because they are protected.
+
+    With them the champion would beat any model that obeys `protected`, and so could never be replaced.
+    """
+    features = old.model.features.columns
+    protected = {name for name, role in new.data.roles.items() if role.is_protected}
+    protected.update(old.features_from(new.experiment.protected))
+    withheld = tuple(name for name in features if name in protected - {*new.model.features.columns})
+    if withheld and len(withheld) == len(features):
+        raise IncomparableError(f"It learned only from {listing(withheld)}, which `protected` rules out.")
+    return withheld
