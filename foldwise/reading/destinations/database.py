@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 from typing import Protocol
 
@@ -48,6 +49,14 @@ class Scores:
             yield list(zip(*(column.to_pylist() for column in batch.columns), strict=True))
 
 
+class Outcome(Enum):
+    """How a table was written. Only one that is refilled keeps its indexes, constraints and grants."""
+
+    REFILLED = auto()
+    CREATED = auto()
+    CREATED_WITHOUT_TRANSACTION = auto()  # Its columns fit, but a failure could have left it half filled.
+
+
 class Database(Protocol):
     """An open database to which a table of scores can be written."""
 
@@ -68,8 +77,5 @@ class Database(Protocol):
     def schemas_read_by(self, source: str) -> list[str] | None:
         """Return the schemas in which `source` looks for a bare name, or None if it is another database."""
 
-    def needs_new_table(self, target: TargetTable, scores: Scores) -> bool:
-        """Return whether foldwise's own table would be refilled, but for a change of its columns."""
-
-    def replace(self, target: TargetTable, scores: Scores) -> None:
-        """Make the scores the table's only rows, whole or not at all."""
+    def replace(self, target: TargetTable, scores: Scores) -> Outcome:
+        """Make the scores the table's only rows, whole or not at all, and return how that was done."""

@@ -9,7 +9,7 @@ import duckdb
 
 from foldwise.core.errors import InputError
 from foldwise.core.wording import quoted
-from foldwise.reading.destinations.database import Scores, TargetTable
+from foldwise.reading.destinations.database import Outcome, Scores, TargetTable
 from foldwise.reading.destinations.places import Destination
 from foldwise.reading.engine import literal
 from foldwise.reading.formats.databases import DUCKDB_COMMENT
@@ -29,9 +29,13 @@ def open_duckdb(destination: Destination, path: Path, write: bool) -> Iterator["
             yield DuckDBFile(connection, destination)
     except duckdb.Error as error:
         cause = str(error).strip().partition("\n")[0]
+        if isinstance(error, duckdb.ConstraintException | duckdb.CatalogException):
+            remedy = "Drop the constraint that is in the way, or choose another name."
+        else:
+            remedy = "Close any program that has the file open, and check the free space."
         raise InputError(
             f"{destination.origin}: the table {destination.table!r} cannot be written ({cause}). "
-            "It is not left half written. Close any program that has the file open, and check the free space."
+            f"It is not left half written. {remedy}"
         ) from None
 
 
@@ -66,19 +70,26 @@ class DuckDBFile:
     def schemas_read_by(self, source: str) -> list[str] | None:
         return self.schemas() if self.destination.shares_file_with(source) else None
 
-    def needs_new_table(self, target: TargetTable, scores: Scores) -> bool:
-        return False  # DuckDB's table is made anew every time.
-
-    def replace(self, target: TargetTable, scores: Scores) -> None:
+    def replace(self, target: TargetTable, scores: Scores) -> Outcome:
         table = f"stored.{quoted(target.schema)}.{quoted(target.name)}"
         self.connection.register("new_scores", scores.schema.empty_table())
-        self.connection.execute(f"BEGIN; CREATE OR REPLACE TABLE {table} AS FROM temp.new_scores")
-        self.connection.execute(f"COMMENT ON TABLE {table} IS {literal(mark_for(target.name))}")
+        self.connection.execute("BEGIN")
+        can_refill = target.is_ours and self._columns(table) == self._columns("temp.new_scores")
+        if can_refill:
+            self.connection.execute(f"DELETE FROM {table}")
+        else:
+            self.connection.execute(f"CREATE OR REPLACE TABLE {table} AS FROM temp.new_scores")
+            self.connection.execute(f"COMMENT ON TABLE {table} IS {literal(mark_for(target.name))}")
         for batch in scores.batches():
             self.connection.register("new_scores", batch)
             self.connection.execute(f"INSERT INTO {table} FROM temp.new_scores")
         # Closing would make the checkpoint too, but would keep quiet about a full disk.
         self.connection.execute("COMMIT; CHECKPOINT stored")
+        return Outcome.REFILLED if can_refill else Outcome.CREATED
+
+    def _columns(self, table: str) -> list[tuple]:
+        """Return the name and the type of each of the table's columns."""
+        return self._rows(f"SELECT column_name, column_type FROM (DESCRIBE {table})")
 
     def _rows(self, sql: str, *parameters: str) -> list[tuple]:
         return self.connection.execute(sql, parameters).fetchall()

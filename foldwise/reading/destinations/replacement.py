@@ -1,7 +1,8 @@
 """Replaces a table of scores in each kind of database, so that a reader sees all old or all new rows.
 
-In PostgreSQL, SQLite and MySQL, a table that foldwise wrote, and whose columns still fit, is emptied and
-filled in one transaction, which keeps its grants, indexes and views. Any other table is made anew.
+A table that foldwise wrote, and whose columns still fit, is emptied and filled in one transaction, which
+keeps its indexes, constraints, comments, grants and views. Any other table is made anew, and so is one that
+has no transactions.
 """
 
 import uuid
@@ -14,11 +15,11 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
 from foldwise.reading.connections import LOCK_SECONDS, MYSQL
-from foldwise.reading.destinations.database import Scores, TargetTable
+from foldwise.reading.destinations.database import Outcome, Scores, TargetTable
 from foldwise.reading.score_tables import draft_prefix, mark_for
 
 HAS_DEPENDENTS = "2BP01"  # PostgreSQL's code for a table that cannot be dropped.
-MYSQL_TABLE = sa.text(
+MYSQL_ENGINE = sa.text(
     "SELECT engine FROM information_schema.tables WHERE table_schema = :schema AND table_name = :name"
 )
 MYSQL_REFERRER = sa.text(
@@ -34,15 +35,104 @@ class ReplacementError(Exception):
     """An error whose message says why the table was left as it is, and what to do about it."""
 
 
-def in_postgres(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
-    """Replace the table in one PostgreSQL transaction, during which other writers wait."""
-    connection.execute(sa.text(f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'"))
-    if target.exists:
-        # Readers go on. A second writer waits, or its DELETE would miss our rows and both sets would stay.
-        name = _sql_name(connection, _table_definition(target, scores))
-        connection.exec_driver_sql(f"LOCK TABLE {name} IN EXCLUSIVE MODE")
+def replace_table(connection: sa.Connection, family: str, target: TargetTable, scores: Scores) -> Outcome:
+    """Make the scores the table's only rows, and return how. `family` is the kind of database."""
+    _wait_for_other_writers(connection, family, target, scores)
+    has_same_columns = target.is_ours and _has_columns_of(connection, target, scores)
+    if has_same_columns and _has_transactions(connection, family, target):
+        _refill(connection, target, scores)
+        return Outcome.REFILLED
+    create = CREATIONS.get(family, _by_two_renamings)
+    create(connection, target, scores)
+    return Outcome.CREATED_WITHOUT_TRANSACTION if has_same_columns else Outcome.CREATED
+
+
+def _wait_for_other_writers(
+    connection: sa.Connection, family: str, target: TargetTable, scores: Scores
+) -> None:
+    """Take a lock that holds off other scorings until this one ends, where the database has such a lock."""
+    if family == "postgresql":
+        connection.execute(sa.text(f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'"))
+        if target.exists:
+            # Readers go on.
+            name = _sql_name(connection, _table_definition(target, scores))
+            connection.exec_driver_sql(f"LOCK TABLE {name} IN EXCLUSIVE MODE")
+    elif family == "sqlite":
+        # Besides, Python's driver would not begin a transaction before DROP or CREATE.
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    elif family == "mysql":
+        prefix = draft_prefix(target.name)
+        # The lock is held until the connection ends.
+        if not connection.scalar(sa.select(sa.func.get_lock(prefix, LOCK_SECONDS))):
+            raise ReplacementError("Another scoring is still writing it. Try again later.")
+        for name in sa.inspect(connection).get_table_names(target.schema):
+            if name.startswith(prefix):  # A broken connection left this draft behind.
+                _table_definition(target, scores, name).drop(connection)
+
+
+def _has_columns_of(connection: sa.Connection, target: TargetTable, scores: Scores) -> bool:
+    """Return whether the table has the scores' columns, each of the same kind."""
+    # SQLAlchemy's inspector garbles some names in MySQL, so those are taken from a query.
+    no_rows = sa.select(sa.text("*")).select_from(_table_definition(target, scores)).where(sa.false())
+    with connection.execute(no_rows) as result:
+        names = list(result.keys())
+    columns = sa.inspect(connection).get_columns(target.name, target.schema or None)
+    if names != scores.schema.names or len(columns) != len(names):
+        return False
+    kinds = (_column_types(kind)[0] for kind in scores.schema.types)
+    return all(isinstance(column["type"], kind) for column, kind in zip(columns, kinds, strict=True))
+
+
+def _has_transactions(connection: sa.Connection, family: str, target: TargetTable) -> bool:
+    """Return whether a DELETE from the table can be rolled back."""
+    if family == "mysql":
+        return connection.scalar(MYSQL_ENGINE, {"schema": target.schema, "name": target.name}) == "InnoDB"
+    if family in CREATIONS:
+        return True
+    # SQLAlchemy cannot say, and some drivers accept a rollback and do nothing. So it is tried on a draft.
+    name = f"{draft_prefix(target.name)}{uuid.uuid4().hex[:8]}_try"
+    trial = sa.Table(name, sa.MetaData(), sa.Column("n", sa.Integer), schema=target.schema or None)
     try:
-        _in_one_transaction(connection, target, scores)
+        trial.create(connection)
+        connection.execute(trial.insert(), {"n": 1})
+        connection.commit()
+        connection.execute(trial.delete())
+        was_emptied = _is_empty(connection, trial)
+        connection.rollback()
+        return was_emptied and not _is_empty(connection, trial)
+    except sa.exc.DBAPIError as error:
+        if error.connection_invalidated:
+            raise
+        return False  # Some warehouses have no plain DELETE.
+    finally:
+        _discard(connection, trial)
+
+
+def _is_empty(connection: sa.Connection, table: sa.Table) -> bool:
+    return not connection.scalar(sa.select(sa.func.count()).select_from(table))
+
+
+def _refill(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
+    table = _table_definition(target, scores)
+    connection.execute(table.delete())
+    # Without a lock, DELETE misses the rows that another scoring has just written, and both sets would stay.
+    if not _is_empty(connection, table):
+        raise ReplacementError(
+            "Rows remain after a DELETE, so something else may be writing it. Try again later."
+        )
+    _insert(connection, table, scores)
+    connection.commit()
+
+
+def _in_one_transaction(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
+    """Drop, create and fill the table, in a database that can roll back DROP and CREATE."""
+    table = _table_definition(target, scores)
+    if connection.dialect.name == "sqlite":
+        # SQLite has no comments, but keeps the name of a constraint.
+        table.append_constraint(sa.CheckConstraint("1", name=mark_for(target.name)))
+    try:
+        if target.exists:
+            table.drop(connection)
     except sa.exc.DBAPIError as error:
         if getattr(error.orig, "sqlstate", None) != HAS_DEPENDENTS:
             raise
@@ -50,39 +140,15 @@ def in_postgres(connection: sa.Connection, target: TargetTable, scores: Scores) 
             "It must be made anew, but a view or a foreign key depends on it. "
             "Drop that, or choose another name."
         ) from None
-
-
-def in_sqlite(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
-    """Replace the table in one SQLite transaction."""
-    # Python's driver would not begin a transaction before DROP or CREATE.
-    connection.exec_driver_sql("BEGIN IMMEDIATE")
-    _in_one_transaction(connection, target, scores)
-
-
-def in_sql_server(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
-    """Drop and recreate the table in one SQL Server transaction."""
-    _recreate(connection, target, scores)
+    table.create(connection)
+    _insert(connection, table, scores)
     connection.commit()
 
 
-def in_mysql(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
-    """Replace the table in MySQL, by refilling it in one transaction if possible.
-
-    In MySQL, DROP and CREATE commit at once. So a table that must be made anew is filled as a draft, and
-    one RENAME of both tables swaps it in.
-    """
+def _by_one_renaming(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
+    """Fill a draft, and swap it in by one RENAME of both tables. In MySQL, DROP and CREATE commit at once."""
     place = {"schema": target.schema, "name": target.name}
     prefix = draft_prefix(target.name)
-    # The lock is held until the connection ends.
-    if not connection.scalar(sa.select(sa.func.get_lock(prefix, LOCK_SECONDS))):
-        raise ReplacementError("Another scoring is still writing it. Try again later.")
-    for name in sa.inspect(connection).get_table_names(target.schema):
-        if name.startswith(prefix):  # A broken connection left this draft behind.
-            _table_definition(target, scores, name).drop(connection)
-    if can_refill(connection, target, scores) and connection.scalar(MYSQL_TABLE, place) == "InnoDB":
-        _refill(connection, target, scores)
-        connection.commit()
-        return
     referrer = connection.scalar(MYSQL_REFERRER, place)
     if referrer:
         raise ReplacementError(
@@ -104,7 +170,7 @@ def in_mysql(connection: sa.Connection, target: TargetTable, scores: Scores) -> 
     _discard(connection, old)
 
 
-def by_renaming(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
+def _by_two_renamings(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
     """Replace the table by filling a draft and renaming it, for a database that may lack transactions.
 
     Between the two renamings the table is briefly absent.
@@ -131,46 +197,13 @@ def by_renaming(connection: sa.Connection, target: TargetTable, scores: Scores) 
     _discard(connection, old)
 
 
-REPLACEMENTS: dict[str, Callable[[sa.Connection, TargetTable, Scores], None]] = {
-    "mssql": in_sql_server,
-    "mysql": in_mysql,
-    "postgresql": in_postgres,
-    "sqlite": in_sqlite,
+# How a table is made anew in each kind of database that foldwise knows.
+CREATIONS: dict[str, Callable[[sa.Connection, TargetTable, Scores], None]] = {
+    "mssql": _in_one_transaction,
+    "mysql": _by_one_renaming,
+    "postgresql": _in_one_transaction,
+    "sqlite": _in_one_transaction,
 }
-
-
-def _in_one_transaction(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
-    write = _refill if can_refill(connection, target, scores) else _recreate
-    write(connection, target, scores)
-    connection.commit()
-
-
-def can_refill(connection: sa.Connection, target: TargetTable, scores: Scores) -> bool:
-    """Return whether foldwise wrote the table, and it has the scores' columns, each of the same kind."""
-    if not target.is_ours:
-        return False
-    columns = sa.inspect(connection).get_columns(target.name, target.schema)
-    if [column["name"] for column in columns] != scores.schema.names:
-        return False
-    kinds = (_column_types(kind)[0] for kind in scores.schema.types)
-    return all(isinstance(column["type"], kind) for column, kind in zip(columns, kinds, strict=True))
-
-
-def _refill(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
-    table = _table_definition(target, scores)
-    connection.execute(table.delete())
-    _insert(connection, table, scores)
-
-
-def _recreate(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
-    table = _table_definition(target, scores)
-    if connection.dialect.name == "sqlite":
-        # SQLite has no comments, but keeps the name of a constraint.
-        table.append_constraint(sa.CheckConstraint("1", name=mark_for(target.name)))
-    if target.exists:
-        table.drop(connection)
-    table.create(connection)
-    _insert(connection, table, scores)
 
 
 @contextmanager
@@ -240,7 +273,8 @@ def _column_types(kind: pa.DataType) -> tuple[type | tuple[type, ...], Any]:
     if pa.types.is_boolean(kind):
         return (sa.Boolean, mysql.TINYINT), sa.Boolean()
     if pa.types.is_integer(kind):
-        return sa.Integer, sa.BigInteger()
+        # Some warehouses store BIGINT as a decimal type.
+        return (sa.Integer, sa.Numeric), sa.BigInteger()
     if pa.types.is_floating(kind):
         return sa.Float, sa.Double()
     if pa.types.is_timestamp(kind):

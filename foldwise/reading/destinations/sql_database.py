@@ -9,14 +9,14 @@ import sqlalchemy as sa
 from foldwise.core.errors import InputError
 from foldwise.reading.addresses import is_server, is_store
 from foldwise.reading.connections import MYSQL, connected_to, database_url, table_comment
-from foldwise.reading.destinations.database import Scores, TargetTable
+from foldwise.reading.destinations.database import Outcome, Scores, TargetTable
 from foldwise.reading.destinations.places import Destination
-from foldwise.reading.destinations.replacement import REPLACEMENTS, ReplacementError, by_renaming, can_refill
+from foldwise.reading.destinations.replacement import CREATIONS, ReplacementError, replace_table
 from foldwise.reading.score_tables import is_marked
 
 REMEDY = (
-    "It is not left half written. Check the address, the password, that the database is running, and that "
-    "this user may write the table."
+    "It is not left half written. Check the address, the password, that the database is running, that "
+    "this user may write the table, and that the scores meet its constraints."
 )
 # This takes one request, and unlike SHOW CREATE VIEW it needs no further privilege.
 VIEWS = sa.text(
@@ -95,13 +95,9 @@ class SqlDatabase:
             return [schema for schema in self.schemas() if schema != "information_schema"]
         return [self.usual_schema]
 
-    def needs_new_table(self, target: TargetTable, scores: Scores) -> bool:
-        refills = self._family in ("mysql", "postgresql", "sqlite")
-        return refills and not can_refill(self._connection, target, scores)
-
-    def replace(self, target: TargetTable, scores: Scores) -> None:
+    def replace(self, target: TargetTable, scores: Scores) -> Outcome:
         origin = self._destination.origin
-        if self._family not in REPLACEMENTS and target.schema != self.usual_schema:
+        if self._family not in CREATIONS and target.schema != self.usual_schema:
             # Warehouses disagree on the schema in which a renamed table ends up.
             raise InputError(f"{origin}: name the schema in the address, and give the table's name alone.")
         longest = self._connection.dialect.max_identifier_length
@@ -113,7 +109,7 @@ class SqlDatabase:
                 )
         self._connection.rollback()
         try:
-            REPLACEMENTS.get(self._family, by_renaming)(self._connection, target, scores)
+            return replace_table(self._connection, self._family, target, scores)
         except ReplacementError as error:
             raise InputError(f"{origin}: the table {target.name!r} is left as it is. {error}") from None
 

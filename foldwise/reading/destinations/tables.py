@@ -10,7 +10,7 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.reading.addresses import is_server, local_path
 from foldwise.reading.atomic import replacing
-from foldwise.reading.destinations.database import Database, Scores
+from foldwise.reading.destinations.database import Database, Outcome, Scores, TargetTable
 from foldwise.reading.destinations.guards import find_target, permitted_target
 from foldwise.reading.destinations.places import Destination, Input
 from foldwise.reading.output import refuse_to_replace, write_table
@@ -35,14 +35,26 @@ def write_to_table(
         n_rows = write_table(batches, scores.file, shown_as=destination.origin)
         with _opened(destination, write=True) as database:
             target = permitted_target(database, destination, inputs)
-            has_other_columns = target.is_ours and database.needs_new_table(target, scores)
-            database.replace(target, scores)
-    if has_other_columns:
-        warn(
-            f"The table {target.name!r} was created anew, because its columns have changed. It has lost any "
-            "indexes and grants that it had, so add those again."
-        )
+            outcome = database.replace(target, scores)
+    if target.exists and outcome is not Outcome.REFILLED:
+        warn(_loss_warning(target, outcome))
     return n_rows
+
+
+def _loss_warning(target: TargetTable, outcome: Outcome) -> str:
+    """Return the warning for a table that was there, and has been created anew."""
+    remedy = "Add those again."
+    if not target.is_ours:
+        cause = "foldwise had not written it"
+    elif outcome is Outcome.CREATED:
+        cause = "its columns have changed"
+    else:
+        cause = "it cannot be refilled in one transaction"
+        remedy = "Add those again, or give grants on its schema."
+    return (
+        f"The table {target.name!r} was created anew, because {cause}. It has lost any indexes, "
+        f"constraints, comments and grants that it had. {remedy}"
+    )
 
 
 def has_scores(destination: Destination) -> bool:

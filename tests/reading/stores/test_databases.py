@@ -4,8 +4,8 @@ import gc
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 
 import duckdb
@@ -17,7 +17,14 @@ import sqlalchemy as sa
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.reading.addresses import anchored, source_stamp
-from foldwise.reading.destinations import Destination, Input, inputs_of, is_written, replacement, write_scores
+from foldwise.reading.destinations import (
+    Destination,
+    Input,
+    inputs_of,
+    is_written,
+    sql_database,
+    write_scores,
+)
 from foldwise.reading.destinations.database import Scores
 from tests.postgres import PASSWORD, running_postgres
 from tests.stores import breaking_line
@@ -34,6 +41,7 @@ class Database:
     address: str
     schema: str
     port: int = 0
+    warnings: list = field(default_factory=list)
 
     def __call__(self, *statements):
         """Run the statements, and return the last one's rows."""
@@ -47,7 +55,7 @@ class Database:
             return list(map(tuple, results[-1])) if results[-1].returns_rows else []
 
     def write(self, rows, table="scores", inputs=(), replace=False):
-        return write_scores([rows], Destination(self.address, table, replace), inputs)
+        return write_scores([rows], Destination(self.address, table, replace), inputs, self.warnings.append)
 
     def through(self, port):
         return Database(self.kind, self.address.replace(f":{self.port}/", f":{port}/"), self.schema, port)
@@ -97,6 +105,7 @@ def test_scores_come_back_as_they_were_written(database, read):
     for _ in range(2):
         assert database.write(rows, name) == 2
 
+    assert not database.warnings
     found = read(database.address, read={"table": name})
     assert found["id"] == [str(2**53 + 1), None]
     assert found["label"][0].split() == rows.label[0].split()
@@ -104,14 +113,41 @@ def test_scores_come_back_as_they_were_written(database, read):
     assert found["week"] == [rows.week[0], None]
 
 
-@pytest.mark.parametrize("database", ["sqlite", *SERVERS], indirect=True)
-def test_a_table_that_loses_its_indexes_to_new_columns_is_warned_of(database):
-    counts = []
-    for rows in (scores(), scores(), scores().assign(reason="age")):
-        said = []
-        write_scores([rows], Destination(database.address, "scores"), [], said.append)
-        counts.append(len(said))
-    assert counts == [0, 0, 1] and "indexes and grants" in said[0]
+@everywhere
+def test_a_table_keeps_its_index_and_view_until_its_columns_change(database):
+    database.write(scores())
+    database("CREATE UNIQUE INDEX by_id ON scores (id)", "CREATE VIEW best AS SELECT * FROM scores")
+
+    database.write(scores(4, version=2))
+    with pytest.raises(InputError, match="constraint"):
+        database.write(scores(version=3).assign(id=1))
+
+    assert database("SELECT id, model_version FROM best ORDER BY id") == [(row, 2) for row in range(4)]
+    assert not database.warnings
+    database("DROP VIEW best")
+    database.write(scores().assign(id="A"))
+    [warning] = database.warnings
+    assert "its columns have changed. It has lost any indexes" in warning
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("database", ["duckdb"], indirect=True)
+def test_duckdb_takes_the_same_primary_keys_again_in_several_row_groups(database):
+    n_rows = 130_000
+    database.write(scores(n_rows))
+    database("ALTER TABLE scores ADD PRIMARY KEY (id)", "COMMENT ON COLUMN scores.id IS 'The customer'")
+
+    for version in (2, 3):
+        database.write(scores(n_rows, version)[::-1])
+
+    assert versions(database) == [(3, n_rows)]
+    assert database("SELECT prediction, model_version FROM scores WHERE id = 14") == [(2, 3)]
+    assert database("SELECT column_name FROM duckdb_columns() WHERE comment = 'The customer'") == [("id",)]
+    database("CREATE TABLE calls (id bigint REFERENCES scores (id))", "INSERT INTO calls VALUES (14)")
+    for rows in (scores(20), scores(20).assign(reason="age")):
+        with pytest.raises(InputError, match="Drop the constraint"):
+            database.write(rows)
+    assert versions(database) == [(3, n_rows)]
 
 
 @everywhere
@@ -123,6 +159,7 @@ def test_only_our_own_table_is_replaced_unasked(database):
     assert (database("SELECT * FROM scores"), is_written(destination)) == ([(7,)], False)
 
     database.write(scores(), replace=True)
+    assert "foldwise had not written it. It has lost any indexes" in database.warnings[0]
     database.write(scores(5, version=2), f"{database.schema}.scores")
     database.write(scores(4, version=3).assign(reason="spend"))
     assert (versions(database), is_written(destination)) == ([(3, 4)], True)
@@ -242,16 +279,45 @@ def test_views_and_indexes_outlast_scorings_that_run_at_once(database):
     assert database("SELECT count(*) FROM best") == [(3000,)]
 
 
-@on_servers
-def test_the_route_for_other_databases_swaps_a_whole_draft_in(database, monkeypatch):
-    for family in ("mysql", "postgresql"):
-        monkeypatch.setitem(replacement.REPLACEMENTS, family, replacement.by_renaming)
-    for version in (1, 2):
-        database.write(scores(version=version))
-    with breaking_line(database.port, after=450_000) as port, pytest.raises(InputError):
-        database.through(port).write(scores(25_000, version=3))
+@pytest.fixture
+def unknown(database, monkeypatch):
+    """The database, taken for a kind that foldwise does not know. MariaDB's tables are then MyISAM's."""
+    monkeypatch.setattr(sql_database, "_family", lambda url: "other")
+    return database
 
-    assert versions(database) == [(2, 3)]
+
+@on_servers
+def test_another_database_is_refilled_only_if_it_can_roll_back(unknown):
+    unknown.write(scores())
+    unknown("CREATE INDEX by_id ON scores (id)")
+    unknown.write(scores(version=2))
+    with breaking_line(unknown.port, after=450_000) as port, pytest.raises(InputError):
+        unknown.through(port).write(scores(25_000, version=3))
+
+    assert versions(unknown) == [(2, 3)]
+    if unknown.kind == "postgres":
+        assert not unknown.warnings
+        assert unknown("SELECT indexname FROM pg_indexes WHERE schemaname = 'public'") == [("by_id",)]
+        assert unknown("SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == [("scores",)]
+    else:
+        [warning] = unknown.warnings
+        assert "cannot be refilled in one transaction" in warning
+    unknown.write(scores(version=4).assign(reason="age"))
+    assert versions(unknown) == [(4, 3)]
+
+
+@pytest.mark.parametrize("database", SERVERS[:1], indirect=True)
+def test_scorings_that_run_at_once_without_a_lock_leave_one_set_of_rows(unknown):
+    unknown.write(scores())
+
+    def write(version):
+        with suppress(InputError):
+            unknown.write(scores(20_000, version))
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, (2, 3, 4)))
+
+    assert [n_rows for _, n_rows in versions(unknown)] == [20_000]
 
 
 @on_mariadb
