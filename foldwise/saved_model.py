@@ -1,6 +1,7 @@
 """Turns a result's model into a scikit-learn pipeline, and saves it as an MLflow model."""
 
 import tempfile
+import warnings
 import zipfile
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +15,7 @@ from foldwise.core.interpretation.adverse import Averages
 from foldwise.core.models.model import Model
 from foldwise.serving import carried_code
 from foldwise.serving.pipeline import SAVED_CLASSES, as_pipeline
-from foldwise.serving.portable import PortableModel, PortableRecord
+from foldwise.serving.portable import FAILURE_OPENING, PortableModel, PortableRecord
 
 if TYPE_CHECKING:
     from mlflow.models import ModelSignature
@@ -24,11 +25,15 @@ TRUSTED_TYPES = [f"{kind.__module__}.{kind.__name__}" for kind in SAVED_CLASSES]
 OUTPUT_TYPES = {"f": "double", "i": "long", "b": "boolean", "O": "string"}
 
 
-def pipeline_of(evidence: Evidence) -> Pipeline:
-    """Return the fitted pipeline, which takes rows as the source has them and predicts."""
+def pipeline_of(evidence: Evidence, failed_checks: str = "") -> Pipeline:
+    """Return the fitted pipeline, which takes rows as the source has them and predicts.
+
+    Once it is saved, it warns of any `failed_checks` whenever it is loaded.
+    """
     model = evidence.model
     averages = Averages.of(model, evidence.sampled_rows)
-    return as_pipeline(PortableModel(PortableRecord(model, evidence.data.profile.columns, averages)))
+    record = PortableRecord(model, evidence.data.profile.columns, averages, failed_checks)
+    return as_pipeline(PortableModel(record))
 
 
 def save_model(evidence: Evidence, folder: Path, failed_checks: str = "") -> None:
@@ -38,9 +43,11 @@ def save_model(evidence: Evidence, folder: Path, failed_checks: str = "") -> Non
 
     from foldwise.serving import pyfunc
 
-    pipeline = pipeline_of(evidence)
+    pipeline = pipeline_of(evidence, failed_checks)
     manifest = Manifest()
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        # MLflow loads the file that it has saved, to test it.
+        warnings.filterwarnings("ignore", FAILURE_OPENING)
         mlflow.sklearn.save_model(
             pipeline,
             str(folder),

@@ -20,6 +20,8 @@ from foldwise.core.table import Column, Table
 from foldwise.reading.requests import RequestReader, as_frame
 from foldwise.row_scoring import RowScorer
 
+FAILURE_OPENING = "This model failed"
+
 
 @dataclass(frozen=True)
 class PortableRecord:
@@ -28,6 +30,7 @@ class PortableRecord:
     model: Model
     columns: tuple[Column, ...]  # The training table's columns.
     averages: Averages  # Adverse reasons compare a row with these.
+    failed_checks: str = ""  # The checks that it failed without a waiver, separated by commas.
 
 
 class PortableModel:
@@ -54,6 +57,15 @@ class PortableModel:
     def __setstate__(self, state: dict[str, np.ndarray]) -> None:
         file = io.BytesIO(state["record"].tobytes())
         PortableModel.__init__(self, serialization.load(PortableRecord, file, "The saved model"))
+        # Each of MLflow's loaders comes by here, and skops builds the steps' shared object only once.
+        if self.record.failed_checks:
+            message = (
+                f"{FAILURE_OPENING} {self.record.failed_checks} when it was trained, so its scores may be "
+                f"wrong. Load another version, unless `foldwise history {self.model.experiment.name}` shows "
+                "that someone has accepted this one since."
+            )
+            # `warn` shows a text once in a process, so it would keep quiet about the next failed version.
+            warnings.warn_explicit(message, UserWarning, __file__, lineno=0)
 
     def __repr__(self) -> str:
         return f"<{self.model.spec.name} model of {self.model.experiment.name}>"

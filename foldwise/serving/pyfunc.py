@@ -1,6 +1,5 @@
 """The saved model's loader module, which `mlflow.pyfunc.load_model` and MLflow's server call."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -63,15 +62,7 @@ def _load_pyfunc(path: str) -> ServedModel:
     from mlflow.models import Model
 
     folder = Path(path)
-    manifest = Model.load(folder)
-    failed_checks = (manifest.metadata or {}).get("failed_checks")
-    if failed_checks:
-        warnings.warn(
-            f"This model failed {failed_checks} when it was trained, so its scores may be wrong. Load "
-            "another version, unless `foldwise history` shows that someone accepted this one.",
-            stacklevel=2,
-        )
-    flavor = manifest.flavors["sklearn"]
+    flavor = Model.load(folder).flavors["sklearn"]
     pipeline = skops.io.load(folder / flavor["pickled_model"], trusted=flavor["skops_trusted_types"])
     version_file = folder / VERSION_FILE
     return ServedModel(pipeline, int(version_file.read_text()) if version_file.exists() else None)

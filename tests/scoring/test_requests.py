@@ -180,10 +180,20 @@ def test_the_saved_model_warns_of_a_far_number_as_predict_does():
 
 
 @pytest.mark.slow
-def test_a_model_that_failed_its_checks_warns_as_it_loads(served, tmp_path):
-    save_model(served[0].evidence, tmp_path / "failed", "leakage")
-    with pytest.warns(UserWarning, match="This model failed leakage"):
-        mlflow.pyfunc.load_model(str(tmp_path / "failed"))
+def test_only_a_model_that_failed_its_checks_warns_and_once_for_each_load(served, tmp_path, recwarn):
+    def n_warnings():
+        return sum(str(each.message).startswith("This model failed leakage") for each in recwarn)
+
+    result, _, sound = served
+    save_model(result.evidence, tmp_path / "failed", "leakage")
+    loaders = (mlflow.pyfunc.load_model, mlflow.sklearn.load_model)
+    for load in loaders:
+        load(str(sound))
+    assert n_warnings() == 0
+
+    for n_loads, load in enumerate(2 * loaders, start=1):
+        load(str(tmp_path / "failed"))
+        assert n_warnings() == n_loads
 
 
 def answer(model, body, kind="application/json"):
