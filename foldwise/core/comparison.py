@@ -140,6 +140,8 @@ def _family_of(spec: ModelSpec) -> Family:
 def _params(spec: ModelSpec, experiment: Experiment, family: str | None) -> dict[str, Any]:
     """Return the model's settings for a comparison, overridden by the given ones that it knows."""
     given = experiment.params | ({"family": family} if family else {})
+    if given.get("std_errors") in ("hc3", "HC3", "sandwich"):
+        given["std_errors"] = spec.robust_errors
     return spec.to_compare | {key: value for key, value in given.items() if key in spec.settings.model_fields}
 
 

@@ -113,6 +113,7 @@ def _describe_fit(trained: Trained, folds: Sequence[FoldResult], counts: np.ndar
         path=coefficients.regularization_path(trained.study, trained),
         loss_curve=trained.fit.loss_curve,
         weight_per_case=trained.design.weight_per_case,
+        design_effect=trained.fit.inference.design_effect if trained.fit.inference else None,
     )
 
 
@@ -192,28 +193,14 @@ def _pooling_notes(encoding: Encoding) -> Iterator[Note]:
 
 
 def _std_error_notes(trained: Trained) -> Iterator[Note]:
-    """Yield a note on what the standard errors assume, where the user may not expect it."""
+    """Yield a note if the standard errors are clustered by `group`, which the user may not expect."""
     inference = trained.fit.inference
-    features = trained.model.features
-    design = trained.design
-    if inference is None or design.entities is not None:
-        return
-    if inference.clusters:
+    if inference and inference.clusters and trained.design.entities is None:
         group = trained.model.experiment.group
         yield Note(
             f"The residuals are correlated within each {group!r}, so the standard errors are clustered by "
             f"it. They rest on {inference.clusters:,} groups.",
             group,
-        )
-    elif features.has_doubtful_counts:
-        mean = design.total / design.n
-        yield Note(
-            f"The standard errors take the weights in {features.weight!r} for numbers of cases, "
-            f"{mean:.1f} to a row on average, though they are not whole numbers. If they are survey weights, "
-            "the standard errors are too small. In that case, divide the "
-            "weights by 1,000 in `query`, so that they are taken for sampling weights.",
-            features.weight,
-            warning=True,
         )
 
 

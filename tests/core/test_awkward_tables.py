@@ -59,6 +59,8 @@ def awkward_case(seed):
     if spec.any_target and not len(set(y)) == 2 < n:  # A number has no classes to weigh.
         known = [key for key in known if key != "class_weight"]
     params = {key: SETTINGS[key][random.integers(len(SETTINGS[key]))] for key in known}
+    if "std_errors" in params:
+        params["std_errors"] = spec.robust_errors
     params |= {key: 30 for key in ("max_iter", "max_trials") if key in spec.settings.model_fields}
     keys = {"model": spec.name, "features": features, "params": params, "folds": int(random.choice([2, 3]))}
     keys |= {"kinds": {"code": "category"}} if "code" in features else {}

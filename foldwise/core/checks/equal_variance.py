@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
+import pandas as pd
+from scipy.special import chdtrc, fdtrc, ndtri
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
 from foldwise.core.checks.remedy import Remedy, log_target_remedies, other_model, setting
-from foldwise.core.checks.searches.sampling import sample_note, some_rows
+from foldwise.core.checks.searches.sampling import sample_note, some_rows, working_residuals
 from foldwise.core.data.binning import bands_of
 from foldwise.core.data.features import BLANK
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.residuals import Outcomes
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import REGRESSION
 from foldwise.core.wording import amount
@@ -22,9 +24,58 @@ ROWS = 5_000
 FEWEST_ROWS = 20
 ROWS_FOR_FIFTHS = 200
 FEWEST_ROWS_OF_A_LEVEL = 10  # A smaller level's own term absorbs much of its errors.
+ROBUST_NAMES = {"hc3": "HC3", "sandwich": "sandwich"}
 
 
 def equal_variance(evidence: Evidence) -> Finding:
+    """Judge whether the errors vary as the standard errors assume, by their weights and by their spread."""
+    of_weights = _design_effect(evidence)
+    if of_weights and (of_weights.fired or evidence.task.has_classes):
+        return of_weights
+    return _spread(evidence)
+
+
+def _design_effect(evidence: Evidence) -> Finding | None:
+    """Judge whether weights that may be a survey's make the standard errors too small.
+
+    The value is the design effect. Return None for other weights, and where the residuals bear them out.
+    """
+    value = evidence.fit.design_effect
+    if value is None or not (evidence.model.family.dispersion or _grows_with_the_weight(evidence)):
+        return None
+    weight = str(evidence.experiment.weight)
+    meaning = "numbers of cases" if evidence.model.family.dispersion else "the precision of each row"
+    scale = RATIO.set_by(evidence, "equal_variance")
+    message = (
+        f"The standard errors take the weights in {weight!r} for {meaning}. As survey weights, they would "
+        f"multiply the coefficients' variances by about {scale.format(value, ',.2f')} ({scale})."
+    )
+    status = scale.status(value)
+    if status is Status.PASS:
+        return Finding(status, message, value)
+    message += f" If they are a survey's, the standard errors are {value**0.5:,.1f} times too small."
+    return Finding(status, message, value, (weight,))
+
+
+def _grows_with_the_weight(evidence: Evidence) -> bool:
+    """Return whether the squared Pearson residuals rise with the weight, which they do not for a precision.
+
+    The test takes each row's own variance, so that a few large residuals cannot pass it.
+    """
+    outcomes = evidence.sample.outcomes
+    if _fits_exactly(outcomes):
+        return False
+    squares = np.square(working_residuals(evidence.model.family, outcomes)[1])
+    ranks = pd.Series(outcomes.prior_weights).rank().to_numpy()
+    products = (ranks - ranks.mean()) * (squares - squares.mean())
+    return bool(products.sum() > -ndtri(FALSE_ALARM_RATE) * np.linalg.norm(products))
+
+
+def _fits_exactly(outcomes: Outcomes) -> bool:
+    return bool(outcomes.residuals.std() <= 1e-9 * np.abs(outcomes.fitted).max())
+
+
+def _spread(evidence: Evidence) -> Finding:
     """Judge whether the residuals' spread changes with the prediction, or with a feature.
 
     The value is the widest spread divided by the narrowest, among bands or levels. For a family that takes
@@ -40,7 +91,7 @@ def equal_variance(evidence: Evidence) -> Finding:
     places = some_rows(evidence, ROWS)
     outcomes = evidence.sample.outcomes[places]
     note = sample_note(evidence, len(places))
-    if outcomes.residuals.std() <= 1e-9 * np.abs(outcomes.fitted).max():
+    if _fits_exactly(outcomes):
         return Finding(Status.PASS, "The model fits exactly, so there are no residuals to test.", 1.0)
     scale = RATIO.set_by(evidence, "equal_variance")
     ratio = 1.0
@@ -128,12 +179,15 @@ def _dispersion(evidence: Evidence) -> Finding:
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
-    if evidence.model.family.dispersion:
-        words = "switching to a nearly Poisson tweedie model, which estimates the dispersion,"
-        yield other_model(evidence, words, "tweedie", power=NEAR_POISSON_POWER)
-    yield from log_target_remedies(evidence)
-    if "std_errors" in evidence.model.params:
-        yield setting(evidence, "using robust (HC3) standard errors", std_errors="hc3")
+    """Yield models that fit the variance better, unless the weights are at fault, then robust errors."""
+    if finding.columns != (evidence.experiment.weight,):
+        if evidence.model.family.dispersion:
+            words = "switching to a nearly Poisson tweedie model, which estimates the dispersion,"
+            yield other_model(evidence, words, "tweedie", power=NEAR_POISSON_POWER)
+        yield from log_target_remedies(evidence)
+    robust = evidence.model.spec.robust_errors
+    if robust:
+        yield setting(evidence, f"using robust ({ROBUST_NAMES[robust]}) standard errors", std_errors=robust)
 
 
 def _tests(

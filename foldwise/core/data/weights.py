@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.features import Features, as_numbers, factorize
+from foldwise.core.families import Family
 from foldwise.core.table import Table
 
 # Weights whose mean lies in this range are always taken for numbers of cases, as R's glm takes them.
 ORDINARY_MEANS = (0.25, 15.0)
-# Taking survey weights for cases makes variances too small by their mean square over their mean.
-DOUBTFUL_RATIO = 1.5
 ROUNDING = 0.05  # How far from a whole number a count may lie, if it was computed from a rounded rate.
 LEAST_SHARE_MIXED = 0.2
 LEAST_SHARE_BALANCED = 0.8
@@ -22,24 +21,25 @@ LEAST_SHARE_SMALL = 0.1
 MOST_ROWS_LACKING = 3
 
 
-def with_kind_of_weights(table: Table, features: Features, used: np.ndarray) -> Features:
+def with_kind_of_weights(
+    table: Table, features: Features, used: np.ndarray, *, as_prior_weights: bool = False
+) -> Features:
     """Return the features, with the flags set that say what kind of weights the used rows have.
 
-    They are sampling weights (shares or a survey's), counts of repeated rows, or the exposures of a rate. No
-    flag is set for a family that estimates its dispersion, since their scale then changes no test.
+    They are sampling weights (shares or a survey's), counts of repeated rows, or the exposures of a rate.
+    They are never taken for sampling weights with `as_prior_weights`, or for a family that estimates its
+    dispersion, since their scale then changes no test.
     """
-    if not (features.weight and features.target and features.family.dispersion):
+    if not (features.weight and features.target):
         return features
     frame = pd.concat(table.batches([features.weight, features.target]))[used]
     weight = as_numbers(frame[features.weight])
-    if not features.classes and _is_a_rate(as_numbers(frame[features.target]), weight):
+    if not features.classes and _is_a_rate(as_numbers(frame[features.target]), weight, features.family):
         return features
-    could_be_counts = _are_mostly_counts(weight)
     low, high = ORDINARY_MEANS
-    if low <= weight.mean() <= high:
-        is_doubtful = bool(weight @ weight >= DOUBTFUL_RATIO * weight.sum()) and not could_be_counts
-        return replace(features, has_doubtful_counts=is_doubtful)
-    if weight.mean() > high and could_be_counts:
+    if as_prior_weights or not features.family.dispersion or low <= weight.mean() <= high:
+        return replace(features, has_fractional_weights=not _are_counts(weight).all())
+    if weight.mean() > high and _are_counts(weight).mean() > 0.5:
         outcomes = factorize(frame[features.target])[0]
         if _is_a_table_of_counts(table, features, used, outcomes, weight):
             return features
@@ -60,17 +60,20 @@ def _is_a_table_of_counts(
     )
 
 
-def _are_mostly_counts(values: np.ndarray) -> bool:
-    """Return whether over half of the values are whole numbers from 1, up to rounding."""
-    is_count = np.abs(values - np.maximum(np.rint(values), 1)) < ROUNDING
-    return bool(is_count.sum() > len(values) / 2)
+def _are_counts(values: np.ndarray) -> np.ndarray:
+    """Return a mask of the values that are whole numbers from 1, up to rounding."""
+    return np.asarray(np.abs(values - np.maximum(np.rint(values), 1)) < ROUNDING)
 
 
-def _is_a_rate(y: np.ndarray, weight: np.ndarray) -> bool:
-    """Return whether a Poisson target is a number of events divided by the weight."""
-    if weight.mean() > 1:  # A large exposure magnifies the rate's rounding, so the events need not be whole.
-        return bool((y % 1).any())
-    return _are_mostly_counts((y * weight)[y > 0])
+def _is_a_rate(y: np.ndarray, weight: np.ndarray, family: Family) -> bool:
+    """Return whether the target is a number of events divided by the weight."""
+    has_fractions = bool((y % 1).any())
+    events = (y * weight)[y > 0]
+    has_whole_events = bool(_are_counts(events).sum() > len(events) / 2)
+    if not family.dispersion:  # Only of a Poisson target do fractions alone say that it is a rate.
+        return has_fractions and has_whole_events
+    # A large exposure magnifies the rate's rounding, so the events need not be whole.
+    return has_fractions if weight.mean() > 1 else has_whole_events
 
 
 def _row_hashes(table: Table, columns: Sequence[str]) -> np.ndarray:

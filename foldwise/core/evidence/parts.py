@@ -44,6 +44,7 @@ class FinalFit:
     path: CoefficientPath | None  # The coefficients as the penalty varies.
     loss_curve: Array | None  # Shape (n_points, 2): the pass over the rows, and the loss after it.
     weight_per_case: float = 1.0  # The weight that counts as one observation, where the dispersion is fixed.
+    design_effect: float | None = None  # As in `Inference`.
 
 
 @dataclass(frozen=True)

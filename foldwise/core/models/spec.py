@@ -46,6 +46,11 @@ class Settings(Keys):
         """Whether the model can be fitted sensibly when some terms determine others."""
         return True
 
+    @property
+    def has_prior_weights(self) -> bool:
+        """Whether the user asks for the standard errors of prior weights, whatever the weights look like."""
+        return False
+
     def make_family(self, classes: int) -> Family:
         """Return the family for a target with this many classes. `classes` is 0 for a numeric target."""
         return Gaussian()
@@ -109,6 +114,17 @@ class LinearSettings(Settings):
         return self.penalised
 
 
+class LikelihoodSettings(LinearSettings):
+    """The settings that logistic, Poisson, gamma and Tweedie regression share."""
+
+    std_errors: Literal["classic", "sandwich"] | None = None  # None leaves it to the kind of weights.
+
+    @property
+    def has_prior_weights(self) -> bool:
+        # A penalised model reports no errors, and this setting must not change its penalty.
+        return self.std_errors == "classic" and not self.penalised
+
+
 class RegressionSettings(LinearSettings):
     """The settings of a linear model of a number, which may be fitted to the target's logarithm."""
 
@@ -141,6 +157,8 @@ class Inference:
     dof: float  # Infinite where the test is a z test.
     noise: float | None = None  # The standard deviation that prediction intervals add.
     clusters: int | None = None  # How many the standard errors rest on, if they are cluster-robust.
+    # With weights that may be a survey's: the upper quartile of the sandwich variances over these.
+    design_effect: float | None = None
 
 
 @dataclass(frozen=True)
@@ -197,6 +215,7 @@ class ModelSpec:
     # Its default params in a forecast of this horizon, whose terms are already on one scale.
     to_forecast: Callable[[int], dict[str, Any]] | None = None
     path: str | None = None  # The penalty along which coefficients are traced.
+    robust_errors: str | None = None  # The value of `std_errors` that assumes nothing of the variance.
     streams: bool = False  # It needs the moments alone, never the rows in memory.
     iterates: bool = False  # It passes over the rows several times, a block at a time.
     any_target: bool = False  # Its settings are FamilySettings, and `task` is what it has for a number.

@@ -105,7 +105,9 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     features = _features(
         [name for name in names if name not in wordless], usable, experiment, profile, grid, spec
     )
-    features = with_kind_of_weights(table, features, usable.used)
+    features = with_kind_of_weights(
+        table, features, usable.used, as_prior_weights=grid.first.has_prior_weights
+    )
     is_frequency_table = usable.is_frequency_table and not features.has_sampling_weights
     features = replace(features, is_frequency_table=is_frequency_table)
     n = int(usable.used.sum())

@@ -9,11 +9,15 @@ from sklearn import metrics
 from sklearn.linear_model import Ridge
 
 import foldwise
-from foldwise.core.checks.equal_variance import equal_variance
+from foldwise.core.checks.equal_variance import EQUAL_VARIANCE, equal_variance
 from foldwise.core.checks.influence import influence
+from foldwise.core.comparison import candidate_experiments
+from foldwise.core.experiment import Experiment
 from foldwise.core.models.catalogue import MODELS
+from foldwise.core.remedies import Adviser
 from foldwise.core.training import plan
 from foldwise.core.training.fitting import train
+from foldwise.reading.sources import open_table
 from tests.sweeps import quick_at
 from tests.tables import column, cross_validated, houses, keys_for, policies, study_of
 
@@ -190,17 +194,88 @@ def test_large_whole_weights_equal_repeated_rows_under_a_penalty():
     np.testing.assert_allclose(fit.predictor.weights, repeated.predictor.weights, rtol=1e-5)
 
 
+def surveyed(n=600):
+    """Policies with unequal weights of mean 2, which say nothing of a row's precision."""
+    weights = np.random.default_rng(1).lognormal(0, 1, n)
+    return policies(n).eval("any = claims > 0").assign(w=2 * weights / weights.mean())
+
+
+SURVEY_MODELS = [
+    ("logistic", "any", {"C": "inf"}, sm.families.Binomial()),
+    ("poisson", "claims", {}, sm.families.Poisson()),
+    ("gamma", "severity", {}, sm.families.Gamma(sm.families.links.Log())),
+    ("tweedie", "claims", {}, sm.families.Tweedie(var_power=1.5)),
+    ("ols", "claims", {}, sm.families.Gaussian()),
+]
+
+
+@pytest.mark.parametrize(("model", "target", "params", "family"), quick_at([0], SURVEY_MODELS))
+def test_survey_weights_that_shrink_the_errors_warn_with_a_remedy(model, target, params, family):
+    frame = surveyed()
+    keys = {"model": model, "target": target, "features": ["age"], "weight": "w", "folds": 2}
+    evidence = cross_validated(frame, params=params, **keys).evidence
+
+    finding = Adviser(evidence, {}).advised(EQUAL_VARIANCE, equal_variance(evidence))
+
+    glm = sm.GLM(frame[target], sm.add_constant(frame.age), family, var_weights=frame.w)
+    classic = glm.fit(tol=1e-14)
+    # These rest on the expected information, as ours do. statsmodels' own HC0 takes the observed one.
+    scores = glm.score_obs(classic.params, scale=1) @ classic.normalized_cov_params
+    hc1 = np.linalg.norm(scores, axis=0) * np.sqrt(len(frame) / classic.df_resid)
+    np.testing.assert_allclose([row.std_error for row in evidence.fit.coefficients], classic.bse, rtol=1e-5)
+    assert finding.status == "WARN"
+    assert finding.value == pytest.approx(np.quantile(np.square(hc1 / classic.bse), 0.75), rel=1e-4)
+    assert finding.remedy == f"--param std_errors={'hc3' if model == 'ols' else 'sandwich'}"
+    if model != "ols":
+        remedied = final_fit(frame, **keys, **finding.change)
+        np.testing.assert_allclose(remedied.inference.std_errors[:, 0], hc1, rtol=1e-5)
+
+
 @pytest.mark.parametrize(
-    ("weight", "C", "warns"),
-    quick_at([0], [(5.4, "inf", True), (5.4, 1, False), (5, "inf", False), (0.0054, "inf", False)]),
+    ("change", "keys"),
+    quick_at(
+        [0],
+        [
+            ("y = age + noise / sqrt(w)", {"model": "ols"}),
+            ("y = 2 * age", {"model": "ols"}),
+            ("y = claims / years\nw = years", {"model": "poisson"}),
+            ("y = claims / years\nw = years", {"model": "tweedie"}),
+            ("y = claims > 0\nw = ceil(w)", {"params": {"C": "inf"}}),
+            ("y = claims > 0\nw = 0.8 + share / 5", {"params": {"C": "inf"}}),
+            ("y = claims > 0", {}),
+        ],
+    ),
+    ids=["precisions", "exact", "rate", "tweedie rate", "whole", "nearly equal", "penalised"],
 )
-def test_standard_errors_that_take_fractions_for_cases_come_with_a_warning(weight, C, warns):
-    frame = policies(100).eval("any = claims > 0").assign(w=weight)
+def test_weights_that_leave_the_errors_right_do_not_warn(change, keys):
+    frame = surveyed().assign(noise=np.random.default_rng(2).normal(size=600)).eval(change)
 
-    result = cross_validated(frame, target="any", features=["age"], weight="w", params={"C": C}, folds=2)
+    result = cross_validated(frame, target="y", features=["age"], weight="w", folds=2, **keys)
 
-    warnings = [note.message for note in result.evidence.data.notes if note.warning]
-    assert any("the standard errors are too small" in message for message in warnings) == warns
+    assert "w" not in equal_variance(result.evidence).columns
+
+
+def test_classic_errors_take_any_weights_for_cases():
+    frame = surveyed(100).eval("w = 1000 * w")
+    keys = {"target": "any", "features": ["age"], "weight": "w"}
+
+    fit = final_fit(frame, params={"C": "inf", "std_errors": "classic"}, **keys)
+
+    theirs = sm.GLM(frame["any"], sm.add_constant(frame.age), sm.families.Binomial(), var_weights=frame.w)
+    np.testing.assert_allclose(fit.inference.std_errors[:, 0], theirs.fit(tol=1e-14).bse, rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_comparison_gives_each_model_its_own_robust_errors():
+    keys = {"target": "claims", "features": ["age"], "params": {"std_errors": "hc3"}}
+    experiment = Experiment.parse({"name": "test", "source": "the DataFrame", **keys})
+
+    with open_table(experiment, policies(50)) as table:
+        asked = {
+            each.model: each.params.get("std_errors") for each in candidate_experiments(experiment, table)
+        }
+
+    assert (asked["ols"], asked["poisson"], asked["ridge"]) == ("hc3", "sandwich", None)
 
 
 def test_weights_that_undo_downsampling_are_no_counts():

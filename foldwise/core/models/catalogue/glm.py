@@ -11,13 +11,21 @@ from foldwise.core.families.family import weighted_sum
 from foldwise.core.models.predictors import Linear
 from foldwise.core.models.solvers import glm
 from foldwise.core.models.solvers.likelihood import EncodedRows, Likelihood
-from foldwise.core.models.spec import Count, Fit, Inference, LinearSettings, ModelSpec, Penalty, TweediePower
+from foldwise.core.models.spec import (
+    Count,
+    Fit,
+    Inference,
+    LikelihoodSettings,
+    ModelSpec,
+    Penalty,
+    TweediePower,
+)
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.steps.step import Basis, LevelRows
 from foldwise.core.tasks import REGRESSION
 
 
-class GlmSettings(LinearSettings):
+class GlmSettings(LikelihoodSettings):
     """The settings that Poisson, gamma and Tweedie regression share."""
 
     alpha: Penalty = 0.0
@@ -166,6 +174,7 @@ POISSON = ModelSpec(
     finish=_with_inference,
     to_compare={"alpha": "auto"},
     path="alpha",
+    robust_errors="sandwich",
     iterates=True,
 )
 GAMMA = replace(

@@ -12,7 +12,7 @@ from foldwise.core.families import Categorical, Family
 from foldwise.core.models.predictors import Logit
 from foldwise.core.models.solvers import glm
 from foldwise.core.models.solvers.likelihood import Likelihood
-from foldwise.core.models.spec import Count, Fit, Inference, LinearSettings, ModelSpec
+from foldwise.core.models.spec import Count, Fit, Inference, LikelihoodSettings, ModelSpec
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.steps.step import Basis
 from foldwise.core.tasks import CLASSIFICATION
@@ -20,7 +20,7 @@ from foldwise.core.tasks import CLASSIFICATION
 ABSENT_CLASS_LOG_ODDS = 50.0  # The log-odds against a class that the training rows lack.
 
 
-class LogisticSettings(LinearSettings):
+class LogisticSettings(LikelihoodSettings):
     C: Annotated[float, Field(gt=0)] = 1.0
     class_weight: Literal["balanced"] | None = None
     max_iter: Count = 1_000
@@ -147,5 +147,6 @@ LOGISTIC = ModelSpec(
     finish=_with_inference,
     to_compare={"C": "auto"},
     path="C",
+    robust_errors="sandwich",
     iterates=True,
 )

@@ -111,6 +111,7 @@ OLS = ModelSpec(
     settings=OlsSettings,
     fit=one_by_one(lambda design, _settings: Fit(least_squares(design.moments))),
     finish=_with_inference,
+    robust_errors="hc3",
     streams=True,
     least_squares=True,
 )
