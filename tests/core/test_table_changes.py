@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from foldwise.core.experiment import Experiment
-from foldwise.core.monitoring.drift.further_tables import against_champion, since_training
+from foldwise.core.monitoring.drift.further_tables import further_table_changes, since_training
 from foldwise.core.table import TableSummary
 
 ROWS = pd.Series(np.random.default_rng(0).poisson(20, 900))
@@ -33,7 +33,7 @@ def evidence(today, tickets, lag=90, **keys):
 
 
 def verdict(old, new):
-    changes = against_champion(old, new)
+    changes = further_table_changes(old, new)
     return "FAIL" if any(change.broken for change in changes) else "WARN" if changes else "PASS"
 
 

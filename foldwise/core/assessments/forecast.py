@@ -9,7 +9,7 @@ from foldwise.core.evidence.backtest import measure
 from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.evidence.outlook import LEVEL
 from foldwise.core.forecasting.backtest import Backtest
-from foldwise.core.monitoring.units.forecast_breaks import beginnings, unit_breaks_of_first_table
+from foldwise.core.monitoring.units.forecast_breaks import break_beginnings, unit_breaks_of_first_table
 from foldwise.core.table import Table
 
 
@@ -20,7 +20,7 @@ def _measure(fitted: FittedStudy) -> HeldOutResults:
     backtest, metrics = measure(fitted.table, model, fitted.folds)
     panel = fitted.table.panel
     backtest = replace(
-        backtest, unit_breaks=unit_breaks_of_first_table(panel), break_beginnings=beginnings(panel)
+        backtest, unit_breaks=unit_breaks_of_first_table(panel), break_beginnings=break_beginnings(panel)
     )
     return HeldOutResults(model, metrics, backtest)
 

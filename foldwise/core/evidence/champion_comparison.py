@@ -7,6 +7,8 @@ from foldwise.core.evidence.coefficients import Coefficient
 from foldwise.core.evidence.version_diff import VersionDiff
 from foldwise.core.tasks.metric_names import oriented
 
+HeadToHeadMethod = Literal["new rows", "refit", "old table", "own tables"]
+
 
 @dataclass(frozen=True)
 class Shift:
@@ -62,7 +64,7 @@ class HeadToHead:
     # "new rows": the champion itself, on rows that came after it. "refit": its experiment, on the candidate's
     # folds. "old table": the candidate's experiment on the champion's folds, as this table lacks its columns.
     # "own tables": each model's out-of-fold predictions for the rows in both tables, given `redefined`.
-    method: Literal["new rows", "refit", "old table", "own tables"]
+    method: HeadToHeadMethod
     rows: int
     metric: str  # The experiment's `metric`, or else mse, pinball, deviance or brier.
     candidate: float

@@ -11,10 +11,10 @@ from foldwise.core.models.model import Model
 from foldwise.core.monitoring.challenger.forecasts import forecast_head_to_head
 from foldwise.core.monitoring.challenger.migration import migration
 from foldwise.core.monitoring.challenger.rows import head_to_head
-from foldwise.core.monitoring.drift import further_tables
 from foldwise.core.monitoring.drift.forecasts import forecast_drift
+from foldwise.core.monitoring.drift.further_tables import further_table_changes
 from foldwise.core.monitoring.drift.overwritten_events import overwritten_features
-from foldwise.core.monitoring.drift.rows import measure
+from foldwise.core.monitoring.drift.rows import table_drift
 from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.monitoring.versions.event_features import reselected_features
 from foldwise.core.monitoring.versions.pair import IncomparableError
@@ -34,7 +34,7 @@ class ComparisonMethods:
 
 COMPARISON_METHODS = {
     ROWS: ComparisonMethods(
-        lambda champion, new, table: measure(champion.evidence, new, champion.table, table),
+        lambda champion, new, table: table_drift(champion.evidence, new, champion.table, table),
         head_to_head,
     ),
     FORECAST: ComparisonMethods(
@@ -71,7 +71,7 @@ def against(champion: Champion, new: Evidence, table: Table) -> ChampionComparis
     try:
         found = methods.drift(champion, new, table)
         # A table that is at fault comes first, since it explains what has happened to the rows.
-        found = replace(found, changes=(*further_tables.against_champion(old, new), *found.changes))
+        found = replace(found, changes=(*further_table_changes(old, new), *found.changes))
         comparison = replace(comparison, drift=found, added=_added_features(old, new, found))
         comparison = replace(comparison, overwritten=overwritten_features(old, new))
     except Exception as error:

@@ -1,5 +1,6 @@
 """What a model's held-out rows lead one to expect of the rows that it scores later."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -100,7 +101,7 @@ class ReferencePerformance:
 
         Each row counts once as each class, weighted by its calibrated probability of that class.
         """
-        step = -(-output.size // (2 * MOST_ROWS_IN_AN_ESTIMATE))
+        step = math.ceil(output.size / (2 * MOST_ROWS_IN_AN_ESTIMATE))
         output = output[::step]
         n_rows, n_classes = output.shape
         targets = Targets(np.tile(np.arange(n_classes), n_rows), self.calibrated(output).ravel())
@@ -108,7 +109,7 @@ class ReferencePerformance:
 
     def calibrated(self, output: np.ndarray) -> np.ndarray:
         """Return the probabilities, corrected by a slope and a shift of their logarithms (Platt scaling)."""
-        return softmax(_logits(self._recalibration, _floored_log(output)), axis=1)
+        return softmax(_logits(self._recalibration, log_probabilities(output)), axis=1)
 
     def excess(self, targets: Targets, output: np.ndarray) -> Excess:
         """Return how far these rows' errors exceed those of held-out rows with the same predictions.
@@ -193,7 +194,7 @@ class ReferencePerformance:
         n_classes = probabilities.shape[1]
         losses = brier_scores(y, probabilities) - _expected_brier_scores(probabilities)
         residuals = (y[:, None] == np.arange(n_classes)) - probabilities
-        slope = (residuals * (_floored_log(probabilities) - self._mean_log_probabilities)).sum(axis=1)
+        slope = (residuals * (log_probabilities(probabilities) - self._mean_log_probabilities)).sum(axis=1)
         # Of two classes, one's residual is minus the other's.
         biases = residuals[:, 1:] if n_classes == 2 else residuals
         return np.column_stack([losses, slope, biases])
@@ -207,7 +208,7 @@ class ReferencePerformance:
         """The centre of each class's log probability, about which a bias adds nothing to the slope."""
         probabilities = self.calibrated(self.output)
         information = probabilities * (1 - probabilities) + np.finfo(float).tiny
-        return np.average(_floored_log(probabilities), axis=0, weights=information)
+        return np.average(log_probabilities(probabilities), axis=0, weights=information)
 
     @cached_property
     def _variance_between_clusters(self) -> np.ndarray:
@@ -232,7 +233,7 @@ class ReferencePerformance:
     @cached_property
     def _recalibration(self) -> np.ndarray:
         """The change of slope, and then each class's shift, that fit the held-out rows best."""
-        logs = _floored_log(self.output)
+        logs = log_probabilities(self.output)
         actual = self.targets.y[:, None] == np.arange(logs.shape[1])
         weight = weights_of(self.targets)
         weights = weight[:, None] / weight.mean()
@@ -291,7 +292,8 @@ def _expected_brier_scores(probabilities: np.ndarray) -> np.ndarray:
     return impurity / 2 if probabilities.shape[1] == 2 else impurity
 
 
-def _floored_log(probabilities: np.ndarray) -> np.ndarray:
+def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
+    """Return the logarithms, with a floor so that no single row can outweigh the rest."""
     return np.log(np.maximum(probabilities, LEAST_PROBABILITY))
 
 

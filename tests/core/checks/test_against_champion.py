@@ -12,7 +12,7 @@ from foldwise.core.checks.challenger import challenger
 from foldwise.core.checks.drift import drift
 from foldwise.core.monitoring.against_champion import COMPARISON_METHODS, ComparisonMethods
 from foldwise.core.monitoring.distributions.shifts import compare, shifts
-from foldwise.core.monitoring.drift.rows import measure
+from foldwise.core.monitoring.drift.rows import table_drift
 from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.result import Result
 from foldwise.core.study_kind import ROWS
@@ -353,7 +353,7 @@ def test_a_column_that_is_now_read_better_is_a_note():
     old = measured(table, kinds={"line": "numeric", "engine": "category", "code": "numeric"})
     old = from_reader(old, 1)
 
-    found = measure(old, new)
+    found = table_drift(old, new)
 
     assert (found.changes, found.shifts) == ((), ())
     assert [change.text for change in found.reread] == [
@@ -367,7 +367,7 @@ def test_categories_that_become_free_text_under_newer_rules_of_reading_are_a_mil
     old, new = measured(OLD), measured(OLD, kinds={"region": "text"})
     old = from_reader(old, 1)
 
-    (change,) = measure(old, new).changes
+    (change,) = table_drift(old, new).changes
 
     assert (change.text, change.broken) == ("region holds free text, and held categories", False)
 

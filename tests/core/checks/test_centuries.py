@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from foldwise.core.monitoring.drift.rows import measure
+from foldwise.core.monitoring.drift.rows import table_drift
 from tests.core.checks.tables import measured, succeeding
 from tests.evidence import from_reader
 from tests.sweeps import slow
@@ -44,7 +44,7 @@ def test_the_retraining_that_corrects_the_century_is_not_refused(keys, by_hand):
         old = from_reader(old, 2)
         new = replace(new, model=replace(new.model, experiment=old.experiment))
 
-    found = measure(old, new)
+    found = table_drift(old, new)
 
     assert (found.changes, found.shifts) == ((), ())
     assert "another century" in found.reread[0].text
@@ -66,8 +66,8 @@ def test_a_forecast_whose_century_is_corrected_is_not_stale():
 def test_a_file_that_loses_its_centuries_does_not_move_the_dates_unnoticed():
     old = measured(people(1921, 1930, "%Y-%m-%d"), features=["day"])
 
-    (change, *_) = measure(old, measured(people(1921, 1930), features=["day"])).changes
-    settled = measure(old, measured(people(1921, 1930), features=["day"], read={"first_year": 1900}))
+    (change, *_) = table_drift(old, measured(people(1921, 1930), features=["day"])).changes
+    settled = table_drift(old, measured(people(1921, 1930), features=["day"], read={"first_year": 1900}))
 
     assert (change.broken, "read as 2021 to 2030" in change.text) == (True, True)
     assert settled.changes == ()
@@ -79,6 +79,6 @@ def test_a_variant_that_was_read_as_bytes_is_a_note():
     old = measured(table.assign(rooms=as_bytes))
     old = from_reader(old, 2)
 
-    found = measure(old, measured(table))
+    found = table_drift(old, measured(table))
 
     assert (found.changes, [change.column for change in found.reread]) == ((), ["rooms"])

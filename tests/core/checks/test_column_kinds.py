@@ -13,7 +13,7 @@ from foldwise.core.checks.searches.repeated_rows import repeats
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.monitoring.distributions.shifts import compare
-from foldwise.core.monitoring.drift.rows import measure
+from foldwise.core.monitoring.drift.rows import table_drift
 from foldwise.core.remedies import Adviser
 from foldwise.scoring import Scorer
 from tests.core.checks.tables import (
@@ -313,10 +313,10 @@ def test_retraining_on_a_longer_table_passes_and_larger_codes_are_no_change_of_u
     renumbered = of_orders().sample.frame.assign(zip=lambda frame: 100 * frame.zip)
     candidate = replace(of_orders(), sample=replace(of_orders().sample, frame=renumbered))
 
-    drift = measure(of_orders(), measured(longer, **QUICK))
+    drift = table_drift(of_orders(), measured(longer, **QUICK))
 
     assert (drift.changes, drift.shifts) == ((), ())
-    assert not any(change.broken for change in measure(of_orders(), candidate).changes)
+    assert not any(change.broken for change in table_drift(of_orders(), candidate).changes)
 
 
 @pytest.mark.slow

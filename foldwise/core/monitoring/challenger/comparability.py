@@ -3,7 +3,8 @@
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring.distributions.shifts import compare
-from foldwise.core.monitoring.versions.pair import IncomparableError, VersionPair
+from foldwise.core.monitoring.drift.reread_columns import columns_parsed_differently
+from foldwise.core.monitoring.versions.pair import IncomparableError, VersionPair, broad_kind
 from foldwise.core.wording import listing
 
 
@@ -30,12 +31,17 @@ def require_the_same_target(old: Model, new: Model) -> None:
 
 def missing_inputs(model: Model, evidence: Evidence) -> list[str]:
     """Return the model's inputs that the Evidence's table lacks, or holds as another kind."""
+    kinds = {column.name: broad_kind(column) for column in evidence.data.profile.columns}
+    return [column.name for column in model.inputs if kinds.get(column.name) != broad_kind(column)]
 
-    def form(kind: str) -> str:
-        return "category" if kind == "text" else kind
 
-    forms = {column.name: form(column.kind) for column in evidence.data.profile.columns}
-    return [column.name for column in model.inputs if forms.get(column.name) != form(column.kind)]
+def require_no_learned_counter(old: Evidence, new: Evidence) -> None:
+    """Raise IncomparableError if the champion learned from a row counter that is now set aside."""
+    counters = {column.name for column in new.data.profile.columns if column.counter}
+    reread = counters.intersection(columns_parsed_differently(old, new))
+    set_aside = sorted(reread.difference(new.model.features.columns))
+    if set_aside:
+        raise IncomparableError(f"It learned from {listing(set_aside)}, which only numbers the rows.")
 
 
 def redefined_columns(pair: VersionPair) -> set[str]:
@@ -59,7 +65,8 @@ def withheld_features(old: Evidence, new: Evidence) -> tuple[str, ...]:
     features = old.model.features.columns
     protected = {name for name, role in new.data.roles.items() if role.is_protected}
     protected.update(old.features_from(new.experiment.protected))
-    withheld = tuple(name for name in features if name in protected - {*new.model.features.columns})
+    ruled_out = protected.difference(new.model.features.columns)
+    withheld = tuple(name for name in features if name in ruled_out)
     if withheld and len(withheld) == len(features):
         raise IncomparableError(f"It learned only from {listing(withheld)}, which `protected` rules out.")
     return withheld

@@ -1,5 +1,7 @@
 """Compares a candidate forecaster with the champion, by backtesting both from the same origins."""
 
+import numpy as np
+
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.backtest import compare_with_naive
 from foldwise.core.evidence.champion_comparison import HeadToHead
@@ -20,27 +22,37 @@ STANDARD_ERRORS = 3  # About what `challenger` allows for noise.
 
 def forecast_head_to_head(champion: Champion, new: Evidence, table: Table) -> HeadToHead:
     """Return both models' MASE, with the champion's experiment backtested on this table's origins."""
-    theirs = champion.evidence.experiment
-    ours = new.experiment
-    keys = ours.differing(theirs, DEFINING_KEYS)
+    old = champion.evidence
+    keys = new.experiment.differing(old.experiment, DEFINING_KEYS)
     if keys:
         raise IncomparableError(f"The two differ in `{keys[0]}`.")
     assert isinstance(table, Backtest)
-    forecasts = rival = table.origins.in_units(held_out_corrections(table, {f.k: f.model for f in new.folds}))
-    if ours.differing(theirs, [*LEARNING_KEYS, "code_digests"]):
-        try:
-            recipe = {key: getattr(theirs, key) for key in LEARNING_KEYS}
-            if champion.evidence.model.own_estimator:
-                recipe |= as_tuned(champion.evidence.model)
-            study = prepare(table.source, ours.changed(**recipe), is_trial=True)
-        except InputError as error:
-            raise IncomparableError(f"Its experiment cannot be backtested on this table. {error}") from None
-        assert isinstance(study.table, Backtest)
-        if study.table.actual.shape != table.actual.shape:
-            raise IncomparableError("Only one of the two treats the last period as unfinished.")
-        models = {fold.k: train(study, study.plan.folds.fold(fold.k).train).model for fold in new.folds}
-        rival = study.table.origins.in_units(held_out_corrections(study.table, models))
-    found = compare_with_naive(table, forecasts, rival)
-    rows = sum(fold.n_test for fold in new.folds)
-    scores = new.metrics.cv["mase"], found.scores["mase"]
-    return HeadToHead("refit", rows, "mase", *scores, std_error=found.noise / STANDARD_ERRORS, handicap=0.0)
+    ours = table.origins.in_units(held_out_corrections(table, {fold.k: fold.model for fold in new.folds}))
+    learns_otherwise = new.experiment.differing(old.experiment, [*LEARNING_KEYS, "code_digests"])
+    theirs = _refitted_forecasts(old, new, table) if learns_otherwise else ours
+    found = compare_with_naive(table, ours, theirs)
+    return HeadToHead(
+        method="refit",
+        rows=sum(fold.n_test for fold in new.folds),
+        metric="mase",
+        candidate=new.metrics.cv["mase"],
+        champion=found.scores["mase"],
+        std_error=found.noise / STANDARD_ERRORS,
+        handicap=0.0,
+    )
+
+
+def _refitted_forecasts(old: Evidence, new: Evidence, table: Backtest) -> np.ndarray:
+    """Return the champion's forecasts once refitted in the candidate's folds: shape (n_origins, horizon)."""
+    try:
+        recipe = {key: getattr(old.experiment, key) for key in LEARNING_KEYS}
+        if old.model.own_estimator:
+            recipe |= as_tuned(old.model)
+        study = prepare(table.source, new.experiment.changed(**recipe), is_trial=True)
+    except InputError as error:
+        raise IncomparableError(f"Its experiment cannot be backtested on this table. {error}") from None
+    assert isinstance(study.table, Backtest)
+    if study.table.actual.shape != table.actual.shape:
+        raise IncomparableError("Only one of the two treats the last period as unfinished.")
+    models = {fold.k: train(study, study.plan.folds.fold(fold.k).train).model for fold in new.folds}
+    return study.table.origins.in_units(held_out_corrections(study.table, models))

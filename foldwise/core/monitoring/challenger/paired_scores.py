@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from foldwise.core.evidence.champion_comparison import HeadToHead
+from foldwise.core.evidence.champion_comparison import HeadToHead, HeadToHeadMethod
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import floored_log, jackknife, loss_name, metrics_of, row_losses, std_error
 from foldwise.core.families.family import Targets
@@ -20,52 +21,126 @@ MOST_NOISE_OF_A_FIT = 0.01
 USUAL_SHARE_TRAINED_ON = 0.8  # That of five folds, for which the limits of `challenger` are set.
 
 
-def compare_predictions(
-    method: str, basis: Evidence, candidate: Model, ours: Predicted, theirs: Predicted, rows: np.ndarray
-) -> HeadToHead:
-    """Return the paired comparison of two models' predictions, on the rows of `basis`'s sample in `rows`.
+class _PairedScores(NamedTuple):
+    """Two models' scores on the same rows."""
 
-    `rows` is a boolean mask. `ours` is the candidate's predictions and `theirs` the champion's. The
-    `candidate`'s experiment may name the metric.
+    metric: str
+    candidate: float
+    champion: float
+    std_error: float  # Of the difference.
+
+
+def compare_predictions(
+    method: HeadToHeadMethod,
+    basis: Evidence,
+    candidate: Model,
+    ours: Predicted,
+    theirs: Predicted,
+    rows: np.ndarray,
+) -> HeadToHead:
+    """Return the paired comparison of the candidate's predictions, `ours`, with the champion's, `theirs`.
+
+    Both are for the sample of `basis`, and `rows` is a mask over it. The score is the metric that the
+    `candidate`'s experiment names, if both models have it, and otherwise the loss of the model of `basis`.
     """
-    sample = basis.sample
-    model = basis.model
     rows = rows & ~np.isnan(np.column_stack([ours.values, theirs.values])).any(axis=1)
     if rows.sum() < 2:
         raise IncomparableError("There are no rows that both models score.")
-    targets = sample.outcomes[rows].targets
+    targets = basis.sample.outcomes[rows].targets
     sides = [Predicted(side.values[rows], side.cutoffs[rows]) for side in (ours, theirs)]
-    # Errors may be correlated within a fold, which shares a model, and within an entity or a group.
-    clusters = [None, sample.fold[rows]]
+    clusterings = _clusterings(basis, rows)
+    is_stored_champion = method == "new rows"
+
+    with np.errstate(invalid="ignore", over="ignore"):
+        scores = _scores_in_chosen_metric(basis.model, candidate, targets, sides, clusterings)
+        if scores is None:
+            scores = _mean_losses(basis.model, targets, sides, clusterings)
+            if is_stored_champion:
+                fit_noise = min(_noise_of_the_fit(basis), MOST_NOISE_OF_A_FIT * scores.champion)
+                scores = scores._replace(std_error=np.hypot(scores.std_error, fit_noise))
+
+    # The rows' noise leaves out that of the folds' own fits, which grows as each learns from fewer rows.
+    share_trained_on = 1 - 1 / basis.experiment.folds
+    inflation = np.sqrt(max(USUAL_SHARE_TRAINED_ON / share_trained_on, 1))
+    return HeadToHead(
+        method=method,
+        rows=int(rows.sum()),
+        metric=scores.metric,
+        candidate=scores.candidate,
+        champion=scores.champion,
+        std_error=float(scores.std_error * inflation),
+        handicap=_handicap(basis, scores.metric, rows) if is_stored_champion else 0.0,
+    )
+
+
+def _clusterings(basis: Evidence, rows: np.ndarray) -> list[np.ndarray | None]:
+    """Return each way to cluster the masked rows, as a number for each row. None leaves them independent.
+
+    Errors may be correlated within a fold, which shares a model, and within an entity or a group. So a
+    standard error is the largest under any of these.
+    """
+    sample = basis.sample
+    clusterings = [None, sample.fold[rows]]
     if basis.entities is not None:
-        clusters.append(basis.entities[rows])
+        clusterings.append(basis.entities[rows])
     group = basis.experiment.group
     if group:
-        clusters.append(pd.factorize(sample.frame[group][rows], use_na_sentinel=False)[0])
-    with np.errstate(invalid="ignore", over="ignore"):
-        metric = candidate.experiment.metric
-        measured = None
-        if metric and (model.family == candidate.family or metric not in OF_FAMILIES):
-            measured = _compare_in_metric(
-                metric, replace(model, experiment=candidate.experiment), targets, sides, clusters
-            )
-        if metric is None or measured is None:
-            metric = loss_name(model)
-            losses = [row_losses(model, targets.y, side.values, targets.weight) for side in sides]
-            noise = max(std_error(losses[0] - losses[1], each) for each in clusters)
-            if method == "new rows":
-                noise = np.hypot(noise, min(_noise_of_the_fit(basis), MOST_NOISE_OF_A_FIT * losses[1].mean()))
-            measured = float(losses[0].mean()), float(losses[1].mean()), noise
-    our_score, their_score, noise = measured
-    # The rows' noise leaves out that of the folds' own fits, which grows as each learns from fewer rows.
-    noise *= np.sqrt(max(USUAL_SHARE_TRAINED_ON / (1 - 1 / basis.experiment.folds), 1))
-    handicap = 0.0
-    if method == "new rows":
-        # Half the gap between training and held-out loss is the cost of estimation, which falls as 1 / n.
-        gap = oriented(metric, basis.metrics.train[metric] - basis.metrics.cv[metric])
-        trained_on = np.array([fold.n_train for fold in basis.folds])[sample.fold[rows] - 1].mean()
-        handicap = max(gap, 0) / 2 * (1 - trained_on / basis.data.rows_used)
-    return HeadToHead(method, int(rows.sum()), metric, our_score, their_score, float(noise), float(handicap))  # type: ignore[arg-type]
+        clusterings.append(pd.factorize(sample.frame[group][rows], use_na_sentinel=False)[0])
+    return clusterings
+
+
+def _scores_in_chosen_metric(
+    model: Model,
+    candidate: Model,
+    targets: Targets,
+    sides: Sequence[Predicted],
+    clusterings: Sequence[np.ndarray | None],
+) -> _PairedScores | None:
+    """Return the scores in the candidate's `metric`, with a jackknife standard error.
+
+    The result is None if it names no metric, or one that is undefined for `model` or for these rows.
+    """
+    metric = candidate.experiment.metric
+    if not metric or (metric in OF_FAMILIES and model.family != candidate.family):
+        return None
+    model = replace(model, experiment=candidate.experiment)
+    outputs = [
+        floored_log(side.values, targets.y) if model.family.log_link else side.values for side in sides
+    ]
+
+    def scores(rows: np.ndarray) -> list[float]:
+        return [
+            metrics_of(model, targets.take(rows), output[rows], side.cutoffs[rows])[metric]
+            for output, side in zip(outputs, sides, strict=True)
+        ]
+
+    def difference(rows: np.ndarray) -> float:
+        return np.diff(scores(rows))[0]
+
+    n_rows = len(targets.y)
+    ours, theirs = scores(np.arange(n_rows))
+    noise = np.max([jackknife(difference, n_rows, clusters) for clusters in clusterings])
+    if not np.isfinite([ours, theirs, noise]).all():
+        return None
+    return _PairedScores(metric, ours, theirs, float(noise))
+
+
+def _mean_losses(
+    model: Model, targets: Targets, sides: Sequence[Predicted], clusterings: Sequence[np.ndarray | None]
+) -> _PairedScores:
+    """Return both sides' means of the model's own loss, with a clustered standard error."""
+    ours, theirs = (row_losses(model, targets.y, side.values, targets.weight) for side in sides)
+    noise = max(std_error(ours - theirs, clusters) for clusters in clusterings)
+    return _PairedScores(loss_name(model), float(ours.mean()), float(theirs.mean()), noise)
+
+
+def _handicap(evidence: Evidence, metric: str, rows: np.ndarray) -> float:
+    """Return how much the score of the masked rows suffers because a fold trains on a part of the table."""
+    # Half the gap between training and held-out loss is the cost of estimation, which falls as 1 / n.
+    gap = oriented(metric, evidence.metrics.train[metric] - evidence.metrics.cv[metric])
+    training_sizes = np.array([fold.n_train for fold in evidence.folds])
+    mean_size = training_sizes[evidence.sample.fold[rows] - 1].mean()
+    return float(max(gap, 0) / 2 * (1 - mean_size / evidence.data.rows_used))
 
 
 def _noise_of_the_fit(evidence: Evidence) -> float:
@@ -82,30 +157,3 @@ def _noise_of_the_fit(evidence: Evidence) -> float:
         for output in (sample.output[sample.scored], outcomes.fitted)
     )
     return std_error(held_out_losses - training_losses) / 2
-
-
-def _compare_in_metric(
-    metric: str,
-    model: Model,
-    targets: Targets,
-    sides: Sequence[Predicted],
-    clusters: Sequence[np.ndarray | None],
-) -> tuple[float, float, float] | None:
-    """Return both scores and the jackknife standard error of their difference, or None if undefined.
-
-    The error is the largest under any of the groupings in `clusters`.
-    """
-    outputs = [
-        floored_log(side.values, targets.y) if model.family.log_link else side.values for side in sides
-    ]
-
-    def scores(which: np.ndarray) -> list[float]:
-        return [
-            metrics_of(model, targets.take(which), output[which], side.cutoffs[which])[metric]
-            for output, side in zip(outputs, sides, strict=True)
-        ]
-
-    count = len(targets.y)
-    ours, theirs = scores(np.arange(count))
-    noise = np.max([jackknife(lambda which: np.diff(scores(which))[0], count, each) for each in clusters])
-    return (ours, theirs, float(noise)) if np.isfinite([ours, theirs, noise]).all() else None

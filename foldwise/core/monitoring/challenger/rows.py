@@ -13,13 +13,13 @@ from foldwise.core.models.predictors.estimator import EstimatorError
 from foldwise.core.monitoring.challenger.comparability import (
     missing_inputs,
     redefined_columns,
+    require_no_learned_counter,
     require_the_same_target,
     withheld_features,
 )
 from foldwise.core.monitoring.challenger.paired_scores import compare_predictions
 from foldwise.core.monitoring.challenger.predictions import comparable_predictions, out_of_fold_predictions
 from foldwise.core.monitoring.challenger.unseen_rows import unseen_rows
-from foldwise.core.monitoring.drift.reread_columns import columns_parsed_differently
 from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.monitoring.versions.event_features import reselected_features
 from foldwise.core.monitoring.versions.pair import IncomparableError, VersionPair
@@ -40,37 +40,40 @@ def head_to_head(champion: Champion, new: Evidence, table: Table) -> HeadToHead:
     They are compared on the candidate's table or, if that lacks a feature of the champion, on the champion's.
     If a feature means something else in each table, each model is scored on its own.
     """
-    old = champion.evidence
-    require_the_same_target(old.model, new.model)
-    counters = {column.name for column in new.data.profile.columns if column.counter}
-    dropped = sorted(counters & columns_parsed_differently(old, new).keys() - {*new.model.features.columns})
-    if dropped:
-        raise IncomparableError(f"It learned from {listing(dropped)}, which only numbers the rows.")
+    require_the_same_target(champion.evidence.model, new.model)
+    require_no_learned_counter(champion.evidence, new)
     try:
-        # A refit of the champion chooses among the features that there are now.
-        replaceable = reselected_features(old, new).intersection(old.selectable)
-        withheld = withheld_features(old, new)
-        lacking = [name for name in missing_inputs(old.model, new) if name not in {*replaceable, *withheld}]
-        pair = VersionPair(old, new)
-        redefined = redefined_columns(pair)
-        # The model that would be applied to the other's table must find its own columns there.
-        applied = new.model if lacking else old.model
-        misread = [name for name in applied.features.to_score if name in redefined - {*withheld}]
-        has_new_target = old.model.features.target in redefined
-        if misread and has_new_target:
-            raise IncomparableError(
-                f"The two define {old.model.features.target} and {listing(misread)} differently."
-            )
-        if misread:
-            found = _on_their_own_tables(champion, pair, misread, withheld)
-        elif lacking:
-            found = _on_the_old_table(champion, new, lacking, withheld)
-        else:
-            must_refit = has_new_target or bool(withheld or missing_inputs(old.model, new))
-            found = _on_the_new_table(champion, new, table, withheld, must_refit=must_refit)
-        return replace(found, withheld=withheld)
+        withheld = withheld_features(champion.evidence, new)
+        return replace(_on_a_suitable_table(champion, new, table, withheld), withheld=withheld)
     except InputError as error:
         raise IncomparableError(f"One model cannot be applied to the other's rows. {error}") from error
+
+
+def _on_a_suitable_table(
+    champion: Champion, new: Evidence, table: Table, withheld: Sequence[str]
+) -> HeadToHead:
+    """Return the comparison on the table that both models can read, or else each on its own."""
+    old = champion.evidence
+    missing = missing_inputs(old.model, new)
+    # A refit of the champion chooses among the features that there are now.
+    replaceable = reselected_features(old, new).intersection(old.selectable)
+    lacking = [name for name in missing if name not in replaceable and name not in withheld]
+
+    pair = VersionPair(old, new)
+    redefined = redefined_columns(pair)
+    # The model that would be applied to the other's table must find its own columns there.
+    applied = new.model if lacking else old.model
+    misread = [name for name in applied.features.to_score if name in redefined and name not in withheld]
+    target = old.model.features.target
+    if misread and target in redefined:
+        raise IncomparableError(f"The two define {target} and {listing(misread)} differently.")
+
+    if misread:
+        return _on_their_own_tables(champion, pair, misread, withheld)
+    if lacking:
+        return _on_the_old_table(champion, new, lacking, withheld)
+    must_refit = target in redefined or bool(withheld or missing)
+    return _on_the_new_table(champion, new, table, withheld, must_refit=must_refit)
 
 
 def _on_the_new_table(
@@ -81,30 +84,31 @@ def _on_the_new_table(
     The stored champion is scored on rows that it never saw, if there are enough. Otherwise, or with
     `must_refit`, it is refitted in the candidate's folds, without the `withheld` features.
     """
-    old = champion.evidence.model
+    old = champion.evidence
     sample = new.sample
     scored = sample.scored
-    is_new_row = np.zeros_like(scored) if must_refit else scored & unseen_rows(champion, new)
-    # With the same settings and features, a refit of the champion would only repeat the candidate.
-    anew = reselected_features(champion.evidence, new)
+    reselected = reselected_features(old, new)
     metric = new.experiment.metric
-    is_same_recipe = _recipe_keys(champion.evidence, metric, anew) == _recipe_keys(new, metric, anew)
-    enough = (
-        FEWEST_NEW_ROWS if is_same_recipe else max(FEWEST_NEW_ROWS, min(scored.sum() / 2, PLENTY_OF_NEW_ROWS))
-    )
+    # With the same settings and features, a refit of the champion would only repeat the candidate.
+    is_same_recipe = _recipe_keys(old, metric, reselected) == _recipe_keys(new, metric, reselected)
     ours = out_of_fold_predictions(new)
-    if is_new_row.sum() >= enough:
+
+    is_new_row = np.zeros_like(scored) if must_refit else scored & unseen_rows(champion, new)
+    rows_to_beat_a_refit = 0 if is_same_recipe else min(scored.sum() / 2, PLENTY_OF_NEW_ROWS)
+    if is_new_row.sum() >= max(FEWEST_NEW_ROWS, rows_to_beat_a_refit):
         # A user's Pipeline may refuse a level that it never saw. Refitted, it can still be compared.
         with suppress(EstimatorError):
-            rival = comparable_predictions(new, old, old.output(sample.frame), champion.evidence.fit.counts)
-            return compare_predictions("new rows", new, new.model, ours, rival, is_new_row)
+            theirs = comparable_predictions(new, old.model, old.model.output(sample.frame), old.fit.counts)
+            return compare_predictions("new rows", new, new.model, ours, theirs, is_new_row)
     if is_same_recipe:
         return compare_predictions("refit", new, new.model, ours, ours, scored)
-    selectable = [*champion.evidence.selectable, *(name for name in new.selectable if name in anew)]
-    folds = refit(table, recipe(old, new.experiment, withheld), sample.frame.index.to_numpy(), selectable)
+
+    selectable = [*old.selectable, *(name for name in new.selectable if name in reselected)]
+    positions = sample.frame.index.to_numpy()
+    folds = refit(table, recipe(old.model, new.experiment, withheld), positions, selectable)
     counts = np.sum([np.asarray(fold.counts) for fold in folds], axis=0) if old.task.has_classes else None
-    rival = comparable_predictions(new, folds[0].model, held_out(folds, len(scored)), counts)
-    return compare_predictions("refit", new, new.model, ours, rival, scored)
+    theirs = comparable_predictions(new, folds[0].model, held_out(folds, len(scored)), counts)
+    return compare_predictions("refit", new, new.model, ours, theirs, scored)
 
 
 def _on_the_old_table(
@@ -118,7 +122,8 @@ def _on_the_old_table(
         )
     positions = old.sample.frame.index.to_numpy()
     output = _champion_output(champion, withheld)
-    theirs = comparable_predictions(old, old.model, output, old.fit.counts, None if withheld else old.cutoffs)
+    cutoffs = None if withheld else old.cutoffs
+    theirs = comparable_predictions(old, old.model, output, old.fit.counts, cutoffs)
     folds = refit(champion.table, recipe(new.model, old.experiment), positions, new.selectable)
     ours = comparable_predictions(old, folds[0].model, held_out(folds, len(theirs.values)), old.fit.counts)
     return compare_predictions("old table", old, new.model, ours, theirs, old.sample.scored)

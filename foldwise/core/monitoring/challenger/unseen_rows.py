@@ -1,6 +1,6 @@
 """Finds the candidate's rows on which the stored champion can be scored fairly."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,44 +9,58 @@ from foldwise.core.data.panels import entity_columns, gap_of
 from foldwise.core.data.placeholder_dates import real_times
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.monitoring.versions.champion import Champion
-from foldwise.core.monitoring.versions.matching import row_hashes
+from foldwise.core.monitoring.versions.matching import OldRows, row_hashes, shared_columns
 
 
 def unseen_rows(champion: Champion, new: Evidence) -> np.ndarray:
     """Return a mask of the sampled rows on which the champion has no advantage over the candidate's folds."""
     old = champion.evidence
     frame = new.sample.frame
-    experiment = new.experiment
     if champion.table is None and old.is_sampled:
         return np.zeros(len(frame), dtype=bool)
-    before = old.data.profile.by_name
-    shared = {c.name for c in new.data.profile.columns if c.name in before and before[c.name].kind == c.kind}
+    old_rows = OldRows(old, champion.table)
+    shared = shared_columns(old, new)
 
-    def batches(names: Sequence[str]) -> Iterable[pd.DataFrame]:
-        return champion.table.batches(names) if champion.table else [old.sample.frame[list(names)]]
+    unseen = np.ones(len(frame), dtype=bool)
+    for key in _keys(old, new, shared):
+        hashes = pd.Series(row_hashes(frame[key]))
+        for batch in old_rows.batches(key):
+            unseen &= ~hashes.isin(row_hashes(batch)).to_numpy()
 
-    # A customer whose tenure has grown by a week is not new. A row counter starts again in each export.
-    ids = [column.name for column in new.model.ids if column.name in shared and not column.counter]
-    keys = [list(old.model.features.columns), ids, [experiment.group] if experiment.group in shared else []]
+    time = new.experiment.time
+    if not time:
+        return unseen
+    if time in shared:
+        unseen &= _are_later(old_rows, new, time)
+    # Leave out a fold that starts within the champion's table or trains on few rows: it knows less.
+    for fold in new.folds:
+        trains_on_few_rows = 2 * fold.n_train < new.data.rows_used - fold.n_test
+        if trains_on_few_rows or not unseen[fold.places].all():
+            unseen[fold.places] = False
+    return unseen
+
+
+def _keys(old: Evidence, new: Evidence, shared: Sequence[str]) -> list[list[str]]:
+    """Return each set of columns in which a row must differ from every row of the champion's table."""
+    experiment = new.experiment
+    group = [str(experiment.group)] if experiment.group in shared else []
     if entity_columns(experiment) and experiment.time in shared:
         # Known entities come back at later times, as they do in use. Only a group has to be new.
-        keys = keys[-1:]
-    unseen = np.ones(len(frame), dtype=bool)
-    for names in filter(None, keys):
-        ours = pd.Series(row_hashes(frame[names]))
-        for batch in batches(names):
-            unseen &= ~ours.isin(row_hashes(batch)).to_numpy()
-    time = experiment.time
-    if time:
-        if time in shared:
-            ends = (real_times(batch[time]) for batch in batches([time]))
-            latest = max((end.astype(frame[time].dtype).max() for end in ends if len(end)), default=None)
-            unseen &= latest is None or (frame[time] > latest).to_numpy()
-            gap = gap_of(experiment)
-            if gap and latest is not None:  # The champion's last labels tell of the span after its last rows.
-                unseen &= (frame[time] >= latest + gap.offset).to_numpy()
-        # Leave out a fold that starts within the champion's table or trains on few rows: it knows less.
-        for fold in new.folds:
-            if not unseen[fold.places].all() or 2 * fold.n_train < new.data.rows_used - fold.n_test:
-                unseen[fold.places] = False
-    return unseen
+        return [group] if group else []
+    # A customer whose tenure has grown by a week is not new. A row counter starts again in each export.
+    ids = [column.name for column in new.model.ids if column.name in shared and not column.counter]
+    return [key for key in (list(old.model.features.columns), ids, group) if key]
+
+
+def _are_later(old_rows: OldRows, new: Evidence, time: str) -> np.ndarray:
+    """Return a mask of the candidate's sampled rows that come after all that the champion learned from."""
+    times = new.sample.frame[time]
+    batches = (real_times(batch[time]) for batch in old_rows.batches([time]))
+    latest = max((batch.astype(times.dtype).max() for batch in batches if len(batch)), default=None)
+    if latest is None:
+        return np.ones(len(times), dtype=bool)
+    is_later = times > latest
+    gap = gap_of(new.experiment)
+    if gap:  # The champion's last labels tell of the span after its last rows.
+        is_later &= times >= latest + gap.offset
+    return is_later.to_numpy()

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
+import pandas as pd
 from scipy.special import bdtrc
 
 from foldwise.core.data.column_uses import MOST_LEVELS
@@ -27,9 +28,12 @@ def columns_with_expected_new_levels(
     usual = set(features.words)  # A new text is scored by its words.
     for column, rows in new_rows.items():
         if len(features.levels[column]) > MOST_LEVELS:
-            cells = evidence.sample.frame[column]
-            # The share of levels seen once estimates the chance that a row brings a new one (Good-Turing).
-            chance = (cells.value_counts() == 1).sum() / len(cells)
+            chance = chance_of_a_new_level(evidence.sample.frame[column])
             if bdtrc(rows - 1, n_rows, min(TIMES_USUAL * chance, 1)) > SIGNIFICANCE:
                 usual.add(column)
     return usual
+
+
+def chance_of_a_new_level(cells: pd.Series) -> float:
+    """Return the Good-Turing estimate that the next row brings a new level, from the levels seen once."""
+    return float((cells.value_counts() == 1).sum() / len(cells))

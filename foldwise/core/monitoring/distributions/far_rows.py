@@ -9,6 +9,7 @@ from foldwise.core.table import ROUNDING, Table
 from foldwise.core.wording import column_amounts, counted, listing
 
 RANGES_BEYOND = 2  # A single row is far outside from this many ranges beyond the training rows.
+MOST_ROWS_NAMED = 5
 
 
 def far_rows(model: Model, table: Table, skipped: Collection[str] = ()) -> Iterator[str]:
@@ -32,9 +33,9 @@ def far_rows(model: Model, table: Table, skipped: Collection[str] = ()) -> Itera
         cells = (batch[name] for batch in table.batches([name]))
         far = pd.concat(each[(each < low - reach) | (each > high + reach)] for each in cells)
         if len(far):
-            rows = listing([str(row + 1) for row in far.index[:5]]) + (
-                " among others" if len(far) > 5 else ""
-            )
+            rows = listing([str(row + 1) for row in far.index[:MOST_ROWS_NAMED]])
+            if len(far) > MOST_ROWS_NAMED:
+                rows += " among others"
             usual = " to ".join(column_amounts(low, high))
             example = column_amounts(far.iloc[0])[0]
             yield (

@@ -29,7 +29,7 @@ from foldwise.core.wording import listing
 NOTABLE = 0.1
 # The chance that any column of two samples of one process is called shifted.
 FALSE_ALARM_RATE = 0.01
-FAR_OUTSIDE = 0.01
+FAR_OUTSIDE = 0.01  # Values far outside the old range are notable from this share of the rows.
 MOST_SENTENCES = 10
 LATEST_SHARE = 0.1  # This share of the training rows counts as the latest.
 

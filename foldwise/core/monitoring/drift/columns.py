@@ -10,6 +10,7 @@ from foldwise.core.data.features import BLANK, codes_among
 from foldwise.core.data.roles import Role
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.monitoring.distributions.expected_levels import chance_of_a_new_level
 from foldwise.core.monitoring.distributions.shifts import compare
 from foldwise.core.monitoring.drift.thresholds import MOSTLY_BLANK, SUDDEN_RISE
 from foldwise.core.table import Column, unit_key
@@ -19,6 +20,7 @@ KIND_WORDS = {"numeric": "numbers", "category": "categories", "text": "free text
 # How words look that could be read as this kind: `12 kg`, `EUR 5`, `Jan 2024`.
 WRITTEN_AS = {"numeric": r"^\W*(?:[A-Z]{3}\W*)?\d|^MonthDayNano", "date": r"\d"}
 NEARLY_ALL = 0.9
+TIMES_EXPECTED = 3  # New levels count if their rows are this many times as common as chance would make them.
 
 
 def features_and_target(evidence: Evidence) -> dict[str, str]:
@@ -70,9 +72,8 @@ def _column_change(before: Column, now: Column, old: Evidence, new: Evidence) ->
         asked |= name in old.experiment.kinds and name not in new.experiment.kinds
         # Whether words are categories or free text is a matter of degree.
         mild = asked or {before.kind, now.kind} == {"category", "text"} or may_be_reread(before, now, old)
-        return Change(
-            name, f"{name} holds {KIND_WORDS[now.kind]}, and held {KIND_WORDS[before.kind]}", not mild
-        )
+        text = f"{name} holds {KIND_WORDS[now.kind]}, and held {KIND_WORDS[before.kind]}"
+        return Change(name, text, broken=not mild)
     if new.data.roles[name].name not in ("feature", "target"):
         return Change(name, f"{name} was a feature, and is now set aside ({new.data.roles[name].reason})")
     return None
@@ -115,7 +116,7 @@ def may_be_reread(before: Column, now: Column, old: Evidence) -> bool:
     return before.kind == "numeric" and now.codes
 
 
-def new_levels(name: str, old: Evidence, new: Evidence) -> Change | None:
+def new_levels_change(name: str, old: Evidence, new: Evidence) -> Change | None:
     """Return a Change if a category or the target has new levels, in more rows than chance explains."""
 
     def levels(evidence: Evidence) -> tuple[str, ...]:
@@ -127,9 +128,11 @@ def new_levels(name: str, old: Evidence, new: Evidence) -> Change | None:
     # A code always brings some new levels, so it is their share of the rows that is watched, as a shift.
     if not unseen or not 0 < len(levels(old)) <= MOST_LEVELS or name in new.model.features.words:
         return None
-    # The share of levels seen once estimates the chance that the next row brings a new one (Good-Turing).
-    expected = (old.sample.frame[name].value_counts() == 1).sum() / len(old.sample.frame)
-    if expected and np.mean(codes_among(new.sample.frame[name], pd.Index(unseen)) >= 0) <= 3 * expected:
+    expected = chance_of_a_new_level(old.sample.frame[name])
+    if (
+        expected
+        and np.mean(codes_among(new.sample.frame[name], pd.Index(unseen)) >= 0) <= TIMES_EXPECTED * expected
+    ):
         return None
     noun = plural("level", len(unseen))
     return Change(name, f"{name} has the new {noun} {listing(list(map(repr, unseen)), 3)}")

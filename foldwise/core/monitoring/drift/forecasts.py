@@ -55,9 +55,8 @@ def forecast_drift(old: Evidence, new: Evidence, table: Table) -> Drift:
         assert isinstance(table, Backtest)
         changes += size_changes(before, now, str(new.experiment.target), same_query)
         newly_known = [name for name in columns_of_mixed_units(new) if name not in old.experiment.known]
-        changes += [
-            _as_asked(change, old, new) for change in unit_changes_of_history(old, table.panel, newly_known)
-        ]
+        of_units = unit_changes_of_history(old, table.panel, newly_known)
+        changes += [_excused_by_query(change, old, new) for change in of_units]
         return Drift(_without_repeats(changes), (), unfinished_share=_revised_share(old, table.panel))
     return Drift(tuple(changes), ())
 
@@ -70,8 +69,8 @@ def history_changes(trained: Evidence, history: Panel, profile: Profile) -> tupl
     before = HistorySize.of_training(trained)
     now = HistorySize.of_panel(history)
     changes = [
-        *count_changes(before, now, True),
-        *size_changes(before, now, str(trained.experiment.target), True),
+        *count_changes(before, now, same_query=True),
+        *size_changes(before, now, str(trained.experiment.target), same_query=True),
     ]
     refused = [] if accepts_its_breaks(trained) else columns_of_mixed_units(trained)
     if not backtest_of(trained).latest_values:
@@ -101,11 +100,12 @@ def usual_unfinished_share(trained: Evidence, history: Panel) -> float | None:
 
 
 def _revised_share(trained: Evidence, history: Panel) -> float | None:
+    """Return the share of its total that the last trained period had, if the history has added to it."""
     latest = backtest_of(trained).latest_values
     return latest.unfinished_share(history, last_trained_position(trained, history)) if latest else None
 
 
-def _as_asked(change: Change, old: Evidence, new: Evidence) -> Change:
+def _excused_by_query(change: Change, old: Evidence, new: Evidence) -> Change:
     """Return the change, which is no sign of a broken export if a changed `query` makes it."""
     name = str(change.column)
     is_asked_for = name in old.data.profile.by_name and is_converted_by_query(name, old, new)
@@ -113,7 +113,7 @@ def _as_asked(change: Change, old: Evidence, new: Evidence) -> Change:
 
 
 def _without_repeats(changes: Sequence[Change]) -> tuple[Change, ...]:
-    """Return the changes, keeping for each column only the first of its gravest."""
+    """Return the changes, keeping one for each column: the first that is `broken`, or else the first."""
     by_column: dict[str, Change] = {}
     for change in sorted(changes, key=lambda change: not change.broken):
         by_column.setdefault(change.column or change.text, change)

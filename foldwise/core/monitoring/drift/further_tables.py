@@ -18,7 +18,7 @@ from foldwise.core.monitoring.drift.thresholds import BROKEN_ROWS, FEWER_ROWS
 from foldwise.core.span import day_text
 from foldwise.core.table import TableSummary
 
-# The past of a dated table should stay as it was.
+# The past of a dated table should stay as it was. These are shares of the rows that it had.
 FEWER_EVENTS = 0.98
 BROKEN_EVENTS = 0.9
 MORE_EVENTS = 1.5
@@ -29,12 +29,11 @@ LEAST_ARRIVAL_RATIO = 1 / 3
 NEWEST_QUANTILE = 0.999  # The quantile that stands for the newest row, so that a mistyped year does not.
 
 
-def against_champion(old: Evidence, new: Evidence) -> list[Change]:
+def further_table_changes(old: Evidence, new: Evidence) -> list[Change]:
     """Return how the candidate's further tables fall short of the champion's."""
     changes = []
-    for name, change in _changes(
-        old.data.profile.tables, new.data.profile.tables, _newest_row(old), _newest_row(new)
-    ):
+    faults = _changes(old.data.profile.tables, new.data.profile.tables, _newest_row(old), _newest_row(new))
+    for name, change in faults:
         before, now = (evidence.experiment.tables[name] for evidence in (old, new))
         if before.definition != now.definition:
             change = replace(change, text=f"{change.text} (its settings have changed too)", broken=False)
@@ -55,7 +54,7 @@ def since_training(evidence: Evidence, tables: Sequence[TableSummary]) -> list[C
 def _changes(
     old: Sequence[TableSummary], new: Sequence[TableSummary], old_row: float | None, new_row: float | None
 ) -> Iterator[tuple[str, Change]]:
-    """Yield each table's first fault. `old_row` and `new_row` are the times of the newest training rows."""
+    """Yield each table's worst fault. `old_row` and `new_row` are the times of the newest training rows."""
     earlier = {table.name: table for table in old}
     old_clock = _latest_time(old, old_row)
     new_clock = _latest_time(new, new_row)
@@ -158,19 +157,22 @@ def _fallen_behind(
     events. A table that had ended by the champion's rows already is no news.
     """
     allowed = longest_usual_pause(before.days)
-    ends = (before.days[-1], now.days[-1])
-    was_passed, is_passed = (
-        row is not None and row - end > allowed for row, end in zip(newest_rows, ends, strict=True)
-    )
-    old_lag, new_lag = (clock - end for clock, end in zip(clocks, ends, strict=True))
-    if ends[1] > ends[0]:
+    old_clock, new_clock = clocks
+    old_row, new_row = newest_rows
+    old_end = before.days[-1]
+    new_end = now.days[-1]
+    was_passed = old_row is not None and old_row - old_end > allowed
+    is_passed = new_row is not None and new_row - new_end > allowed
+    old_lag = old_clock - old_end
+    new_lag = new_clock - new_end
+    if new_end > old_end:
         is_behind = new_lag > old_lag + allowed
     else:
         is_behind = new_lag > max(old_lag, allowed) and not was_passed
     is_broken = is_passed and not was_passed
     if not (is_behind or is_broken):
         return None
-    text = f"has had no row since {day_text(ends[1])}, though the other data go on to {day_text(clocks[1])}"
+    text = f"has had no row since {day_text(new_end)}, though the other data go on to {day_text(new_clock)}"
     return Change(None, text, bool(is_broken))
 
 
@@ -178,9 +180,9 @@ def _slowed_arrivals(before: TableSummary, now: TableSummary) -> Change | None:
     """Return a Change if the new days have far fewer rows than the same weekdays had before them."""
     first = before.days[-1] + 1
     last = now.days[-1] - 1
-    shift = 7 * ((last - first) // 7 + 1)
     if last < first:
         return None
+    shift = 7 * ((last - first) // 7 + 1)  # Whole weeks, so that the weekdays are the same.
     rows = _by_day(now)
     has = int(rows.loc[first:last].sum())
     expected = int(rows.loc[first - shift : last - shift].sum())

@@ -12,9 +12,10 @@ from foldwise.core.forecasting.history import OTHER_UNIT
 from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.periods import Calendar
 from foldwise.core.monitoring.drift.thresholds import BROKEN_ROWS, FEWER_ROWS
+from foldwise.core.monitoring.units.factors import is_within
 from foldwise.core.wording import amount
 
-REVISED = 1.25
+REVISED = 1.25  # The past counts as revised if its total has changed by this factor.
 WELL_BEFORE = 0.05  # The share of the periods that a table must lack at its end to be a stale export.
 
 
@@ -63,18 +64,18 @@ def size_changes(old: HistorySize, new: HistorySize, target: str, same_query: bo
             f"the series end at {new.calendar.label(new.last)}, and ended at {old.calendar.label(old.last)}"
         )
         yield Change(None, text, broken=-added > max(WELL_BEFORE * len(old.sizes), 1))
-    earlier = old.sizes[: max(len(old.sizes) + min(added, 0), 0)]
-    old_periods, new_periods = np.split(new.sizes, [max(len(new.sizes) - max(added, 0), 0)])
-    n_shared = min(len(old_periods), len(earlier))
+    n_lost = max(-added, 0)
+    n_fresh = max(added, 0)
+    past_before = old.sizes[: max(len(old.sizes) - n_lost, 0)]
+    past_now, fresh = np.split(new.sizes, [max(len(new.sizes) - n_fresh, 0)])
+    n_shared = min(len(past_now), len(past_before))
     if n_shared:
         with np.errstate(all="ignore"):
-            ratio = np.nansum(old_periods[-n_shared:]) / np.nansum(earlier[-n_shared:])
-        if np.isfinite(ratio) and not 1 / REVISED < ratio < REVISED:
+            ratio = np.nansum(past_now[-n_shared:]) / np.nansum(past_before[-n_shared:])
+        if np.isfinite(ratio) and not is_within(ratio, REVISED):
             text = f"{target} is now {amount(ratio)} times what it was in the same periods"
-            yield Change(target, text, broken=same_query and not 1 / OTHER_UNIT < ratio < OTHER_UNIT)
-        yield from _level_jump(
-            old_periods[~np.isnan(old_periods)], new_periods[~np.isnan(new_periods)], target
-        )
+            yield Change(target, text, broken=same_query and not is_within(ratio, OTHER_UNIT))
+        yield from _level_jump(past_now[~np.isnan(past_now)], fresh[~np.isnan(fresh)], target)
 
 
 def _level_jump(usual: np.ndarray, fresh: np.ndarray, target: str) -> Iterator[Change]:

@@ -59,5 +59,9 @@ def _faults_in_new_rows(
         converted = converted_in_new_rows(champion, rows, amounts)
         if converted:
             return converted
-    rescaled = (rescaled_in_new_rows(champion, rows, names) for rows in groups)
-    return list(filter(None, [mislabelled, next(filter(None, rescaled), None)]))
+    doubtful = [mislabelled] if mislabelled else []
+    for rows in groups:
+        rescaled = rescaled_in_new_rows(champion, rows, names)
+        if rescaled:
+            return [*doubtful, rescaled]
+    return doubtful

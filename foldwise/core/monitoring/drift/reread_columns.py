@@ -22,12 +22,9 @@ def columns_parsed_differently(old: Evidence, new: Evidence) -> dict[str, str]:
     used_now = features_and_target(new)
     for now in new.data.profile.columns:
         name = now.name
-        before = columns.get(now.name)
-        if (
-            not before
-            or (name not in used_before and name not in used_now)
-            or is_emptied(before, now, old, new)
-        ):
+        before = columns.get(name)
+        is_used = name in used_before or name in used_now
+        if not (before and is_used) or is_emptied(before, now, old, new):
             continue
         kept = sorted({*now.level_words} & {*before.blank_words})
         if before.kind in ("category", "text") and _were_variants(name, old):

@@ -1,15 +1,20 @@
-"""How a candidate's table differs from the one that the champion was trained on."""
+"""How the table of a model of plain rows differs from the one that the champion was trained on."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from foldwise.core.evidence.champion_comparison import Change, Drift, MatchCounts
+from foldwise.core.evidence.champion_comparison import Change, Drift, MatchCounts, Shift
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Limits
 from foldwise.core.monitoring.distributions.shifts import NOTABLE, compare
 from foldwise.core.monitoring.drift.centuries import corrected_centuries, slipped_centuries
-from foldwise.core.monitoring.drift.columns import column_changes, features_and_target, is_emptied, new_levels
+from foldwise.core.monitoring.drift.columns import (
+    column_changes,
+    features_and_target,
+    is_emptied,
+    new_levels_change,
+)
 from foldwise.core.monitoring.drift.meaning import changes_of_meaning
 from foldwise.core.monitoring.drift.reread_columns import columns_parsed_differently
 from foldwise.core.monitoring.drift.staleness import staleness
@@ -19,25 +24,24 @@ from foldwise.core.monitoring.versions.matching import MatchedRows, as_labels, m
 from foldwise.core.table import ROUNDING, Table
 
 
-def measure(
+def table_drift(
     old: Evidence, new: Evidence, old_table: Table | None = None, new_table: Table | None = None
 ) -> Drift:
     """Return how the candidate's table differs from the champion's.
 
     `old_table` is the champion's table, if it is still stored, and `new_table` is the candidate's.
     """
-    reread = {
-        name: Change(name, f"{name} {how}") for name, how in columns_parsed_differently(old, new).items()
-    }
+    reread = columns_parsed_differently(old, new)
     changes = list(_row_count_changes(old, new, same_target=new.experiment.target not in reread))
     # A column that has come into use is news, whatever the reason.
     excused = (reread.keys() & features_and_target(old).keys()) | _kept_by_only_one(old, new)
     changes += [change for change in column_changes(old, new) if change.column not in excused]
     changes += slipped_centuries(old, new)
-    settled = {*reread, *(change.column for change in changes)}
+
+    reported = {*reread, *(change.column for change in changes)}
     offered_before = {*features_and_target(old), *old.selectable}
-    shared = [name for name in features_and_target(new) if name in offered_before and name not in settled]
-    changes += filter(None, (new_levels(name, old, new) for name in shared))
+    intact = [name for name in features_and_target(new) if name in offered_before and name not in reported]
+    changes += filter(None, (new_levels_change(name, old, new) for name in intact))
     stale = staleness(old, new, new_table)
     if stale and stale.column not in corrected_centuries(old, new):
         changes.append(stale)
@@ -45,16 +49,24 @@ def measure(
 
     comparable = [name for name in _in_the_same_role(old, new) if name not in reread]
     matched = match_rows(old, new, old_table)
-    changes = [*changes_of_meaning(old, new, matched, comparable), *changes]
+    weight_and_exposure = [name for name in comparable if new.data.roles[name].name in ("weight", "exposure")]
+    return Drift(
+        changes=(*changes_of_meaning(old, new, matched, comparable), *changes),
+        shifts=_shifts(old, new, [*intact, *weight_and_exposure]),
+        reread=tuple(Change(name, f"{name} {clause}") for name, clause in reread.items()),
+        match_counts=_match_counts(new, matched, comparable),
+    )
 
+
+def _shifts(old: Evidence, new: Evidence, names: Sequence[str]) -> tuple[Shift, ...]:
+    """Return those of these columns whose distribution has moved by more than the lower limit of `drift`."""
     limits = new.experiment.thresholds.get("drift", Limits())
-    least = min(NOTABLE if limits.warn is None else limits.warn, 1 if limits.fail is None else limits.fail)
-    sizes = [name for name in comparable if new.data.roles[name].name in ("weight", "exposure")]
+    warn_at = NOTABLE if limits.warn is None else limits.warn
+    fail_at = 1 if limits.fail is None else limits.fail
     growing = {new.experiment.time, *grow_with_time(new.data.profile)}
-    moving = [name for name in (*shared, *sizes) if name not in growing]
-    shifts = compare(old.sample.frame, new.sample.frame, moving, new.model.encoding, least)
-    counts = _match_counts(new, matched, comparable)
-    return Drift(tuple(changes), tuple(shifts), tuple(reread.values()), match_counts=counts)
+    steady = [name for name in names if name not in growing]
+    least = min(warn_at, fail_at)
+    return tuple(compare(old.sample.frame, new.sample.frame, steady, new.model.encoding, least))
 
 
 def _match_counts(new: Evidence, matched: MatchedRows, comparable: Sequence[str]) -> MatchCounts:

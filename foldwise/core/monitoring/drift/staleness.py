@@ -65,7 +65,7 @@ def _earlier_end(old: Evidence, new: Evidence, new_table: Table | None) -> Chang
     share = later / len(before)
     lost = f"{share:.0%}" if share >= LEAST_BROKEN_SHARE else f"{share:.2%}"
     text = (
-        f"{name} ends at {_written(end, is_date)}, and ended at {_written(_end(before), is_date)}, so this "
+        f"{name} ends at {_as_text(end, is_date)}, and ended at {_as_text(_end(before), is_date)}, so this "
         f"table lacks the newest {lost} of the champion's rows"
     )
     return Change(name, text, is_broken)
@@ -172,5 +172,5 @@ def _n_strays(times: np.ndarray) -> int:
     return min(MOST_STRAY_ROWS, len(times) // 100)
 
 
-def _written(time: float | str, is_date: bool) -> str:
+def _as_text(time: float | str, is_date: bool) -> str:
     return as_dates(np.array([time]))[0] if is_date else spelling(time)

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.features import BLANK, factorize
+from foldwise.core.data.features import factorize
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.monitoring.inversions.parts import best_run, level_clause, run_clause, steps_along
 from foldwise.core.monitoring.versions.matching import FEWEST_MATCHES, MatchedRows
 from foldwise.core.wording import counted
 
@@ -31,9 +32,8 @@ def swapped_part(old: Evidence, matched: MatchedRows, target: str) -> str | None
         return None
     pairs.sort(key=lambda pair: -min(moves[pair], moves[pair[::-1]]))
     old_rows = _old_rows(old, matched).drop(columns=target)
-    labels = labels.set_axis(
-        matched.old_positions[matched.before.index.get_indexer(labels.index)]
-    ).sort_index()
+    old_positions = matched.old_positions[matched.before.index.get_indexer(labels.index)]
+    labels = labels.set_axis(old_positions).sort_index()
 
     for first, second in pairs[:MOST_PAIRS]:
         in_pair = labels[labels["was"].isin([first, second])]
@@ -42,7 +42,10 @@ def swapped_part(old: Evidence, matched: MatchedRows, target: str) -> str | None
         rows = old_rows.loc[in_pair.index]
         # No column has more levels than rows, and runs that overlap are nearly the same test.
         n_tried = len(pairs) * len(rows) * (1 + len(rows.columns))
-        parts = (*_levels(rows, is_swapped), *_runs(rows, was_first, is_swapped, old.experiment.time))
+        parts = (
+            *_swapped_levels(rows, is_swapped),
+            *_swapped_runs(rows, was_first, is_swapped, old.experiment.time),
+        )
         for part, where in sorted(parts, key=lambda each: -len(each[0])):
             if _is_inverted(was_first[part], is_swapped[part], n_tried):
                 n_swapped = int(is_swapped[part].sum())
@@ -59,7 +62,7 @@ def _old_rows(old: Evidence, matched: MatchedRows) -> pd.DataFrame:
     return rows.join(old.sample.frame.drop(columns=rows.columns, errors="ignore"))
 
 
-def _levels(rows: pd.DataFrame, is_swapped: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
+def _swapped_levels(rows: pd.DataFrame, is_swapped: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
     """Yield the places of the rows of each level in which nearly all are swapped, and words for them."""
     for name in rows:
         if rows[name].nunique() > len(rows) / 2:
@@ -68,29 +71,23 @@ def _levels(rows: pd.DataFrame, is_swapped: np.ndarray) -> Iterator[tuple[np.nda
         sizes = np.bincount(codes)
         is_suspect = (sizes >= FEWEST_MATCHES) & (np.bincount(codes, is_swapped) >= NEARLY_ALL * sizes)
         for code in np.flatnonzero(is_suspect):
-            level = "blank" if levels[code] == BLANK else repr(levels[code])
-            yield np.flatnonzero(codes == code), f"the rows whose {name} is {level}"
+            yield np.flatnonzero(codes == code), f"the rows {level_clause(name, levels[code])}"
 
 
-def _runs(
+def _swapped_runs(
     rows: pd.DataFrame, was_first: np.ndarray, is_swapped: np.ndarray, time: str | None
 ) -> Iterator[tuple[np.ndarray, str]]:
     """Yield the places of the most swapped run along each time and along the table, and words for them."""
     times = [name for name in rows if rows[name].dtype.kind == "M" or name == time]
     for name in (*times, None):
-        steps = pd.factorize(rows[name] if name else rows.index, sort=True)[0]
-        totals = np.r_[0, np.bincount(steps + 1, is_swapped - NEARLY_ALL)[1:].cumsum()]
-        end = (totals - np.minimum.accumulate(totals)).argmax()
-        start = totals[: end + 1].argmin()
-        run = np.flatnonzero((start <= steps) & (steps < end))
+        steps = steps_along(rows, name)
+        run = np.flatnonzero(best_run(steps, is_swapped - NEARLY_ALL))
         in_order = run[np.argsort(steps[run], kind="stable")]
         if np.count_nonzero(np.diff(was_first[in_order])) < FEWEST_ALTERNATIONS:
             continue
         ends = in_order[[0, -1]]
         if name:
-            codes, spellings = factorize(rows[name].iloc[ends])
-            first, last = (spellings[code].removesuffix(" 00:00:00") for code in codes)
-            yield run, f"the rows whose {name} is from {first} to {last}"
+            yield run, f"the rows {run_clause(name, rows[name].iloc[ends])}"
         else:
             first_row, last_row = rows.index[ends] + 1
             yield run, f"the champion's rows {first_row:,} to {last_row:,}"
@@ -109,6 +106,5 @@ def _is_inverted(was_first: np.ndarray, is_swapped: np.ndarray, n_tried: int) ->
 
     is_first = was_first != is_swapped
     stayed = np.sum(was_first & is_first)
-    return bool(
-        hypergeom.cdf(stayed, len(was_first), was_first.sum(), is_first.sum()) < SIGNIFICANCE / n_tried
-    )
+    p = hypergeom.cdf(stayed, len(was_first), was_first.sum(), is_first.sum())
+    return bool(p < SIGNIFICANCE / n_tried)

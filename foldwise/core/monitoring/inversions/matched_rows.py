@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,14 @@ MORE_THAN_CORRECTIONS = 0.2
 STANDARD_ERRORS = 4
 
 
+class _Move(NamedTuple):
+    """What became of the rows of one old level."""
+
+    destination: str  # The level that the greatest number of them have now.
+    n_moved: int  # How many have it.
+    n_rows: int
+
+
 def inversions(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequence[str]) -> Iterator[Change]:
     """Yield a Change for each of these columns whose values were exchanged or reversed in the same rows."""
     for name in names:
@@ -54,55 +63,55 @@ def inversions(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequen
             yield Change(name, f"{name} {clause}", broken=not is_redefined(name, old, new))
 
 
-def _level_moves(before: pd.Series, now: pd.Series) -> dict[str, tuple[str, int, int]]:
-    """Return, for each old level, the level that most of its rows have now, how many do, and of how many."""
+def _level_moves(before: pd.Series, now: pd.Series) -> dict[str, _Move]:
+    """Return what became of the rows of each old level."""
     old_labels = as_labels(before)
     sizes = Counter(old_labels)
-    moves: dict[str, tuple[str, int, int]] = {}
+    moves: dict[str, _Move] = {}
     for (was, level), count in Counter(zip(old_labels, as_labels(now), strict=True)).most_common():
-        moves.setdefault(was, (level, count, sizes[was]))
+        moves.setdefault(was, _Move(level, count, sizes[was]))
     return moves
 
 
-def _exchanged_levels(moves: dict[str, tuple[str, int, int]]) -> str | None:
+def _exchanged_levels(moves: dict[str, _Move]) -> str | None:
     """Return a clause on levels that have taken each other's places.
 
     Labels that move one way, as from active to lapsed to gone, form no cycle and so do not count.
     """
     for start in sorted(moves):
         cycle = [start]
-        following = moves[start][0]
+        following = moves[start].destination
         while following in moves and following not in cycle:
             cycle.append(following)
-            following = moves[following][0]
+            following = moves[following].destination
         if following == start and len(cycle) > 1 and _is_beyond_chance(cycle, moves):
             return _inverted_clause(cycle, moves)
     return None
 
 
-def _renamed_and_inverted(moves: dict[str, tuple[str, int, int]], old: Evidence, new: Evidence) -> str | None:
+def _renamed_and_inverted(moves: dict[str, _Move], old: Evidence, new: Evidence) -> str | None:
     """Return a clause if two classes have other names, under which the positive rows are negative."""
     old_classes = old.model.features.classes
     new_classes = new.model.features.classes
     if len(old_classes) != 2 or len(new_classes) != 2 or {*old_classes} == {*new_classes}:
         return None
-    destinations = tuple(moves[label][0] for label in old_classes if label in moves)
+    destinations = tuple(moves[label].destination for label in old_classes if label in moves)
     if destinations != new_classes[::-1] or not _is_beyond_chance(old_classes, moves):
         return None
     moved = _inverted_clause(old_classes, moves)
     return f"{moved}, so the positive class {new_classes[1]!r} has the opposite meaning"
 
 
-def _is_beyond_chance(levels: Sequence[str], moves: dict[str, tuple[str, int, int]]) -> bool:
+def _is_beyond_chance(levels: Sequence[str], moves: dict[str, _Move]) -> bool:
     """Return whether a majority of each of these levels has moved, by sign tests."""
-    chances = [bdtrc(moves[level][1] - 1, moves[level][2], 0.5) for level in levels]
+    chances = [bdtrc(moves[level].n_moved - 1, moves[level].n_rows, 0.5) for level in levels]
     return bool(max(chances) < CHANCE_FOR_ONE_LEVEL and np.prod(chances) < CHANCE_FOR_ALL_LEVELS)
 
 
-def _inverted_clause(levels: Sequence[str], moves: dict[str, tuple[str, int, int]]) -> str:
+def _inverted_clause(levels: Sequence[str], moves: dict[str, _Move]) -> str:
     """Return a clause that says which levels became which, and in how many rows."""
-    steps = listing([f"{level!r} to {moves[level][0]!r}" for level in levels], 3)
-    moved = sum(moves[level][1] for level in levels)
+    steps = listing([f"{level!r} to {moves[level].destination!r}" for level in levels], 3)
+    moved = sum(moves[level].n_moved for level in levels)
     return f"is inverted in {counted(moved, 'row')} that both tables hold (from {steps})"
 
 

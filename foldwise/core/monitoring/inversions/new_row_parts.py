@@ -1,4 +1,4 @@
-"""Searches a table for the run of rows or times, or the level, whose labels look most as if swapped."""
+"""Finds the runs and levels whose labels the champion finds likeliest with two classes swapped."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,8 +7,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.features import BLANK, codes_among, factorize
-from foldwise.core.monitoring.reference import LEAST_PROBABILITY
+from foldwise.core.data.features import codes_among, factorize
+from foldwise.core.monitoring.inversions.parts import best_run, level_clause, run_clause, steps_along
+from foldwise.core.monitoring.reference import log_probabilities
 from foldwise.core.monitoring.versions.new_rows import (
     FEWEST_NEW_ROWS,
     SIGNIFICANCE,
@@ -52,20 +53,13 @@ class _Swap:
         """Return the ROC AUC and z statistic of the scores for the first class, in the masked rows."""
         return auc_and_z(scores[rows], self.scored.targets.y[rows], *self.classes)
 
-    def places(self, time: str | None) -> np.ndarray:
-        """Return each row's place in the order of this column, or else of the table. A blank has -1."""
-        frame = self.scored.frame
-        return pd.factorize(frame.get(time, frame.index), sort=True)[0]
-
     def likeliest_run(self, time: str | None) -> np.ndarray:
-        """Return a mask of the rows in the run of consecutive `places` that gains most from the swap."""
-        places = self.places(time)
-        totals = np.r_[0, np.bincount(places + 1, self.log_ratios)[1:].cumsum()]
-        end = (totals - np.minimum.accumulate(totals)).argmax()
-        start = totals[: end + 1].argmin()
-        is_in_run = (start <= places) & (places < end)
+        """Return a mask of the rows in the run of times, or else of rows, that gains most from the swap."""
+        steps = steps_along(self.scored.frame, time)
+        is_in_run = best_run(steps, self.log_ratios)
         # Sorted by the label and then by a feature, one class's highest rows adjoin the other's lowest.
-        is_sorted_by_label = abs(self.separation(places, is_in_run)[0] - 0.5) > SORTED_BY_LABEL
+        auc, _ = self.separation(steps, is_in_run)
+        is_sorted_by_label = abs(auc - 0.5) > SORTED_BY_LABEL
         return is_in_run & (not is_sorted_by_label)
 
 
@@ -104,11 +98,6 @@ def suspect_parts(champion: ChampionScorer, rows: pd.DataFrame) -> list[Part]:
     return sorted(parts, key=lambda part: np.log(part.n_tried) - part.log_ratio)[:MOST_PARTS]
 
 
-def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
-    """Return the logarithms, with a floor so that no single row can outweigh the rest."""
-    return np.log(np.maximum(probabilities, LEAST_PROBABILITY))
-
-
 def auc_and_z(scores: np.ndarray, y: np.ndarray, positive: int, negative: int) -> tuple[float, float]:
     """Return the ROC AUC between two labels, and its distance from 0.5 in Mann-Whitney's standard errors."""
     in_pair = np.isin(y, (positive, negative))
@@ -124,6 +113,7 @@ def auc_and_z(scores: np.ndarray, y: np.ndarray, positive: int, negative: int) -
 
 
 def _has_levels(column: pd.Series) -> bool:
+    """Return whether the column has several levels, with on average enough rows in each to judge by."""
     return 1 < column.nunique(dropna=False) <= len(column) / FEWEST_NEW_ROWS
 
 
@@ -137,10 +127,8 @@ def _likeliest_level(now: _Swap, before: _Swap, name: str, n_searches: int) -> I
         totals[old_totals > 0] = 0
     best = totals.argmax()
     rows = now.scored.frame[codes == best]
-    level = "blank" if levels[best] == BLANK else repr(levels[best])
-    yield Part(
-        rows, f"{counted(len(rows), 'row')} whose {name} is {level}", totals[best], n_searches * len(levels)
-    )
+    where = f"{counted(len(rows), 'row')} {level_clause(name, levels[best])}"
+    yield Part(rows, where, totals[best], n_searches * len(levels))
 
 
 def _likeliest_run(now: _Swap, before: _Swap, time: str | None, n_searches: int) -> Iterator[Part]:
@@ -149,16 +137,16 @@ def _likeliest_run(now: _Swap, before: _Swap, time: str | None, n_searches: int)
     if not is_in_run.any():
         return
     old_scores = before.scored.output[:, before.classes[0]]
-    if before.separation(old_scores, before.likeliest_run(time))[1] < -OLD_RUN_STANDARD_ERRORS:
+    _, old_z = before.separation(old_scores, before.likeliest_run(time))
+    if old_z < -OLD_RUN_STANDARD_ERRORS:
         return
 
     rows = now.scored.frame[is_in_run]
     if time:
-        codes, spellings = factorize(rows[time].agg(["min", "max"]))
-        first, last = (spellings[code].removesuffix(" 00:00:00") for code in codes)
-        where = f"{counted(len(rows), 'row')} whose {time} is from {first} to {last}"
+        ends = rows[time].agg(["min", "max"])
+        where = f"{counted(len(rows), 'row')} {run_clause(time, ends)}"
     else:
         where = f"rows {rows.index.min() + 1:,} to {rows.index.max() + 1:,}"
-    # There are far more runs than places, but those that overlap are nearly the same test.
-    n_places = now.places(time).max() + 1
-    yield Part(rows, where, now.log_ratios[is_in_run].sum(), n_searches * n_places)
+    # There are far more runs than steps, but those that overlap are nearly the same test.
+    n_steps = steps_along(now.scored.frame, time).max() + 1
+    yield Part(rows, where, now.log_ratios[is_in_run].sum(), n_searches * n_steps)

@@ -15,7 +15,8 @@ from scipy.special import ndtr, ndtri, softmax
 
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.families.categorical import brier_scores
-from foldwise.core.monitoring.inversions.new_row_parts import auc_and_z, log_probabilities, suspect_parts
+from foldwise.core.monitoring.inversions.new_row_parts import auc_and_z, suspect_parts
+from foldwise.core.monitoring.reference import log_probabilities
 from foldwise.core.monitoring.versions.matching import MatchedRows
 from foldwise.core.monitoring.versions.new_rows import FEWEST_NEW_ROWS, ChampionScorer, ScoredRows
 from foldwise.core.wording import counted, listing
@@ -45,7 +46,9 @@ def inverted_labels(
     if in_whole and in_whole.broken:
         return in_whole
     in_part = _inverted_in_a_part(champion, groups, matched)
-    return in_part if in_part and in_part.broken else in_whole or in_part
+    if in_part and in_part.broken:
+        return in_part
+    return in_whole or in_part
 
 
 def _inverted_in_new_rows(champion: ChampionScorer, groups: Sequence[pd.DataFrame]) -> Change | None:
@@ -121,9 +124,8 @@ def _inversion_in(
     rivals = chain(
         _losses_if_an_effect_reversed(champion, rows, whole), _losses_if_levels_reversed(champion, scored)
     )
-    return _Inversion(
-        clause, -z, min((champion.gain(rows, rival, losses) for rival in rivals), default=np.inf)
-    )
+    lead = min((champion.gain(rows, rival, losses) for rival in rivals), default=np.inf)
+    return _Inversion(clause, below_chance=-z, lead=lead)
 
 
 def _losses_if_an_effect_reversed(
@@ -156,7 +158,8 @@ def _losses_if_levels_reversed(champion: ChampionScorer, scored: ScoredRows) -> 
         at_one_level = champion.score(rows.assign(**{name: rows[name].array.take([0] * len(rows))}))
         if at_one_level:
             effects = logs - log_probabilities(at_one_level.output)
-            yield brier_scores(scored.targets.y, softmax(logs - 2 * (effects - effects.mean(axis=0)), axis=1))
+            reversed_logs = logs - 2 * (effects - effects.mean(axis=0))
+            yield brier_scores(scored.targets.y, softmax(reversed_logs, axis=1))
 
 
 def _likeliest_classes(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

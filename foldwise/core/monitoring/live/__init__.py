@@ -1,1 +1,5 @@
-"""Joins logged predictions to their outcomes, and judges whether the model still performs as it did."""
+"""Joins logged predictions to their outcomes, and judges whether the model still performs as it did.
+
+`outcome_matching` finds each prediction's outcome, `review` measures one batch, and `performance` judges the
+batches together.
+"""

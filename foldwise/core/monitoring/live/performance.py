@@ -82,9 +82,9 @@ def _judge(recent: Sequence[Review]) -> Review:
         if surely_fallen.any():
             return replace(judged, fall=_describe_fall(excesses, fallen))
         reasons_to_wait += [review.why_unfinished for review in window if review.why_unfinished]
-    return (
-        replace(newest, unsettled=newest.why_unfinished or reasons_to_wait[-1]) if reasons_to_wait else judged
-    )
+    if reasons_to_wait:
+        return replace(newest, unsettled=newest.why_unfinished or reasons_to_wait[-1])
+    return judged
 
 
 def _judge_on_few_outcomes(newest: Review, judged: Review) -> Review:

@@ -1,4 +1,4 @@
-"""Sets one logged batch beside its outcomes. `live_performance` then judges the batches together."""
+"""Sets one logged batch beside its outcomes. `performance` then judges the batches together."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -174,7 +174,7 @@ def _with_excess(reviewed: Review, reference: ReferencePerformance, outcomes: Li
     excess = observed
     explanations: list[tuple[Excess, str | None]] = []
 
-    def nearness(candidate: Excess) -> float:
+    def alarm_ratio(candidate: Excess) -> float:
         return candidate.alarm_ratio(reviewed.tolerance)
 
     # Customers who stayed once are likelier to stay again than their features show. So rows that were
@@ -185,7 +185,7 @@ def _with_excess(reviewed: Review, reference: ReferencePerformance, outcomes: Li
         unchanged = np.mean((outcomes.targets.y == outcomes.earlier)[had_a_label])
         if min(share, unchanged) > MOST_CARRIED_OVER:
             explanations.append((left, OUTCOMES_NOT_UPDATED))
-        elif nearness(left) < nearness(observed):
+        elif alarm_ratio(left) < alarm_ratio(observed):
             excess = left
 
     for left, value in allow_for_placeholders(reference, outcomes, observed):
@@ -194,13 +194,13 @@ def _with_excess(reviewed: Review, reference: ReferencePerformance, outcomes: Li
     if selective is not None:
         explanations.append((selective, _awaited_caveat(outcomes)))
 
-    least_excess, caveat = min([(excess, None), *explanations], key=lambda pair: nearness(pair[0]))
+    least_excess, caveat = min([(excess, None), *explanations], key=lambda pair: alarm_ratio(pair[0]))
     return replace(
         reviewed,
         excess=excess,
         least_excess=least_excess,
         why_unfinished=caveat,
-        follows_earlier_labels=nearness(excess) < 1 < nearness(observed),
+        follows_earlier_labels=alarm_ratio(excess) < 1 < alarm_ratio(observed),
     )
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.monitoring.units.factors import LEAST_FACTOR, rescaling_clause
-from foldwise.core.monitoring.units.jumps import Jump, find_jump, is_a_unit
+from foldwise.core.monitoring.units.factors import LEAST_FACTOR, is_within, rescaling_clause
+from foldwise.core.monitoring.units.jumps import Jump, find_jump, is_change_of_unit
 from foldwise.core.monitoring.units.matched_rows import exact_conversion, other_scale, restatement
 from foldwise.core.monitoring.versions.intent import inputs_kept_their_size, is_redefined
 from foldwise.core.monitoring.versions.matching import MatchedRows
@@ -15,7 +15,7 @@ from foldwise.core.wording import counted
 
 def unit_changes(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequence[str]) -> list[Change]:
     """Return a Change for each of these numeric columns that comes in another unit."""
-    clauses = {}
+    clauses: dict[str, str] = {}
     jumps = []
     for name in names:
         found = (
@@ -28,7 +28,7 @@ def unit_changes(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequ
         elif found:
             clauses[name] = found
     for jump in jumps:
-        if is_a_unit(jump, jumps, old, new):
+        if is_change_of_unit(jump, jumps, old, new):
             where = "" if jump.is_whole_column else f" in {counted(len(jump.rows), 'new row')}"
             clauses[jump.column] = f"{rescaling_clause(jump.factor)}{where}, as in a change of unit"
 
@@ -53,7 +53,7 @@ def whole_column_clause(before: Column, now: Column) -> str | None:
     if not (before.kind == now.kind == "numeric" and before.mean and now.mean and old_range):
         return None
     factor = now.mean / before.mean
-    if 1 / LEAST_FACTOR < factor < LEAST_FACTOR or not 1 / 2 < new_range / old_range / factor < 2:
+    if is_within(factor, LEAST_FACTOR) or not is_within(new_range / old_range / factor, 2):
         return None
     return f"{rescaling_clause(factor)}, as in a change of unit"
 

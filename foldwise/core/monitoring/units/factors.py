@@ -15,6 +15,11 @@ LEAST_EXPOSURE_FACTOR = 1.5
 BEYOND_GROWTH = 50
 
 
+def is_within(factor: float, limit: float) -> bool:
+    """Return whether the factor lies between 1 / limit and limit."""
+    return bool(1 / limit < factor < limit)
+
+
 def rescaling_clause(factor: float) -> str:
     """Return a clause such as "has been divided by about 100"."""
     size = max(abs(factor), 1 / abs(factor))

@@ -16,7 +16,7 @@ from foldwise.core.forecasting.panel import Panel
 from foldwise.core.monitoring.units.column_names import PRICE_NAMES, SPENDING_NAMES, TEMPERATURE_NAMES
 from foldwise.core.monitoring.units.conversions import TEMPERATURES
 from foldwise.core.monitoring.units.factors import BEYOND_GROWTH, LEAST_FACTOR, rescaling_clause
-from foldwise.core.monitoring.units.forecast_level_shift import common_jump
+from foldwise.core.monitoring.units.forecast_level_shift import common_level_shift
 
 FEWEST_USUAL_VALUES = 6
 LASTING = 3  # Fewer values than this in a row may be mistyped, or be one campaign.
@@ -28,11 +28,11 @@ IN_ONE_RUN = 2 / 3  # With a smaller share of the far values in one run, they ar
 # A steady column, such as a price, is seldom 0, and its logarithms have at most this standard deviation.
 STEADY_DEVIATION = 0.25
 STEADY_NONZERO_SHARE = 0.9
-DOUBTFUL_FACTOR = 2.1
-LATEST_SHARE = 0.2
+DOUBTFUL_FACTOR = 2.1  # From this factor on, a jump is worth a warning.
+LATEST_SHARE = 0.2  # The share of a first table's periods in which a small jump of the target is looked for.
 UNIT_FACTORS = (60, *(10**power for power in range(1, 10)))
 LEAST_TOLERANCE = 0.05  # How far a factor's logarithm may miss a unit's, besides the column's own deviation.
-BEYOND_A_CAMPAIGN = 1000
+BEYOND_A_CAMPAIGN = 1000  # Spending can really leap by any smaller factor.
 TEMPERATURE_STEPS = 3  # A change of scale is this many times the column's larger steps.
 
 
@@ -66,6 +66,10 @@ class _Run:
     counts_alone: bool  # Whether it is a leap even if no other series has it.
 
     @property
+    def n_periods(self) -> int:
+        return self.last + 1 - self.first
+
+    @property
     def size(self) -> float:
         """The factor or its inverse, whichever is above 1."""
         return max(self.factor, 1 / self.factor)
@@ -92,7 +96,7 @@ def unit_breaks_of_first_table(panel: Panel) -> tuple[Change, ...]:
         if each.is_leap and each.change.column in panel.inputs.known
     ]
     end = int(panel.ends.max())
-    jump = common_jump(panel, end - int(LATEST_SHARE * end), DOUBTFUL_FACTOR)
+    jump = common_level_shift(panel, end - int(LATEST_SHARE * end), DOUBTFUL_FACTOR)
     leap = _leap_of_the_target(panel)
     if leap:
         changes.append(leap)
@@ -108,7 +112,7 @@ def _leap_of_the_target(panel: Panel) -> Change | None:
     """
     target = str(panel.experiment.target)
     runs, n_judged = _far_runs(panel, target, panel.y)
-    leaps = [run for run in runs if run.size >= BEYOND_GROWTH and run.last + 1 - run.first >= LASTING]
+    leaps = [run for run in runs if run.size >= BEYOND_GROWTH and run.n_periods >= LASTING]
     together = _begun_together(leaps, panel.y.shape[1])
     if 2 * len(together) <= n_judged:
         return None
@@ -116,7 +120,7 @@ def _leap_of_the_target(panel: Panel) -> Change | None:
     return _as_break(panel, target, together, is_leap=stays, is_widespread=True).change
 
 
-def beginnings(panel: Panel) -> tuple[tuple[str, str], ...]:
+def break_beginnings(panel: Panel) -> tuple[tuple[str, str], ...]:
     """Return `UnitBreak.beginning` for each break that would be refused."""
     return tuple(dict.fromkeys(each.beginning(panel) for each in unit_breaks(panel) if each.change.broken))
 
@@ -127,7 +131,7 @@ def _factor_breaks(panel: Panel, name: str) -> Iterator[UnitBreak]:
     together = _begun_together(runs, panel.y.shape[1])
     if 2 * len(together) > n_judged:
         is_leap = 2 * sum(run.is_leap for run in together) > len(together)
-        if name in panel.inputs.lagged and sum(run.last + 1 - run.first for run in together) < LASTING:
+        if name in panel.inputs.lagged and sum(run.n_periods for run in together) < LASTING:
             is_leap = False  # Nobody plans a lagged column, so one wild value may be real.
         yield _as_break(panel, name, together, is_leap=is_leap, is_widespread=True)
         if is_leap:
@@ -157,8 +161,7 @@ def _far_run(panel: Panel, name: str, series: int, values: np.ndarray, logs: np.
     periods = np.flatnonzero(~np.isnan(logs))
     logs = logs[periods]
     gap, is_far = _split_at_widest_gap(logs)
-    runs = np.split(np.flatnonzero(is_far), np.flatnonzero(np.diff(np.flatnonzero(is_far)) > 1) + 1)
-    run = max(reversed(runs), key=len)
+    run = _longest_run(is_far)
     deviation = logs[~is_far].std()
     is_lasting = len(run) >= LASTING
     least_gap = deviation * (LASTING_GAP_DEVIATIONS if is_lasting else BRIEF_GAP_DEVIATIONS)
@@ -189,7 +192,15 @@ def _far_run(panel: Panel, name: str, series: int, values: np.ndarray, logs: np.
     is_planned = last > panel.ends[series]
     is_beyond_doubt = factor >= BEYOND_GROWTH or (size >= BEYOND_GROWTH and is_lasting and goes_on)
     counts_alone = is_beyond_doubt and (is_lasting or is_planned) and name in panel.inputs.known
-    return _Run(series, int(periods[run[0] - 1]), first, last, back, factor, deviation, is_leap, counts_alone)
+    last_usual = int(periods[run[0] - 1])
+    return _Run(series, last_usual, first, last, back, factor, deviation, is_leap, counts_alone)
+
+
+def _longest_run(flags: np.ndarray) -> np.ndarray:
+    """Return the positions of the longest run of true flags. Of equally long runs it is the latest."""
+    positions = np.flatnonzero(flags)
+    runs = np.split(positions, np.flatnonzero(np.diff(positions) > 1) + 1)
+    return max(reversed(runs), key=len)
 
 
 def _split_at_widest_gap(logs: np.ndarray) -> tuple[float, np.ndarray]:
@@ -198,7 +209,8 @@ def _split_at_widest_gap(logs: np.ndarray) -> tuple[float, np.ndarray]:
     gaps = np.diff(ordered)
     # A gap counts for more with more values beyond it, so that one mistyped value hides no run.
     n_beyond = np.minimum(np.arange(1, len(logs)), np.arange(len(logs) - 1, 0, -1))
-    widest = int((gaps * np.minimum(n_beyond, LASTING) * (gaps >= np.log(LEAST_GAP))).argmax())
+    weights = np.minimum(n_beyond, LASTING) * (gaps >= np.log(LEAST_GAP))
+    widest = int((gaps * weights).argmax())
     is_high = logs > ordered[widest]
     starts_high = is_high[:FEWEST_USUAL_VALUES].mean() > 0.5
     return float(gaps[widest]), is_high != starts_high
@@ -247,10 +259,7 @@ def _temperature_breaks(panel: Panel, name: str) -> Iterator[UnitBreak]:
     steps = np.abs(after - before)
     is_leap = steps > TEMPERATURE_STEPS * np.quantile(steps, 0.9)
     for known in TEMPERATURES:
-        misses = [
-            after - (known.factor * before + known.offset),
-            before - (known.factor * after + known.offset),
-        ]
+        misses = [after - known.apply(before), before - known.apply(after)]
         errors = np.abs(misses).min(axis=0)
         periods = degrees.index[1:][is_leap & (errors < steps / TEMPERATURE_STEPS)].tolist()
         if len(periods) == 2 and periods[1] - periods[0] == 1 and periods[1] <= panel.ends.max():

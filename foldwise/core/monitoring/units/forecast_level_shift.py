@@ -27,7 +27,7 @@ ALIKE_SHARE = 0.9
 USUAL_ERRORS = 4
 
 
-def common_jump(panel: Panel, trained_until: int, least_factor: float = LEAST_FACTOR) -> Change | None:
+def common_level_shift(panel: Panel, trained_until: int, least_factor: float = LEAST_FACTOR) -> Change | None:
     """Return a Change if the series jump together after the position `trained_until`, and stay there.
 
     It is `broken` only from the `least_factor` on, since a lockdown or a first Christmas is a jump too.
@@ -41,7 +41,9 @@ def common_jump(panel: Panel, trained_until: int, least_factor: float = LEAST_FA
     period, shift = found
     n_after = min(len(levels.loc[period:]), LEVEL_PERIODS)
     earlier = _shifts(levels.loc[:trained_until], n_after).abs().dropna()
-    noise = earlier.quantile(0.9) / 1.645
+    noise = (
+        earlier.quantile(0.9) / 1.645
+    )  # A robust standard deviation: 90% of normal shifts lie within 1.645.
     if not abs(shift) >= max(np.log(LEAST_JUMP), DEVIATIONS * noise) or np.isnan(noise):
         return None
 
@@ -56,9 +58,11 @@ def common_jump(panel: Panel, trained_until: int, least_factor: float = LEAST_FA
 
     target = str(panel.experiment.target)
     is_large = bool(abs(log_factor) + min(noise, 0.05) >= np.log(least_factor))
-    is_plain = len(log_ratios) >= SEVERAL_SERIES and is_one_factor and shift / log_factor >= UNFORESEEN
+    is_alike_in_all_series = (
+        len(log_ratios) >= SEVERAL_SERIES and is_one_factor and shift / log_factor >= UNFORESEEN
+    )
     may_be_real = has_precedent or _has_new_plan(panel, period)
-    is_unit = is_plain and not may_be_real and is_large
+    is_unit = is_alike_in_all_series and not may_be_real and is_large
     clause = rescaling_clause(np.exp(log_factor))
     since = panel.inputs.calendar.label(panel.first + period)
     cause = "in every series alike, as in a change of unit" if is_unit else "which may be a change of unit"
@@ -100,9 +104,8 @@ def _without_known_effects(levels: pd.Series, panel: Panel, trained_until: int) 
     if not regressors:
         return levels
     frames = (pd.DataFrame(each.T, dtype=float) for each in regressors)
-    means = (
-        pd.concat([(each - each.mean()).mean(axis=1) for each in frames], axis=1).loc[levels.index].fillna(0)
-    )
+    centred_means = [(each - each.mean()).mean(axis=1) for each in frames]
+    means = pd.concat(centred_means, axis=1).loc[levels.index].fillna(0)
     changes = np.diff(means.loc[:trained_until], axis=0)
     slopes = np.linalg.lstsq(changes, np.diff(levels.loc[:trained_until]), rcond=None)[0]
     return levels - means @ slopes
@@ -110,15 +113,19 @@ def _without_known_effects(levels: pd.Series, panel: Panel, trained_until: int) 
 
 def _shifts(levels: pd.Series, n_after: int) -> pd.Series:
     """Return, by period, the level of the `n_after` periods from it on, less the level before it."""
-    return (
-        levels.rolling(n_after).median().shift(1 - n_after) - levels.rolling(LEVEL_PERIODS).median().shift()
-    )
+    level_after = levels.rolling(n_after).median().shift(1 - n_after)
+    return level_after - _level_before(levels)
+
+
+def _level_before(levels: pd.Series) -> pd.Series:
+    """Return, by period, the median of the LEVEL_PERIODS periods before it."""
+    return levels.rolling(LEVEL_PERIODS).median().shift()
 
 
 def _largest_lasting_step(levels: pd.Series, trained_until: int) -> tuple[int, float] | None:
     """Return the new period with the largest step that holds to the end, and the shift in level there."""
     steps = levels.diff().loc[trained_until + 1 :].dropna()
-    level_before = levels.rolling(LEVEL_PERIODS).median().shift()[steps.index]
+    level_before = _level_before(levels)[steps.index]
     still_held = np.sign(steps) * (levels.iloc[-1:].mean() - level_before)
     lasting = np.minimum(steps.abs(), still_held).dropna()
     if lasting.empty or lasting.max() <= 0:

@@ -8,13 +8,13 @@ import numpy as np
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.forecasting.panel import Panel
-from foldwise.core.monitoring.units.factors import LEAST_EXACT_FACTOR, LEAST_RESTATEMENT
+from foldwise.core.monitoring.units.factors import LEAST_EXACT_FACTOR, LEAST_RESTATEMENT, is_within
 from foldwise.core.monitoring.units.forecast_breaks import unit_breaks
-from foldwise.core.monitoring.units.forecast_level_shift import common_jump
+from foldwise.core.monitoring.units.forecast_level_shift import common_level_shift
 from foldwise.core.monitoring.units.matched_rows import conversion_clause
 from foldwise.core.wording import amount
 
-EXACT = 0.02  # The share by which rounding may move a constant factor.
+FACTOR_TOLERANCE = 0.02  # The share by which rounding may move a constant factor.
 FEWEST_RESTATED = 5
 
 
@@ -27,9 +27,10 @@ def unit_changes_of_history(trained: Evidence, history: Panel, refused: Collecti
     last = last_trained_position(trained, history)
     latest = backtest_of(trained).latest_values
     pairs = latest.beside(history, last) if latest else {}
-    changes = [_conversion(name, *pair) for name, pair in pairs.items()]
+    changes = [_conversion_of_shared_periods(name, *pair) for name, pair in pairs.items()]
 
     def seen_until(name: str | None) -> int:
+        """Return the last position up to which the column is as it was in training."""
         n_revised = _revised_periods(*pairs[name]) if name in pairs else 0
         return min(last - n_revised, int(history.ends.max()))
 
@@ -38,7 +39,7 @@ def unit_changes_of_history(trained: Evidence, history: Panel, refused: Collecti
         if each.period > seen_until(each.change.column) or each.change.column in refused:
             is_accepted = each.beginning(history) in accepted
             changes.append(replace(each.change, broken=False) if is_accepted else each.change)
-    changes.append(common_jump(history, seen_until(trained.experiment.target)))
+    changes.append(common_level_shift(history, seen_until(trained.experiment.target)))
     return [change for change in changes if change]
 
 
@@ -70,8 +71,8 @@ def _revised_periods(before: np.ndarray, now: np.ndarray) -> int:
     return int(np.logical_or.accumulate(is_revised).sum())
 
 
-def _conversion(name: str, before: np.ndarray, now: np.ndarray) -> Change | None:
-    """Return a Change if one formula turns the values `before` into those `now`. Both are NaN alike."""
+def _conversion_of_shared_periods(name: str, before: np.ndarray, now: np.ndarray) -> Change | None:
+    """Return a Change if one formula turns the values `before` into those `now`. Their NaNs coincide."""
     before = before[~np.isnan(before)]
     now = now[~np.isnan(now)]
     clause = conversion_clause(before, now, name=name)
@@ -80,8 +81,8 @@ def _conversion(name: str, before: np.ndarray, now: np.ndarray) -> Change | None
     # The same periods are compared, so even a column with one or two values, such as a discount, shows it.
     ratios = now[before != 0] / before[before != 0]
     factor = float(np.median(ratios)) if len(ratios) >= FEWEST_RESTATED else 1.0
-    is_small = 1 / LEAST_RESTATEMENT < factor < LEAST_RESTATEMENT
-    if factor <= 0 or is_small or np.isclose(ratios, factor, EXACT, 0).mean() <= 0.5:
+    is_small = is_within(factor, LEAST_RESTATEMENT)
+    if factor <= 0 or is_small or np.isclose(ratios, factor, rtol=FACTOR_TOLERANCE, atol=0).mean() <= 0.5:
         return None
     text = f"{name} is now {amount(factor)} times what it was in the same periods"
-    return Change(name, text, broken=not 1 / LEAST_EXACT_FACTOR < factor < LEAST_EXACT_FACTOR)
+    return Change(name, text, broken=not is_within(factor, LEAST_EXACT_FACTOR))

@@ -13,12 +13,13 @@ from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import capped_gain, row_losses
 from foldwise.core.monitoring.units.conversions import STANDARD_ERRORS
-from foldwise.core.monitoring.units.factors import BEYOND_GROWTH, LEAST_EXPOSURE_FACTOR, LEAST_FACTOR
-from foldwise.core.monitoring.units.samples import (
-    FEWEST_ROWS,
-    unit_factor,
-    values_in_time_order,
+from foldwise.core.monitoring.units.factors import (
+    BEYOND_GROWTH,
+    LEAST_EXPOSURE_FACTOR,
+    LEAST_FACTOR,
+    is_within,
 )
+from foldwise.core.monitoring.units.samples import FEWEST_ROWS, unit_factor, values_in_time_order
 from foldwise.core.monitoring.versions.matching import MatchedRows
 
 
@@ -33,7 +34,7 @@ class Jump:
 
     @property
     def is_beyond_growth(self) -> bool:
-        return not 1 / BEYOND_GROWTH < abs(self.factor) < BEYOND_GROWTH
+        return not is_within(abs(self.factor), BEYOND_GROWTH)
 
 
 def find_jump(name: str, old: Evidence, new: Evidence, matched: MatchedRows) -> Jump | None:
@@ -92,7 +93,7 @@ def _suspect_rows(
             yield suspects & far, BEYOND_GROWTH
 
 
-def is_a_unit(jump: Jump, jumps: Sequence[Jump], old: Evidence, new: Evidence) -> bool:
+def is_change_of_unit(jump: Jump, jumps: Sequence[Jump], old: Evidence, new: Evidence) -> bool:
     """Return whether the jump is a change of unit, and no real shift that the champion can account for."""
     rows = new.sample.frame.loc[jump.rows]
     role = new.data.roles[jump.column].name
@@ -110,7 +111,7 @@ def is_a_unit(jump: Jump, jumps: Sequence[Jump], old: Evidence, new: Evidence) -
         return gain > 0
     # The champion cannot tell, so the size of the jump must speak for itself.
     if jump.is_whole_column:
-        return not 1 / LEAST_FACTOR < jump.factor < LEAST_FACTOR
+        return not is_within(jump.factor, LEAST_FACTOR)
     return jump.factor >= BEYOND_GROWTH or (role == "exposure" and jump.is_beyond_growth)
 
 
@@ -135,7 +136,7 @@ def _predicts_their_size(old: Evidence, rows: pd.DataFrame) -> bool:
         return False
     actual = rows[old.model.features.target].to_numpy()
     has_their_sign = np.mean(np.sign(predicted) * actual) > 0
-    return bool(has_their_sign and 1 / 3 < np.abs(predicted).mean() / np.abs(actual).mean() < 3)
+    return bool(has_their_sign and is_within(np.abs(predicted).mean() / np.abs(actual).mean(), 3))
 
 
 def _gain_from_converting(old: Evidence, rows: pd.DataFrame, converted: pd.DataFrame) -> float:

@@ -10,6 +10,7 @@ from foldwise.core.monitoring.units.factors import (
     LEAST_EXPOSURE_FACTOR,
     LEAST_FACTOR,
     LEAST_RESTATEMENT,
+    is_within,
     rescaling_clause,
 )
 from foldwise.core.monitoring.versions.matching import FEWEST_MATCHES, MatchedRows, rank_correlation
@@ -17,6 +18,9 @@ from foldwise.core.wording import amount
 
 # A formula keeps the rows' order, but for the ties that rounding makes. Real growth shuffles it a little.
 SAME_ORDER = 0.999
+# These are the relative errors that rounding may leave around a large factor, and around a small one.
+FACTOR_TOLERANCE = 0.03
+RESTATEMENT_TOLERANCE = 0.005
 
 
 def exact_conversion(name: str, new: Evidence, matched: MatchedRows) -> str | None:
@@ -41,8 +45,8 @@ def conversion_clause(
             return f"{known.clause}, as in a change of unit"
 
     factor = float(np.median(now / before))
-    is_exact = np.mean(np.abs(now - factor * before) <= 0.03 * np.abs(now)) > 0.5
-    if is_exact and not 1 / least < abs(factor) < least:
+    is_exact = np.mean(np.abs(now - factor * before) <= FACTOR_TOLERANCE * np.abs(now)) > 0.5
+    if is_exact and not is_within(abs(factor), least):
         return f"{rescaling_clause(factor)}, as in a change of unit"
     return None
 
@@ -54,7 +58,7 @@ def restatement(name: str, matched: MatchedRows) -> Change | None:
         return None
     ratios = now / before
     factor = np.median(ratios)
-    if 1 / LEAST_RESTATEMENT < factor < LEAST_RESTATEMENT or np.median(np.abs(ratios / factor - 1)) > 0.005:
+    if is_within(factor, LEAST_RESTATEMENT) or np.median(np.abs(ratios / factor - 1)) > RESTATEMENT_TOLERANCE:
         return None
     return Change(
         name,
@@ -70,7 +74,7 @@ def other_scale(name: str, matched: MatchedRows) -> str | None:
         return None
     # Quartiles are not moved by capping a few wild values, and those of distinct values not by many zeros.
     old_spread, new_spread = (np.ptp(np.quantile(each.unique(), [0.25, 0.75])) for each in (before, now))
-    if 1 / LEAST_FACTOR < new_spread / old_spread < LEAST_FACTOR:
+    if is_within(new_spread / old_spread, LEAST_FACTOR):
         return None
     if rank_correlation(before, now) < SAME_ORDER:
         return None

@@ -29,15 +29,15 @@ def converted_in_new_rows(champion: ChampionScorer, rows: pd.DataFrame, names: S
     samples = [column_samples(name, champion.old, rows) for name in names]
     by_rounding = {each.name: each.conversion_by_rounding() for each in samples}
     conversions = {name: conversion for name, conversion in by_rounding.items() if conversion}
-    evidence = "converted back, its values are rounded as they used to be"
+    reason = "converted back, its values are rounded as they used to be"
     if not conversions:
         conversions = _confirmed_by_the_champion(champion, rows, samples)
-        evidence = "the champion is as accurate as before once that is undone"
+        reason = "the champion is as accurate as before once that is undone"
 
     changes = []
     for name, conversion in conversions.items():
         clause = conversion.clause if conversion.units else rescaling_clause(conversion.factor)
-        text = f"{name} {clause} in {counted(len(rows), 'new row')} ({evidence})"
+        text = f"{name} {clause} in {counted(len(rows), 'new row')} ({reason})"
         changes.append(Change(name, text, broken=True))
     return changes
 
@@ -51,11 +51,8 @@ def _confirmed_by_the_champion(
     for each in samples:
         conversion = each.conversion_by_distribution()
         # Only a target can show that a feature's growth is not real. Otherwise the name must bear it out.
-        if (
-            conversion
-            and target in (None, each.name)
-            and not (conversion.offset or conversion.suits(each.name))
-        ):
+        needs_the_name = target is None or each.name == target
+        if conversion and needs_the_name and not (conversion.offset or conversion.suits(each.name)):
             conversion = None
         # A target may really grow by any factor, so only the known ones count for it.
         if conversion is None and each.name != target:

@@ -5,6 +5,7 @@ what is found here is reported with both causes, and blocks nothing.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,15 @@ FEWEST_SIZES = 4  # A flag or a short scale has no factor.
 LEAST_SHARE_REPAIRED = 0.5
 MIRRORED = "mirrored: either its scale is reversed in the export, or its effect has really reversed"
 RESCALED = "{}: either it is exported in another unit or currency, or it has really changed"
+
+
+class _Repair(NamedTuple):
+    """The rows as the champion scores them once one column is on another scale."""
+
+    column: str
+    how: str  # Words that follow "is".
+    scored: ScoredRows
+    loss: float
 
 
 def rescaled_in_new_rows(champion: ChampionScorer, rows: pd.DataFrame, names: Sequence[str]) -> Change | None:
@@ -40,11 +50,11 @@ def rescaled_in_new_rows(champion: ChampionScorer, rows: pd.DataFrame, names: Se
                 continue
             repaired_losses = champion.losses(repaired)
             if champion.gain(as_given.frame, losses, repaired_losses) > STANDARD_ERRORS:
-                repairs.append((repaired_losses.mean(), samples.name, how, repaired))
+                repairs.append(_Repair(samples.name, how, repaired, repaired_losses.mean()))
     if not repairs:
         return None
 
-    _, name, how, repaired = min(repairs, key=lambda repair: repair[0])
+    name, how, repaired, _ = min(repairs, key=lambda repair: repair.loss)
     is_mostly_repaired = champion.excess(repaired) <= (1 - LEAST_SHARE_REPAIRED) * champion.excess(as_given)
     if not (is_mostly_repaired or champion.is_as_accurate_as_before(repaired)):
         return None
@@ -91,19 +101,19 @@ def _other_scales(
 ) -> Iterator[tuple[str, pd.Series]]:
     """Yield each way to give the column its old distribution, in words and as the values that result."""
     # Equal ranks undo any formula that keeps or reverses the order, whether it is linear or not.
-    shares = ((column.rank() - 0.5) / column.count()).to_numpy()
+    new_percentiles = ((column.rank() - 0.5) / column.count()).to_numpy()
     ordered = np.sort(samples.before)
-    places = (np.arange(len(ordered)) + 0.5) / len(ordered)
+    old_percentiles = (np.arange(len(ordered)) + 0.5) / len(ordered)
     has_sizes = min(len(np.unique(sizes)) for sizes in samples.sizes) >= FEWEST_SIZES
     is_in_its_range = ordered[0] <= column.median() <= ordered[-1]
     # Mirroring by ranks would also undo plain growth, and take the credit for it.
     if is_in_its_range or not (has_sizes and samples.keeps_its_relative_spread):
-        yield MIRRORED, pd.Series(np.interp(1 - shares, places, ordered), column.index)
+        yield MIRRORED, pd.Series(np.interp(1 - new_percentiles, old_percentiles, ordered), column.index)
     if not has_sizes:
         return
     if not samples.keeps_its_relative_spread or samples.before.min() < 0:
         how = RESCALED.format("put back on its old scale")
-        yield how, pd.Series(np.interp(shares, places, ordered), column.index)
+        yield how, pd.Series(np.interp(new_percentiles, old_percentiles, ordered), column.index)
     # The distribution gives the factor roughly, and the champion's errors choose within that range.
     log_factors = samples.log_factor + np.arange(-2, 3) * samples.standard_error
     if log_factor is not None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.monitoring.distributions.shifts import sample_to_compare
-from foldwise.core.monitoring.units.factors import BEYOND_GROWTH, LEAST_FACTOR, rescaling_clause
+from foldwise.core.monitoring.units.factors import BEYOND_GROWTH, LEAST_FACTOR, is_within, rescaling_clause
 from foldwise.core.monitoring.units.samples import ColumnSamples, column_samples, unit_factor
 from foldwise.core.monitoring.versions.event_features import grow_with_time
 from foldwise.core.table import Table
@@ -41,19 +41,17 @@ def columns_in_another_unit(evidence: Evidence, table: Table) -> Iterator[str]:
     for name, factor in factors.items():
         if factor is None or not _leaves_the_range(samples[name], factor):
             continue
-        # Another column that has jumped by about this factor may be in the same new unit.
-        witnesses = [
-            other
-            for other, its_factor in factors.items()
-            if its_factor is None
-            or not (
-                np.isclose(its_factor, factor, rtol=SAME_FACTOR)
-                or _leaves_the_range(samples[other], its_factor)
-            )
-        ]
-        unexplained = factor / _expected_factor(trained, scored, name, witnesses)
-        if not 1 / LEAST_UNEXPLAINED < unexplained < LEAST_UNEXPLAINED:
+        controls = [other for other in numbers if not _is_suspect_too(samples[other], factors[other], factor)]
+        unexplained = factor / _expected_factor(trained, scored, name, controls)
+        if not is_within(unexplained, LEAST_UNEXPLAINED):
             yield f"{name} {rescaling_clause(factor)}"
+
+
+def _is_suspect_too(samples: ColumnSamples, own_factor: float | None, factor: float) -> bool:
+    """Return whether a column may be in a new unit itself, and so cannot explain a jump by `factor`."""
+    if own_factor is None:
+        return False
+    return bool(np.isclose(own_factor, factor, rtol=SAME_FACTOR)) or _leaves_the_range(samples, own_factor)
 
 
 def _large_factor(samples: ColumnSamples) -> float | None:
@@ -78,12 +76,12 @@ def _known_conversions(
     values' rounding shows it, the column must be named like such a quantity, and have moved on its own.
     """
     measured = {name: each.conversion_by_distribution() for name, each in samples.items()}
-    witnesses = [name for name, conversion in measured.items() if conversion is None]
+    controls = [name for name, conversion in measured.items() if conversion is None]
     for name, each in samples.items():
         conversion = each.conversion_by_rounding()
         suspected = measured[name]
         if conversion is None and suspected and suspected.suits(name):
-            explained = np.log(_expected_factor(trained, scored, name, witnesses)) / each.log_factor
+            explained = np.log(_expected_factor(trained, scored, name, controls)) / each.log_factor
             conversion = suspected if explained < MOST_SHARE_EXPLAINED else None
         if conversion:
             yield f"{name} {conversion.clause}"

@@ -19,9 +19,9 @@ from foldwise.core.monitoring.units.conversions import (
 FEWEST_ROWS = 5
 FEWEST_VALUES = 20
 FEWEST_DISTINCT_VALUES = 10
-SPREAD_TOLERANCE = 0.1
+SPREAD_TOLERANCE = 0.1  # Of the logarithm of the ratio of two standard deviations.
 CELSIUS_RANGE = (-90, 150)
-PERIODS = 6
+PERIODS = 6  # A sample along time is cut into this many, to see how far it moves by itself.
 MOST_DECIMALS = 4
 ROUND_STEPS = 10  # A multiple of this many steps is a round number.
 # Degrees Fahrenheit that are rounded as finely as the degrees Celsius were have an alignment of 0.56.
@@ -74,6 +74,7 @@ class ColumnSamples:
 
     @cached_property
     def keeps_its_relative_spread(self) -> bool:
+        """Whether the logarithms have the standard deviation that they had, as they do under a factor."""
         return _have_the_same_spread(*self.logs)
 
     def conversion_by_rounding(self) -> Conversion | None:
@@ -81,7 +82,7 @@ class ColumnSamples:
 
         Whole kilograms become multiples of 2.20462 pounds. No real change in the weights would do that.
         """
-        step = _step(self.before)
+        step = _rounding_step(self.before)
         if not (step and self.are_amounts):
             return None
         before = np.unique(self.before)
@@ -132,6 +133,7 @@ class ColumnSamples:
         return bool(left < MOST_SHIFT_LEFT * abs(self.now.mean() - usual))
 
     def _restores_the_temperatures(self, conversion: Conversion) -> bool:
+        """Return whether undoing the conversion restores the mean and the spread, and no factor would."""
         before = self.before
         now = self.now
         # Far above zero, a temperature's formula is close to a plain factor, which may be real growth.
@@ -177,9 +179,9 @@ def unit_factor(before: np.ndarray, now: np.ndarray, least: float) -> float | No
     sign_change = abs((samples.before < 0).mean() - (samples.now < 0).mean())
     if sign_change > 0.9 and abs(jump) < np.log(1.25):
         return -1.0
-    is_far = abs(jump) >= max(
-        np.log(least), np.log(max(least / 2, 1)) + STANDARD_ERRORS * samples.standard_error
-    )
+    # The factor must reach `least`, and be significantly above half of it.
+    significant_from = np.log(max(least / 2, 1)) + STANDARD_ERRORS * samples.standard_error
+    is_far = abs(jump) >= max(np.log(least), significant_from)
     return float(np.exp(jump)) if is_far and sign_change < 0.4 else None
 
 
@@ -189,7 +191,7 @@ def _have_the_same_spread(before: np.ndarray, now: np.ndarray) -> bool:
     return bool(abs(np.log(now.std() / before.std())) <= SPREAD_TOLERANCE + STANDARD_ERRORS * noise)
 
 
-def _step(values: np.ndarray) -> float | None:
+def _rounding_step(values: np.ndarray) -> float | None:
     """Return the largest step, such as 0.1 or 5, of which all values are multiples, or None if unrounded."""
     for decimals in range(MOST_DECIMALS + 1):
         scaled = values * 10**decimals

@@ -55,7 +55,7 @@ class MatchedRows:
 
 
 @dataclass(frozen=True)
-class _OldRows:
+class OldRows:
     """The champion's whole table where it is still stored, and otherwise its sample."""
 
     evidence: Evidence
@@ -92,7 +92,7 @@ def match_rows(old: Evidence, new: Evidence, old_table: Table | None) -> Matched
     only if the rows that it matches also agree in other columns.
     """
     frame = new.sample.frame
-    old_rows = _OldRows(old, old_table)
+    old_rows = OldRows(old, old_table)
     shared = shared_columns(old, new)
     names = [name for name in shared if new.data.roles[name].name != "ignored"]
     content = [name for name in names if new.data.roles[name].name not in ("id", "target")]
@@ -102,7 +102,8 @@ def match_rows(old: Evidence, new: Evidence, old_table: Table | None) -> Matched
 
     for key, may_coincide in _candidate_keys(new, shared, content):
         # Rows that share a measured value by chance also agree in the columns that are correlated with it.
-        fewest = max(FEWEST_MATCHES, LEAST_SHARE_MATCHED_BY_CONTENT * possible_matches * may_coincide)
+        least_share = LEAST_SHARE_MATCHED_BY_CONTENT if may_coincide else 0
+        fewest = max(FEWEST_MATCHES, least_share * possible_matches)
         positions = _old_positions(old_rows, frame, key)
         if len(positions) < fewest:
             continue
@@ -147,7 +148,7 @@ def _candidate_keys(
         yield [str(name)], new.sample.frame[name].dtype.kind in "fM"
 
 
-def _old_positions(old_rows: _OldRows, frame: pd.DataFrame, key: Sequence[str]) -> pd.Series:
+def _old_positions(old_rows: OldRows, frame: pd.DataFrame, key: Sequence[str]) -> pd.Series:
     """Return the position in the old table of each row of `frame` whose key occurs once in both."""
     if not key:
         return frame.index.to_series()
@@ -161,7 +162,7 @@ def _old_positions(old_rows: _OldRows, frame: pd.DataFrame, key: Sequence[str]) 
     return pd.Series(old_hashes.index, index=new_hashes.index[places])
 
 
-def _rows_at(old_rows: _OldRows, positions: pd.Series, names: Sequence[str]) -> pd.DataFrame:
+def _rows_at(old_rows: OldRows, positions: pd.Series, names: Sequence[str]) -> pd.DataFrame:
     """Return the old rows at those of these positions that exist, under the index of `positions`."""
     rows = pd.concat(batch[batch.index.isin(positions)] for batch in old_rows.batches(names))
     present = positions[positions.isin(rows.index)]

@@ -37,8 +37,11 @@ def groups_of_new_rows(old: Evidence, new: Evidence, matched: MatchedRows) -> It
     unmatched = new.sample.frame.drop(matched.now.index)
     groups = [unmatched, unmatched[unmatched.index >= old.data.profile.n_rows]]
     time = new.experiment.time
-    if time in old.sample.frame and old.sample.frame[time].dtype.kind == unmatched[time].dtype.kind in "fM":
-        groups.append(unmatched[unmatched[time] > old.sample.frame[time].max()])
+    if time in old.sample.frame:
+        old_times = old.sample.frame[time]
+        kind = old_times.dtype.kind
+        if kind in "fM" and unmatched[time].dtype.kind == kind:
+            groups.append(unmatched[unmatched[time] > old_times.max()])
     for place, group in enumerate(groups):
         is_repeated = any(group.index.equals(earlier.index) for earlier in groups[:place])
         if len(group) >= FEWEST_NEW_ROWS and not is_repeated:
@@ -100,11 +103,11 @@ class ChampionScorer:
 
     def design_effect(self, rows: pd.DataFrame) -> float:
         """Return how many of these rows tell as much as one independent row, by Moulton's formula."""
-        if not self._likeness_within_entities:
+        if not self._correlation_within_entities:
             return 1.0
         sizes = rows.value_counts(self._entity_columns).to_numpy()
         sizes = np.r_[sizes, np.ones(len(rows) - sizes.sum())]  # A row with a blank key stands alone.
-        return 1 + (_usual_size(sizes) - 1) * self._likeness_within_entities
+        return 1 + (_size_weighted_mean(sizes) - 1) * self._correlation_within_entities
 
     def gain(self, rows: pd.DataFrame, before: np.ndarray, after: np.ndarray) -> float:
         """Return how far the mean of these rows' losses has fallen, in standard errors."""
@@ -154,7 +157,7 @@ class ChampionScorer:
         return [name for name in names if name in self.new.sample.frame]
 
     @cached_property
-    def _likeness_within_entities(self) -> float:
+    def _correlation_within_entities(self) -> float:
         """The intraclass correlation of the champion's held-out output, times that of its residuals."""
         sample = self.old.sample
         entities = number_entities(sample.frame.loc[sample.scored, self._entity_columns])
@@ -166,7 +169,7 @@ class ChampionScorer:
         return _intraclass_correlation(last_output, entities) * _intraclass_correlation(residuals, entities)
 
 
-def _usual_size(sizes: np.ndarray) -> float:
+def _size_weighted_mean(sizes: np.ndarray) -> float:
     """Return the size of a row's cluster, averaged over the rows."""
     return float(np.square(sizes).sum() / sizes.sum())
 
@@ -176,4 +179,4 @@ def _intraclass_correlation(values: np.ndarray, clusters: np.ndarray) -> float:
     if not values.std():
         return 0.0
     design_effect = np.square(std_error(values, clusters) / std_error(values))
-    return float(np.clip((design_effect - 1) / (_usual_size(np.bincount(clusters)) - 1), 0, 1))
+    return float(np.clip((design_effect - 1) / (_size_weighted_mean(np.bincount(clusters)) - 1), 0, 1))

@@ -9,13 +9,12 @@ import pandas as pd
 from foldwise.core.data.features import as_numbers
 from foldwise.core.data.roles import name_key
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.monitoring.versions.matching import row_hashes
+from foldwise.core.monitoring.versions.matching import FEWEST_MATCHES, row_hashes
 from foldwise.core.table import Column
 from foldwise.core.wording import listing
 
 # This is a share of the rows that two samples of one table would have in common. Fewer may be coincidences.
 LEAST_SHARE_MATCHED = 0.5
-FEWEST_MATCHES = 10
 CELL_SETTINGS = ("decimal", "day_first", "blanks", "first_year")
 
 
@@ -61,9 +60,9 @@ class VersionPair:
     @cached_property
     def shared(self) -> list[str]:
         """The columns that both tables hold, both as numbers, as dates or as words."""
-        forms = {column.name: _broad_kind(column) for column in self.before.data.profile.columns}
+        forms = {column.name: broad_kind(column) for column in self.before.data.profile.columns}
         return [
-            each.name for each in self.after.data.profile.columns if forms.get(each.name) == _broad_kind(each)
+            each.name for each in self.after.data.profile.columns if forms.get(each.name) == broad_kind(each)
         ]
 
     @cached_property
@@ -85,25 +84,22 @@ class VersionPair:
 
         Two rows are the same if they agree in every column that both versions take as it comes.
         """
+        versions = (self.before, self.after)
         names = [name for name in self.shared if name not in self.possibly_redefined]
-        has_source_rows = all(
-            each.experiment.study_kind.fits_source_rows for each in (self.before, self.after)
-        )
+        has_source_rows = all(each.experiment.study_kind.fits_source_rows for each in versions)
         if not (names and has_source_rows):
             return None
-        if (
-            len({(each.data.profile.fingerprint, each.experiment.test) for each in (self.before, self.after)})
-            == 1
-        ):
+        tables = {(each.data.profile.fingerprint, each.experiment.test) for each in versions}
+        if len(tables) == 1:
             # In one table a position names a row, even among duplicates.
-            keys = [each.sample.frame.index.to_series() for each in (self.before, self.after)]
+            keys = [each.sample.frame.index.to_series() for each in versions]
         else:
-            keys = [pd.Series(row_hashes(each.sample.frame[names])) for each in (self.before, self.after)]
+            keys = [pd.Series(row_hashes(each.sample.frame[names])) for each in versions]
         before, after = (each.reset_index(drop=True).drop_duplicates(keep=False) for each in keys)
         found = pd.Index(before).get_indexer(after)
         is_found = found >= 0
-        sampled = len(self.before.sample.frame) * len(self.after.sample.frame)
-        expected = sampled / max(self.before.data.rows_used, self.after.data.rows_used)
+        n_pairs = len(self.before.sample.frame) * len(self.after.sample.frame)
+        expected = n_pairs / max(self.before.data.rows_used, self.after.data.rows_used)
         if is_found.sum() < max(LEAST_SHARE_MATCHED * expected, FEWEST_MATCHES):
             return None
         return before.index.to_numpy()[found[is_found]], after.index.to_numpy()[is_found]
@@ -128,7 +124,7 @@ class VersionPair:
         return possibly_redefined
 
 
-def _broad_kind(column: Column) -> str:
+def broad_kind(column: Column) -> str:
     """Return the column's kind, counting text as a category."""
     return "category" if column.kind == "text" else column.kind
 
