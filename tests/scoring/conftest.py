@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 from tests.postgres import running_postgres
-from tests.scoring.engines import ENGINES, in_postgres, running_spark
+from tests.scoring.engines import ENGINES, exported, in_postgres, running_spark
 
 
 @pytest.fixture(scope="module")
@@ -27,3 +27,10 @@ def spark(tmp_path_factory):
 )
 def dialect(request):
     return request.param
+
+
+@pytest.fixture
+def run_exported(dialect, request, tmp_path):
+    """A function that exports a result for the dialect, and runs the statement over a frame."""
+    engine = ENGINES.get(dialect) or request.getfixturevalue(dialect)
+    return lambda result, frame: engine(exported(result, tmp_path, dialect), frame)

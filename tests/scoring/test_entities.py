@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from foldwise import InputError
+from tests.scoring.engines import exported, in_duckdb
 from tests.scoring.shop import SPEND, applications, full_model, further_tables, own_rows_model, shop, trained
 from tests.sweeps import quick_at
 
@@ -169,7 +170,7 @@ def test_a_redefined_column_is_not_handed_to_the_saved_model_to_be_derived_twice
 
 @pytest.mark.slow
 @pytest.mark.parametrize("padded", ["source", "orders"])
-def test_codes_that_training_read_as_numbers_are_scored_as_numbers(padded):
+def test_codes_that_training_read_as_numbers_are_scored_as_numbers(padded, tmp_path):
     frames = {name: shop()[name] for name in ("source", "orders")}
     frames[padded] = frames[padded].assign(customer_id=frames[padded].customer_id.map("{:05.0f}".format))
     kinds = {padded: {"customer_id": "numeric"}}
@@ -187,6 +188,8 @@ def test_codes_that_training_read_as_numbers_are_scored_as_numbers(padded):
     for rows in (None, frames["source"][["customer_id"]]):
         found = result.features(rows, as_of="2024-05-01")
         np.testing.assert_array_equal(found[count], found.customer_id.map(expected).fillna(0))
+    in_sql = in_duckdb(exported(result, tmp_path), frames)
+    np.testing.assert_allclose(sorted(in_sql.prediction), sorted(result.predict().prediction))
 
 
 def test_a_small_model_of_a_label_scores_the_active_entities_as_pandas_and_its_saved_model_do():

@@ -115,6 +115,19 @@ def test_own_rows_are_not_scored_without_their_events_if_keys_have_become_codes(
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("code", ["{:05}", "9007199254740{:03}993"])
+def test_the_statement_does_not_read_codes_as_the_numbers_that_training_had_for_keys(engine, code, tmp_path):
+    dialect, run = engine
+    sql = exported(own_rows_model(), tmp_path, dialect)
+    tables = shop() | {"source": applications()}
+
+    for name in ("source", "orders"):
+        coded = tables[name].assign(customer_id=tables[name].customer_id.astype(int).map(code.format))
+        with pytest.raises(Exception, match="the key customer_id held numbers in training"):
+            run(sql, tables | {name: coded})
+
+
+@pytest.mark.slow
 def test_the_statement_stops_if_a_table_has_lost_its_events(engine, tmp_path):
     dialect, run = engine
     sql = exported(own_rows_model(), tmp_path, dialect)

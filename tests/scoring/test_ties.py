@@ -1,12 +1,12 @@
 """The exported SQL stops where the order of tied rows would change a feature, and only there."""
 
 from functools import cache
+from itertools import permutations
 
+import duckdb
 import pytest
 
 from foldwise.reading.sql import execution
-from foldwise.reading.sql.queries import Query
-from foldwise.reading.sql.ties import untested_ties
 from tests.scoring.engines import ENGINES, exported
 from tests.scoring.generated_queries import orders
 from tests.scoring.test_query_features import as_stored_before, assert_scored_as_trained, trained
@@ -19,13 +19,12 @@ OF_ROWS = "SELECT id, y, {} AS f FROM source"
 OF_CUSTOMERS = "SELECT id, y, f FROM source JOIN ({}) USING (cust)"
 NUMBERED = f"(SELECT *, row_number() {BY_DAY} AS place FROM source)"
 GAPS = f"(SELECT *, day - lag(day) {BY_DAY} AS gap FROM source)"
+OTHER_ENGINES = [
+    "sqlite",
+    pytest.param("postgres", marks=pytest.mark.server),
+    pytest.param("spark", marks=pytest.mark.spark),
+]
 cached = cache(trained)
-
-
-@pytest.fixture
-def run(dialect, request, tmp_path):
-    engine = ENGINES.get(dialect) or request.getfixturevalue(dialect)
-    return lambda result, frame: engine(exported(result, tmp_path, dialect), frame)
 
 
 @pytest.mark.parametrize(
@@ -39,13 +38,15 @@ def run(dialect, request, tmp_path):
         ],
     ),
 )
-def test_a_tie_that_changes_a_feature_stops_the_statement(run, query):
+def test_a_tie_that_changes_a_feature_stops_the_statement(run_exported, query):
     result, _ = cached(query)
     untied = orders().drop_duplicates(["cust", "day"])
 
     with pytest.raises(Exception, match=r"rows tie in the order of `.*OVER.*Rows affected: \d"):
-        run(result, orders())
-    assert_scored_as_trained(run(result, untied[::-1]), result.predict(untied).set_index("id").prediction)
+        run_exported(result, orders())
+    assert_scored_as_trained(
+        run_exported(result, untied[::-1]), result.predict(untied).set_index("id").prediction
+    )
 
 
 @pytest.mark.slow
@@ -57,10 +58,10 @@ def test_a_tie_that_changes_a_feature_stops_the_statement(run, query):
         OF_CUSTOMERS.format(f"SELECT cust, sum(gap / 7.3) + avg(amount) AS f FROM {GAPS} GROUP BY 1"),
     ],
 )
-def test_a_tie_that_changes_no_feature_does_not(run, query):
+def test_a_tie_that_changes_no_feature_does_not(run_exported, query):
     result, expected = cached(query)
 
-    assert_scored_as_trained(run(result, orders()[::-1]), expected)
+    assert_scored_as_trained(run_exported(result, orders()[::-1]), expected)
 
 
 @pytest.mark.slow
@@ -109,7 +110,8 @@ def test_an_older_version_keeps_the_order_that_it_was_trained_in(monkeypatch):
     "feature",
     ["max(amount) FILTER (place = 2)", "max(amount) FILTER (place > 1 AND 3 > place)", "max(around)"],
 )
-def test_the_middle_of_three_tied_rows_stops_the_statement_unless_they_are_equal(run, feature):
+@pytest.mark.parametrize("dialect", OTHER_ENGINES)
+def test_the_middle_of_three_tied_rows_stops_the_statement_unless_they_are_equal(run_exported, feature):
     around = "avg(amount) OVER (PARTITION BY cust ORDER BY day ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING)"
     rows = f"(SELECT *, {around} AS around FROM {NUMBERED})"
     result, _ = cached(f"SELECT cust AS id, avg(y) AS y, {feature} AS f FROM {rows} GROUP BY cust")
@@ -117,27 +119,42 @@ def test_the_middle_of_three_tied_rows_stops_the_statement_unless_they_are_equal
     equal = tied.assign(amount=10.0)
 
     with pytest.raises(Exception, match="rows tie in the order of"):
-        run(result, tied)
-    assert_scored_as_trained(run(result, equal), result.predict(equal).set_index("id").prediction)
-
-
-@pytest.mark.parametrize(
-    ("query", "expected"),
-    [
-        (f"SELECT lag(x) {BY_DAY} FROM source", []),
-        (f"SELECT lag(x) {BY_DAY} + random() FROM source", ["a random draw without a seed"]),
-        (f"SELECT lag(s) {BY_DAY} FROM source s", ["the whole row `s`"]),
-        ("SELECT (SELECT x FROM source ORDER BY day LIMIT 1 OFFSET 1)", ["`OFFSET`"]),
-        ("SELECT xs[2] FROM (SELECT list(x ORDER BY day) AS xs FROM source)", ["`xs[2]`"]),
-    ],
-)
-def test_the_forms_whose_ties_cannot_be_tested_are_named(query, expected):
-    assert untested_ties(Query.parse(query)) == expected
+        run_exported(result, tied)
+    assert_scored_as_trained(run_exported(result, equal), result.predict(equal).set_index("id").prediction)
 
 
 @pytest.mark.slow
-def test_export_warns_of_ties_that_it_cannot_test(tmp_path):
-    result, _ = trained(OF_ROWS.format(f"nth_value(amount, 2) {BY_DAY} + 0 * random()"))
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"SELECT cust AS id, avg(y) AS y, max(amount) FILTER (place = 1) AS f FROM {NUMBERED} GROUP BY cust",
+        f"SELECT cust AS id, avg(y) AS y, max(amount) FILTER (place = 2) AS f FROM {NUMBERED} GROUP BY cust",
+        "SELECT cust AS id, avg(y) AS y, list(amount ORDER BY day)[2] AS f FROM source GROUP BY cust",
+        OF_CUSTOMERS.format("SELECT DISTINCT ON (cust) cust, amount AS f FROM source ORDER BY day"),
+        OF_ROWS.format("amount + (SELECT amount FROM source ORDER BY day LIMIT 1 OFFSET 1)"),
+    ],
+)
+def test_duckdb_gives_the_scores_of_predict_or_stops_in_every_order_of_three_tied_rows(query, tmp_path):
+    result, _ = trained(query)
+    sql = exported(result, tmp_path)
+    tied = orders().head(3).assign(cust=1, day=1, amount=[10.0, 90.0, 10.0])
+    n_scored = 0
 
-    with pytest.warns(UserWarning, match="cannot test the query for tied rows, because it has a random draw"):
-        exported(result, tmp_path)
+    for order in permutations(range(3)):
+        table = tied.iloc[list(order)]
+        try:
+            scores = ENGINES["duckdb"](sql, table)
+        except duckdb.Error as error:
+            assert "rows tie in the order of" in str(error)
+        else:
+            assert_scored_as_trained(scores, result.predict(table).set_index("id").prediction)
+            n_scored += 1
+    assert n_scored >= 2  # An order that reads the same backwards passes the test for ties.
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("window", ["OVER ()", "OVER (PARTITION BY cust)"])
+def test_a_window_without_an_order_takes_the_rows_as_duckdb_stores_them(window, tmp_path):
+    result, expected = trained(OF_ROWS.format(f"lag(amount, 1, 0) {window}"), orders(900))
+
+    assert_scored_as_trained(ENGINES["duckdb"](exported(result, tmp_path), orders(900)), expected)

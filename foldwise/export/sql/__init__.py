@@ -1,7 +1,7 @@
 """A model as one SELECT, whose stages (CTEs) follow `predict`: cells, features, scores, predictions."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import sqlglot
 from sqlglot import exp
@@ -16,6 +16,7 @@ from foldwise.core.tasks.classification import labels, predict_classes
 from foldwise.export.sql import cells, clocks
 from foldwise.export.sql.dialects import Dialect, find_dialect
 from foldwise.export.sql.events import EventStages
+from foldwise.export.sql.expectations import Expectations
 from foldwise.export.sql.further_tables import FurtherTables
 from foldwise.export.sql.query import derive
 from foldwise.export.sql.scores import scores
@@ -120,9 +121,11 @@ class _Statement:
         # The further tables come first, but only now is it known which of their columns are read.
         self.stages[:0] = [self._named(name, query, once=True) for name, query in self.tables.stages()]
         self.passed = [(sql.alias("id", each.name), self.cell[each.name]) for each in self.carried]
-        self._stage(
-            "cells", [*map(self._typed, self.model.inputs), *map(self._clock, self.clocked)], once=True
-        )
+        expectations = Expectations(sql, evidence, self.last, self.cell)
+        self.stages += [self._named(name, query, once=False) for name, query in expectations.stages]
+        self.remarks += expectations.remarks
+        typed = [*map(self._typed, self.model.inputs), *map(self._clock, self.clocked)]
+        self._stage("cells", typed, once=True, conditions=expectations.conditions)
         exposure = self.model.features.exposure
         if exposure:
             self.passed.append((sql.alias("exposure", ""), sql.alias("cell", exposure)))
@@ -156,9 +159,14 @@ class _Statement:
         kind = "AS MATERIALIZED" if once and self.sql.dialect.materializes else "AS"
         return f"{name} {kind} (\n{indented(query)}\n)"
 
-    def _stage(self, name: str, columns: Columns, *, once: bool = False) -> None:
+    def _stage(
+        self, name: str, columns: Columns, *, once: bool = False, conditions: Sequence[str] = ()
+    ) -> None:
         """Add a stage that gives these columns, and passes on the ids and the exposure."""
-        self._add(name, select([*self.passed, *columns], self.last), once=once)
+        query = select([*self.passed, *columns], self.last)
+        if conditions:
+            query += f"\nWHERE {' AND '.join(conditions)}"
+        self._add(name, query, once=once)
         self.passed = [(alias, alias) for alias, _ in self.passed]
 
     def _typed(self, column: Column) -> tuple[str, str]:
@@ -305,8 +313,6 @@ class _Statement:
             yield "-- A row gets NULL if it is outside the domain of a logarithm or a square root."
         if self.model.features.exposure:
             yield "-- A row gets NULL if its exposure is blank or negative."
-        for name, condition in self.model.experiment.expect.items():
-            yield f"-- It does not test the expectation {printable(name)}: {printable(condition.strip())}"
         for remark in self.remarks:
             yield f"-- {printable(remark)}"
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from foldwise.core.data import spellings
 from foldwise.core.data.features import BLANK, SECONDS_PER_DAY
+from foldwise.core.data.roles import matching_names
 from foldwise.core.table import Column
 from foldwise.export.sql.letters import plain_forms, translated
 from foldwise.export.sql.writer import Writer, case, number
@@ -15,6 +16,7 @@ from foldwise.reading.parsing.numeric_codes import NumericCodes
 from foldwise.reading.parsing.words import levels_by_number, trained_spellings, ungarbled_spellings
 
 OTHER_LABEL = "(other levels)"
+LARGEST_EXACT_KEY = 2.0**53  # From here on, a double cannot hold every whole number.
 DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 TIME = "[T ][0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?"
 OFFSET = " ?(Z|UTC|[-+][0-9]{2}(:?[0-9]{2}){0,2})"
@@ -172,9 +174,20 @@ def as_integer(sql: Writer, value: str, cell: str, column: Column) -> str:
     return case([(f"{value} % 1 <> 0", refusal)], sql.cast(value, "bigint"))
 
 
-def as_key(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> str:
-    """Return SQL for a typed key. A new key is never matched to a similar one that training met."""
-    return as_typed(sql, cell, replace(column, levels=()), blanks)
+def as_key(sql: Writer, cell: str, column: Column, blanks: Sequence[str], declared: Collection[str]) -> str:
+    """Return SQL for a typed key. A new key is never matched to a similar one that training met.
+
+    `declared` has the columns whose kind the experiment sets. In any other key of numbers a code is an
+    error, since 017 and 00017 would be merged, as would keys that differ only after the 16th digit.
+    """
+    key = as_typed(sql, cell, replace(column, levels=()), blanks)
+    if column.kind != "numeric" or any(matching_names(name, [column.name]) for name in declared):
+        return key
+    text = sql.as_text(cell)
+    is_padded = f"{text} LIKE '0_%' AND {text} NOT LIKE '0.%' AND {key} IS NOT NULL"
+    words = f"the key {column.name} held numbers in training, and this code may equal another as a number"
+    refusal = sql.failure(words, cell, "double")
+    return case([(f"({is_padded}) OR ABS({key}) >= {number(LARGEST_EXACT_KEY)}", refusal)], key)
 
 
 def _matching_level(

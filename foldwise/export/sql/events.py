@@ -44,6 +44,7 @@ class EventStages:
         self._events = events = evidence.data.profile.events
         self._label = evidence.experiment.label
         self._blanks = evidence.experiment.read.blanks
+        self._kinds = evidence.experiment.kinds
         self._tables = tables
         self._described = evidence.data.profile.by_name
         self._id = self._described[events.entity]
@@ -175,7 +176,8 @@ class EventStages:
         sql = self._sql
         time = self._events.time
         passed = [(sql.alias("row", each.name), source_cells[each.name]) for each in self.source_columns]
-        typed = [("own_key", cells.as_key(sql, source_cells[self._id.name], self._id, self._blanks))]
+        own_key = cells.as_key(sql, source_cells[self._id.name], self._id, self._blanks, self._kinds)
+        typed = [("own_key", own_key)]
         if time and not self._label:
             timestamp = cells.as_timestamp(sql, source_cells[time], self._described[time], self._blanks)
             typed.append(("own_time", timestamp))

@@ -7,7 +7,8 @@ from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import SOURCE, Column
 from foldwise.export.sql import cells
-from foldwise.export.sql.query import JoinedTable, named_columns, refuse_stored_order, write_query
+from foldwise.export.sql.query import named_columns, refuse_stored_order
+from foldwise.export.sql.query_text import QueriedTable, query_source, write_query
 from foldwise.export.sql.writer import Writer, placeholder, select
 from foldwise.reading.sql.filters import FilterRole
 from foldwise.reading.sql.needs import ColumnUse
@@ -38,11 +39,11 @@ class FurtherTables:
         self._wanted.setdefault(table, set()).update(names)
         return self._sql.alias("foldwise_table", table)
 
-    def joined(self, table: str, query: Query, results: Sequence[str]) -> JoinedTable:
+    def joined(self, table: str, query: Query, results: Sequence[str]) -> QueriedTable:
         """Return a table with the columns that a query may read of it, to give these results."""
         columns = named_columns(self._summaries[table].columns, query, results)
         stage = self.read(table, (column.name for column in columns))
-        return JoinedTable(stage, {self.alias(column.name): column for column in columns})
+        return QueriedTable(stage, {self.alias(column.name): column for column in columns})
 
     def stages(self) -> list[tuple[str, str]]:
         """Return each stage's name and SELECT, with every table before those whose queries name it."""
@@ -86,28 +87,29 @@ class FurtherTables:
             if plan.column_use == ColumnUse.NAMED
             else list(source_columns)
         )
-        source = sql.alias("foldwise_source", name)
+        source = query_source(sql, sql.alias("foldwise_source", name), needs)
         try:
             refuse_stored_order(plan)
             sql.require_distinct(column.name for column in needs)
             blanks = self._experiment.tables[name].read.blanks
-            written = write_query(sql, plan, source, needs, wanted, self.joined, blanks)
+            written = write_query(sql, plan, source, wanted, self.joined, blanks)
         except InputError as error:
             raise InputError(f"tables.{name}: {error}") from None
 
         self.expected[name] = needs
         typed = []
-        for column in needs:
+        for alias, column in source.columns.items():
             cell = f"t.{sql.name(column.name)}"
             value = self._typed(name, cell, column)
             if written.as_integers:
                 value = cells.as_integer(sql, value, cell, column)
-            typed.append((sql.alias("q", column.name.lower()), value))
-        yield source, select(typed, f"{placeholder(name)} AS t")
+            typed.append((alias, value))
+        yield source.stage, select(typed, f"{placeholder(name)} AS t")
         yield stage, written.select
         return written.aliases
 
     def _typed(self, table: str, cell: str, column: Column) -> str:
         keys = self._experiment.tables[table]
-        is_key = bool(keys.key and matching_names(keys.key, [column.name]))
-        return (cells.as_key if is_key else cells.as_typed)(self._sql, cell, column, keys.read.blanks)
+        if keys.key and matching_names(keys.key, [column.name]):
+            return cells.as_key(self._sql, cell, column, keys.read.blanks, keys.kinds)
+        return cells.as_typed(self._sql, cell, column, keys.read.blanks)

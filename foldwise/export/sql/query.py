@@ -1,40 +1,23 @@
-"""The experiment's `query` as a stage of the exported SQL. It is the same scoring query that `predict` runs.
+"""The experiment's `query` as a stage of the exported SQL. It is the scoring query that `predict` runs."""
 
-DuckDB gets it in its own words. For another engine it is translated, or refused by the part that cannot be.
-"""
-
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
-from warnings import warn
 
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import Column
-from foldwise.core.wording import listing
 from foldwise.export.sql import cells, clocks
-from foldwise.export.sql.query_ties import unless_ties_matter
-from foldwise.export.sql.query_translation import SqlColumn, SqlTable, Translator
-from foldwise.export.sql.query_values import Digits, Kind, NotPortableError, SqlValue
-from foldwise.export.sql.writer import LINE_BREAK, Writer, case, indented, select
-from foldwise.reading.engine import is_integer, sql_names
+from foldwise.export.sql.query_text import ReadTable, query_source, write_query
+from foldwise.export.sql.writer import Writer, case
+from foldwise.reading.engine import sql_names
 from foldwise.reading.sql.derived import Derivation
 from foldwise.reading.sql.needs import ColumnUse
-from foldwise.reading.sql.queries import Node, Query, nodes
+from foldwise.reading.sql.queries import Query, nodes
 from foldwise.reading.sql.scoring_query import ScoringQuery, given_names
 from foldwise.reading.sql.stored_groups import with_tested_groups
 from foldwise.reading.sql.syntax import columns_by_pattern, lowered
-from foldwise.reading.sql.ties import TieOrder, order_dependent_parts, untested_ties, with_ties_broken
 
 SOURCE = "foldwise_source"
-KINDS: dict[str, Kind] = {"numeric": "number", "date": "date"}
-# DuckDB's functions whose result is an instant, or a day, by the clock of the connection's time zone.
-ZONED_FUNCTIONS = (
-    *("to_timestamp", "timezone", "make_timestamptz", "now", "today", "current_date", "current_timestamp"),
-    *("get_current_timestamp", "transaction_timestamp", "localtimestamp", "current_localtimestamp"),
-)
-UTC_NAMES = ("UTC", "Etc/UTC", "GMT", "Etc/GMT")
 
 
 @dataclass(frozen=True)
@@ -47,122 +30,6 @@ class QueryStages:
     aliases: dict[str, str]  # The alias of each wanted column in `select`.
     remark: str  # For the statement's comment: which of the query's filters apply.
     in_utc: frozenset[str]  # The model's columns of times that the query passes on without their offsets.
-
-
-class JoinedTable(NamedTuple):
-    """A further table as a query reads it."""
-
-    stage: str
-    columns: Mapping[str, Column]  # By their names in that stage.
-
-
-# It takes a further table's name, the query that names it, and the columns that are wanted from that query.
-ReadTable = Callable[[str, Query, Sequence[str]], JoinedTable]
-
-
-class WrittenQuery(NamedTuple):
-    """A query written in the target dialect."""
-
-    select: str
-    aliases: dict[str, str]  # The alias of each wanted column in `select`.
-    as_integers: bool  # Whether it must see whole numbers as BIGINT.
-
-
-def write_query(
-    sql: Writer,
-    plan: ScoringQuery,
-    source: str,
-    needs: Sequence[Column],
-    wanted: Sequence[Column],
-    read_table: ReadTable,
-    blanks: Sequence[str],
-) -> WrittenQuery:
-    """Return the query that gives the `wanted` columns, from the stage `source` with the columns `needs`.
-
-    It stops with an error if they depend on the order of tied rows.
-    """
-    names = [column.name for column in wanted]
-    written = _with_tie_order(sql, plan, source, needs, names, read_table, "ascending")
-    parts = order_dependent_parts(plan.query)
-    if not parts:
-        return written
-    # The other engines get none of these forms, but for those that the translator spells out.
-    untested = untested_ties(plan.query) if sql.dialect.name == "duckdb" else []
-    if untested:
-        warn(
-            f"The statement cannot test the query for tied rows, because it has {listing(untested)}. If rows "
-            "tie, their scores may differ from those of `foldwise predict`. Make sure that each ORDER BY "
-            "ends with a unique column.",
-            stacklevel=2,
-        )
-    opposite = _with_tie_order(sql, plan, source, needs, names, read_table, "descending")
-    if opposite == written:
-        return written
-    columns = {written.aliases[column.name]: column for column in wanted}
-    return written._replace(
-        select=unless_ties_matter(sql, written.select, opposite.select, columns, parts, blanks)
-    )
-
-
-def _with_tie_order(
-    sql: Writer,
-    plan: ScoringQuery,
-    source: str,
-    needs: Sequence[Column],
-    wanted: Sequence[str],
-    read_table: ReadTable,
-    order: TieOrder,
-) -> WrittenQuery:
-    """Return the query in the target dialect, with tied rows in this order."""
-    aliases = {name: sql.alias("q", name.lower()) for name in wanted}
-    tables = {name: read_table(name, plan.query, wanted) for name in plan.tables}
-    source_table = JoinedTable(source, {sql.alias("q", column.name.lower()): column for column in needs})
-    sources = {
-        name.lower(): SqlTable(
-            table.stage, [_field(alias, column) for alias, column in table.columns.items()]
-        )
-        for name, table in {"source": source_table, **tables}.items()
-    }
-    copies = _numbered_copies(plan, wanted, sources)
-    translator = Translator(sql, sources, ties_descend=order == "descending")
-    try:
-        table = translator.translate(plan.query)
-    except NotPortableError as error:
-        if sql.dialect.name != "duckdb":
-            raise InputError(
-                f"The query uses `{str(error)[:80]}`, which may mean something else in {sql.dialect.title}. "
-                "Export for DuckDB, or train on a view that makes that column."
-            ) from None
-        table = None
-    if table and sql.dialect.name != "duckdb":
-        columns = []
-        for name, alias in aliases.items():
-            # In a join, the first of several columns keeps the name.
-            stem, copy = copies.get(name, (name, 1 if tables else None))
-            columns.append((alias, _result_column(table, stem, copy)))
-        return WrittenQuery(select(columns, f"{table.sql} AS t"), aliases, as_integers=False)
-    # What can be translated gives the same for 3 as for 3.0, so it can take a fraction too.
-    as_integers = table is None or translator.values.needs_integers
-    # DuckDB numbers a subquery's repeated names from 1.
-    renumbered = {name: f"{stem}_{copy - 1}" for name, (stem, copy) in copies.items()}
-    results = {renumbered.get(name, name): alias for name, alias in aliases.items()}
-    text = _for_duckdb(sql, with_ties_broken(plan.query, order), source_table, tables, results, as_integers)
-    return WrittenQuery(text, aliases, as_integers)
-
-
-def _numbered_copies(
-    plan: ScoringQuery, wanted: Sequence[str], sources: Mapping[str, SqlTable]
-) -> dict[str, tuple[str, int]]:
-    """Return the original name and the number of each wanted column whose name a join repeats.
-
-    For example, region_2 gives ("region", 2).
-    """
-    if plan.query.root.get("from_table", {}).get("type") != "JOIN":
-        return {}
-    names = {field.name for table in sources.values() for field in table.fields}
-    names.update(dict(plan.query.definitions))
-    numbered = (re.fullmatch(r"(.+)_([2-9])", name) for name in wanted if name.lower() not in names)
-    return {each[0]: (each[1], int(each[2])) for each in numbered if each and each[1].lower() in names}
 
 
 def named_columns(columns: Sequence[Column], query: Query, results: Sequence[str]) -> list[Column]:
@@ -202,9 +69,9 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
     plan, needs = _plan(derivation, known)
     refuse_stored_order(plan)
     _refuse_case_clashes(derivation, plan)
-    text, aliases, as_integers = write_query(
-        sql, plan, SOURCE, needs, wanted, read_table, experiment.read.blanks
-    )
+    source_table = query_source(sql, SOURCE, needs)
+    blanks = experiment.read.blanks
+    text, aliases, as_integers = write_query(sql, plan, source_table, wanted, read_table, blanks)
 
     computed = known.keys() & (
         plan.query.computes_with if plan.column_use == ColumnUse.NAMED else known.keys()
@@ -212,16 +79,16 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
     passed_clocks = _passed_clocks(evidence, [column for column in needs if column.name.lower() in computed])
     required = derivation.outcome if derivation.requires_target(plan) else frozenset()
     source = []
-    for column in needs:
+    for alias, column in source_table.columns.items():
         cell = f"t.{sql.name(column.name)}"
         passed = passed_clocks.get(column.name)
         if passed:
-            cell = clocks.for_the_query(sql, cell, column, passed[0], experiment.read.blanks)
+            cell = clocks.for_the_query(sql, cell, column, passed[0], blanks)
         elif column.name.lower() in computed:
-            cell = _typed_for_query(sql, cell, column, evidence, as_integers=as_integers)
+            cell = typed_for_query(sql, cell, column, evidence, as_integers=as_integers)
         if column.name.lower() in required:
             cell = _unless_all_blank(sql, cell, column.name)
-        source.append((sql.alias("q", column.name.lower()), cell))
+        source.append((alias, cell))
     in_utc = frozenset(column.name for passed in passed_clocks.values() for column in passed)
     return QueryStages(needs, source, text, aliases, " ".join([_filter_remark(plan), *warnings]), in_utc)
 
@@ -320,57 +187,7 @@ def _refuse_case_clashes(derivation: Derivation, plan: ScoringQuery) -> None:
         )
 
 
-def _field(alias: str, column: Column) -> SqlColumn:
-    digits: Digits = "whole" if is_integer(column) else "double"
-    return SqlColumn(column.name.lower(), SqlValue(alias, KINDS.get(column.kind, "text"), digits))
-
-
-def _result_column(table: SqlTable, name: str, copy: int | None) -> str:
-    """Return the column of the translated query that has this name. `copy` picks among several, from 1."""
-    found = [value.sql for each, value in table.fields if each == name.lower()]
-    is_found = len(found) >= copy if copy else len(found) == 1
-    if not is_found:
-        raise InputError(f"The query must give {name!r} its name with AS, once. Train it so.")
-    return f"t.{found[(copy or 1) - 1]}"
-
-
-def _for_duckdb(
-    sql: Writer,
-    query: Query,
-    source: JoinedTable,
-    tables: Mapping[str, JoinedTable],
-    aliases: Mapping[str, str],
-    as_integers: bool,
-) -> str:
-    """Return the query in its own DuckDB text, over CTEs that restore the names of tables and columns."""
-    source_select = select(
-        [(sql.name(column.name), alias) for alias, column in source.columns.items()], source.stage
-    )
-    ctes = [f"source AS (\n{indented(source_select)}\n)"]
-    for name, table in tables.items():
-        columns = [
-            (sql.name(column.name), cells.as_integer(sql, alias, alias, column) if as_integers else alias)
-            for alias, column in table.columns.items()
-        ]
-        ctes.append(f"{sql.name(name)} AS (\n{indented(select(columns, table.stage))}\n)")
-    query_text = indented(query.sql.replace("\n", LINE_BREAK))
-    result = select([(alias, sql.name(name)) for name, alias in aliases.items()], f"(\n{query_text}\n)")
-    text = f"WITH {', '.join(ctes)}\n{result}"
-    if not any(map(_reads_time_zone, nodes(query.tree))):
-        return text
-    message = sql.literal("The query reads the time zone, which in training was UTC. SET TimeZone to UTC.")
-    is_utc = f"CURRENT_SETTING('TimeZone') IN {sql.literals(UTC_NAMES)}"
-    return f"{text}\nWHERE CASE WHEN {is_utc} THEN TRUE ELSE ERROR({message}) END"
-
-
-def _reads_time_zone(node: Node) -> bool:
-    name = node.get("function_name") or node.get("column_names", [""])[-1]
-    sql_type = node.get("type_name", "").lower()
-    is_format = node.get("kind") == "STRING" and "%z" in node.get("text", "").lower()
-    return name.lower() in ZONED_FUNCTIONS or sql_type.endswith(("tz", "with time zone")) or is_format
-
-
-def _typed_for_query(sql: Writer, cell: str, column: Column, evidence: Evidence, *, as_integers: bool) -> str:
+def typed_for_query(sql: Writer, cell: str, column: Column, evidence: Evidence, *, as_integers: bool) -> str:
     """Return the cell as the query saw it in training. With `as_integers`, whole numbers are BIGINT."""
     blanks = evidence.experiment.read.blanks
     if column.kind == "date":

@@ -1,8 +1,8 @@
 """Stops the exported statement where the order of tied rows changes what the query gives.
 
-`predict` takes tied rows in the table's order, and a warehouse's table has none. So the statement runs the
-query with its ties in two opposite orders, and compares the results. A tie that changes nothing passes.
-Opposite orders agree on a middle row, so the second run blanks a window that can pick one in large ties.
+`predict` takes tied rows in the table's order, which a warehouse does not promise to keep. So the statement
+runs the query with its ties in two opposite orders, and compares the results. A tie that changes nothing
+passes.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,10 +11,21 @@ from foldwise.core.table import Column
 from foldwise.core.wording import listing
 from foldwise.export.sql import cells
 from foldwise.export.sql.writer import Writer, indented, number, select
+from foldwise.reading.sql.queries import Query, nodes
+from foldwise.reading.sql.ties import counts_rows, order_dependent_parts
 
 # Computed numbers are compared in steps of this share of their range in training.
 PRECISION = 1e-7
 LONGEST_QUOTATION = 80
+
+
+def has_ties_to_test(query: Query) -> bool:
+    """Return whether the query should give the same rows in any order of its tables, but might not."""
+    windows = [node for node in nodes(query.tree) if node.get("class") == "WINDOW"]
+    asks_for_stored_order = any(counts_rows(window) and not window["orders"] for window in windows)
+    if asks_for_stored_order or query.random_draws:
+        return False
+    return bool(order_dependent_parts(query))
 
 
 def unless_ties_matter(

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from foldwise.core.table import Column
 from foldwise.export.sql import cells
+from foldwise.export.sql.middle_rows import middle_picking_windows
 from foldwise.export.sql.query_functions import FUNCTIONS, Call
 from foldwise.export.sql.query_values import NotPortableError, SqlValue, SqlValues
 from foldwise.export.sql.query_windows import aggregate, blank_in_large_ties, window
 from foldwise.export.sql.writer import Writer, indented
-from foldwise.reading.sql.middle_rows import middle_picking_windows
 from foldwise.reading.sql.queries import Node, Query, aggregate_functions, mentions
 from foldwise.reading.sql.syntax import (
     expression_text,

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from foldwise.export.sql.middle_rows import FEWEST_WITH_A_MIDDLE
 from foldwise.export.sql.query_values import NotPortableError, SqlValue, SqlValues
-from foldwise.reading.sql.middle_rows import FEWEST_WITH_A_MIDDLE
 from foldwise.reading.sql.queries import Node
 from foldwise.reading.sql.ties import counts_rows
 

@@ -1,4 +1,4 @@
-"""Rewrites a query so that rows which tie in an ORDER BY come in a stated order.
+"""Rewrites a query so that rows which tie in an ORDER BY come in the table's order.
 
 SQL leaves their order open. DuckDB's sort is not stable, so a tie's outcome would change with any other row
 or window of the query, and scoring would not repeat training.
@@ -7,13 +7,11 @@ or window of the query, and scoring would not repeat training.
 from collections.abc import Iterator
 from copy import deepcopy
 from itertools import count
-from typing import Literal
 
 import duckdb
 
 from foldwise.core.wording import quoted
 from foldwise.reading.sql.lineage import has_lambda, matches
-from foldwise.reading.sql.middle_rows import FEWEST_WITH_A_MIDDLE, middle_picking_windows, other_middle_picks
 from foldwise.reading.sql.queries import Node, Query, mentions, nodes
 from foldwise.reading.sql.syntax import (
     aggregates_in,
@@ -28,9 +26,6 @@ from foldwise.reading.sql.syntax import (
     table_alias,
     windows_in,
 )
-
-# The table's own order, or that of the rows' values. A warehouse's table has no order of its own.
-TieOrder = Literal["table", "ascending", "descending"]
 
 POSITIONAL_WINDOWS = frozenset({"row_number", "lag", "lead", "ntile"})
 ORDERED_AGGREGATES = frozenset(
@@ -65,29 +60,18 @@ def order_dependent_parts(query: Query) -> list[str]:
     return list(dict.fromkeys(parts))
 
 
-def with_ties_broken(query: Query, order: TieOrder = "table") -> Query:
-    """Return the query with a last key, which gives this order, in each ORDER BY that needs one.
+def with_ties_broken(query: Query, *, has_rowids: bool = True) -> Query:
+    """Return the query with a last key, which gives the table's order, in each ORDER BY that needs one.
 
-    A query that needs none, or that draws at random, is returned as it is.
+    A query that needs none, or that draws at random, is returned as it is. `has_rowids` says that the
+    tables are stored ones. Otherwise their rows are numbered as they come.
     """
     if query.random_draws or not order_dependent_parts(query):
         return query
     rewritten = Query.parse(query.sql)
-    _TieBreaker(rewritten, order).rewrite()
+    _TieBreaker(rewritten, has_rowids).rewrite()
     sql = as_text(rewritten.tree)
     return query if sql == as_text(query.tree) else Query.parse(sql)
-
-
-def untested_ties(query: Query) -> list[str]:
-    """Return the name of each form in the query whose ties may matter though opposite orders agree."""
-    if not order_dependent_parts(query):
-        return []
-    if query.random_draws:
-        return ["a random draw without a seed"]
-    breaker = _TieBreaker(Query.parse(query.sql), "ascending")
-    breaker.rewrite()
-    forms = [*breaker.forms_without_keys, *(f"`{part}`" for part in other_middle_picks(query))]
-    return list(dict.fromkeys(forms))
 
 
 def repeatable_sql(query: Query, database: duckdb.DuckDBPyConnection) -> str:
@@ -119,9 +103,9 @@ def _checksum(query: Query, database: duckdb.DuckDBPyConnection) -> list[tuple[i
 class _TieBreaker:
     """A rewriter, in place, that gives each table of a SELECT a key for its rows, and sorts by those keys."""
 
-    def __init__(self, query: Query, order: TieOrder) -> None:
+    def __init__(self, query: Query, has_rowids: bool) -> None:
         self._query = query
-        self._order = order
+        self._has_rowids = has_rowids
         self._numbers = count()
         entries = [entry for node in nodes(query.tree) for entry in node.get("map", ())]
         self._cte_names = {entry["key"].lower() for entry in entries}
@@ -129,9 +113,6 @@ class _TieBreaker:
         # The queries whose rows are read as a table.
         self._inner = [entry["value"]["query_node"] for entry in entries]
         self._inner += [node["subquery"]["node"] for node in subqueries if "class" not in node]
-        self._sorts_inner_rows = any(map(_order_by, self._inner))
-        self._middle_pickers = middle_picking_windows(query) if order == "descending" else []
-        self.forms_without_keys: list[str] = []  # In words, what kept a table from getting its key.
 
     def rewrite(self) -> None:
         for node in list(nodes(self._query.tree)):
@@ -146,59 +127,17 @@ class _TieBreaker:
     def _select(self, select: Node) -> None:
         clauses = [select["select_list"], select["having"], select["qualify"], select["modifiers"]]
         # Aggregates sort the rows that enter the select. Windows and ORDER BY sort its groups.
-        of_rows = list(self._aggregate_orders(clauses))
-        of_groups = [*self._window_orders(clauses), *self._result_orders(select)]
+        of_rows = list(_aggregate_orders(clauses))
+        of_groups = [*_window_orders(clauses), *self._result_orders(select)]
         if not (of_rows or of_groups):
             return
         keys = [key for table in _visible_tables(select["from_table"]) for key in self._keys(table, select)]
         group_keys = [f"min({key})" for key in keys] if groups_rows(select) else keys
         for orders in of_rows:
-            orders += [self._sort_key(expression(key)) for key in keys]
+            orders += map(_sort_key, keys)
         for orders in of_groups:
-            orders += [self._sort_key(expression(key)) for key in group_keys]
+            orders += map(_sort_key, group_keys)
         select["modifiers"] = [each for each in select["modifiers"] if each.get("orders") != []]
-        for window in windows_in(clauses):
-            if group_keys and window["orders"] and any(window is each for each in self._middle_pickers):
-                _blank_in_large_ties(window, group_keys)
-
-    def _sort_key(self, key: Node) -> Node:
-        if self._order == "descending":
-            return {"type": "DESCENDING", "null_order": "NULLS FIRST", "expression": key}
-        return {"type": "ASCENDING", "null_order": "ORDER_DEFAULT", "expression": key}
-
-    def _picked_value(self, call: Node) -> list[Node]:
-        """Return a sort key by which opposite orders pick different values, if the tied rows have any."""
-        picked = call["arguments"][0]["expression"]
-        return [self._sort_key(deepcopy(picked))] if self._order != "table" and mentions(picked) else []
-
-    def _aggregate_orders(self, clauses: list[Node]) -> Iterator[list[Node]]:
-        """Yield the ORDER BY list of each aggregate that needs a last key."""
-        # Without an ORDER BY, an aggregate takes the rows as they come. On one thread that is repeatable.
-        comes_in_order = self._order == "table" or self._sorts_inner_rows
-        for call in aggregates_in(clauses):
-            orders = call["order_bys"]["orders"]
-            is_ordered = call["function_name"] in ORDERED_AGGREGATES and not call["distinct"]
-            if is_ordered and (orders or not comes_in_order):
-                orders += self._picked_value(call)
-                yield orders
-
-    def _window_orders(self, clauses: list[Node]) -> Iterator[list[Node]]:
-        """Yield each ORDER BY list, of a window or of its arguments, that needs a last key."""
-        for window in windows_in(clauses):
-            # DuckDB keeps the order in which rows come for OVER (), on any number of threads.
-            asks_for_that_order = self._sorts_inner_rows or not window["partitions"]
-            if self._order != "table" and asks_for_that_order and not window["orders"]:
-                continue
-            picks_by_order = window["function_name"] in ORDERED_AGGREGATES and not window["distinct"]
-            if counts_rows(window):
-                yield window["orders"]
-            elif picks_by_order and not window["arg_orders"]:
-                # A further key in the window's own order would move the ends of its RANGE frame.
-                window["arg_orders"] = deepcopy(window["orders"]) + self._picked_value(window)
-                yield window["arg_orders"]
-                continue
-            if window["arg_orders"] and (picks_by_order or window["function_name"] in POSITIONAL_WINDOWS):
-                yield window["arg_orders"]
 
     def _result_orders(self, select: Node) -> Iterator[list[Node]]:
         """Yield the select's own ORDER BY list if it needs a last key, and add that clause if it lacks it."""
@@ -206,7 +145,7 @@ class _TieBreaker:
         order_by = _order_by(select)
         if order_by:
             sorts_by_all = order_by["orders"][0]["expression"]["class"] == "STAR"
-            chooses_final_rows = self._order == "table" and select is self._query.root
+            chooses_final_rows = select is self._query.root
             if not (sorts_by_all or chooses_final_rows):
                 yield order_by["orders"]
             return
@@ -215,7 +154,7 @@ class _TieBreaker:
         shuffles |= bool(windows_in([select["select_list"], select["qualify"]]))
         is_distinct = any(each["type"] == "DISTINCT_MODIFIER" for each in modifiers)
         is_inner = any(select is each for each in self._inner)
-        restores_order = self._order == "table" and is_inner and (shuffles or is_distinct)
+        restores_order = is_inner and (shuffles or is_distinct)
         picks_rows = any(each.get("distinct_on_targets") for each in modifiers)
         if restores_order or (picks_rows and select is not self._query.root):
             orders: list[Node] = []
@@ -225,54 +164,59 @@ class _TieBreaker:
     def _keys(self, table: Node, select: Node) -> list[str]:
         """Return the SQL of a key for the table's rows, and add it to the table. It may have none."""
         is_stored = table["type"] == "BASE_TABLE" and table["table_name"].lower() not in self._cte_names
-        if is_stored and self._order == "table":
+        if is_stored and self._has_rowids:
             return [f"{quoted(table_alias(table))}.rowid"]
         name = f"foldwise_tie_{next(self._numbers)}"
         if table["type"] not in ("BASE_TABLE", "SUBQUERY", "PIVOT"):
             return []
-        form = self._form_that_would_read(name, table, select)
-        if form:
-            self.forms_without_keys.append(form)
+        if self._would_read(name, table, select):
             return []
-        key = "row_number() OVER ()" if self._order == "table" else "row(*COLUMNS(*))"
-        _read_through(table, f"SELECT *, {key} AS {name}")
+        _read_through(table, f"SELECT *, row_number() OVER () AS {name}")
         for node in own_nodes([select["select_list"], select["where_clause"]]):
             is_star = node.get("class") == "STAR" and not node["expr"]
             if is_star and node["relation_name"].lower() in ("", table_alias(table)):
                 node["exclude_list"].append(name)
         return [name]
 
-    def _form_that_would_read(self, name: str, table: Node, select: Node) -> str | None:
-        """Return, in words, the form by which the select would take in a new column, if it has one."""
+    def _would_read(self, name: str, table: Node, select: Node) -> bool:
+        """Return whether the select would take in a new column of this name without naming it."""
         clauses = [part for clause, part in select.items() if clause not in ("cte_map", "from_table")]
         patterns = [star["expr"] for star in columns_by_pattern(clauses) if star["expr"]]
         if any(has_lambda(pattern) or matches(name, pattern) for pattern in patterns):
-            return "`COLUMNS` with a lambda or a wide pattern"
+            return True
         has_positions = any(node.get("class") == "POSITIONAL_REFERENCE" for node in own_nodes(clauses))
         if has_positions and select["from_table"]["type"] == "JOIN":
-            return "a column's position in a join"
-        if table_alias(table) in mentions(clauses) - {"source", *dict(self._query.definitions)}:
-            return f"the whole row `{table_alias(table)}`"
-        return None
+            return True
+        whole_rows = mentions(clauses) - {"source", *dict(self._query.definitions)}
+        return table_alias(table) in whole_rows
 
 
-def _blank_in_large_ties(window: Node, keys: list[str]) -> None:
-    """Make the window blank in each tie that has a middle row, unless the `keys` of its rows are all equal.
+def _sort_key(key: str) -> Node:
+    return {"type": "ASCENDING", "null_order": "ORDER_DEFAULT", "expression": expression(key)}
 
-    A feature that reads such a row then differs from the one that the opposite order gives.
-    """
-    terms = [*window["partitions"], *(order["expression"] for order in window["orders"])]
-    own_keys = {expression_text(expression(key)) for key in keys}
-    tied_on = [text for text in map(expression_text, terms) if text not in own_keys]
-    n_tied = f"count(*) OVER (PARTITION BY {', '.join(tied_on) or 'NULL'})"
-    n_equal = f"count(*) OVER (PARTITION BY {', '.join([*tied_on, *keys])})"
-    value = expression_text(window | {"alias": ""})
-    guarded = expression(
-        f"CASE WHEN {n_tied} < {FEWEST_WITH_A_MIDDLE} OR {n_tied} = {n_equal} THEN {value} END"
-    )
-    guarded["alias"] = window["alias"]
-    window.clear()
-    window.update(guarded)
+
+def _aggregate_orders(clauses: list[Node]) -> Iterator[list[Node]]:
+    """Yield the ORDER BY list of each aggregate that needs a last key."""
+    for call in aggregates_in(clauses):
+        orders = call["order_bys"]["orders"]
+        # Without an ORDER BY, an aggregate takes the rows as they come. On one thread that is repeatable.
+        if orders and call["function_name"] in ORDERED_AGGREGATES and not call["distinct"]:
+            yield orders
+
+
+def _window_orders(clauses: list[Node]) -> Iterator[list[Node]]:
+    """Yield each ORDER BY list, of a window or of its arguments, that needs a last key."""
+    for window in windows_in(clauses):
+        picks_by_order = window["function_name"] in ORDERED_AGGREGATES and not window["distinct"]
+        if counts_rows(window):
+            yield window["orders"]
+        elif picks_by_order and not window["arg_orders"]:
+            # A further key in the window's own order would move the ends of its RANGE frame.
+            window["arg_orders"] = deepcopy(window["orders"])
+            yield window["arg_orders"]
+            continue
+        if window["arg_orders"] and (picks_by_order or window["function_name"] in POSITIONAL_WINDOWS):
+            yield window["arg_orders"]
 
 
 def _order_by(query: Node) -> Node | None:

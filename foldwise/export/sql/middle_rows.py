@@ -1,16 +1,12 @@
-"""Finds the parts of a query that can pick a row from the middle of several tied rows.
+"""Finds the windows that can pick a row from the middle of several tied rows.
 
-Opposite orders agree on the middle one of three rows, so running a query in both does not test such a part.
+Opposite orders agree on the middle one of three rows, so running a query in both does not test such a window.
 """
 
-from collections.abc import Iterator
-
 from foldwise.reading.sql.queries import Node, Query, mentions, nodes
-from foldwise.reading.sql.syntax import expression_text
 
 # With fewer tied rows, the two opposite orders are all that there are.
 FEWEST_WITH_A_MIDDLE = 3
-LIST_INDEXING = ("list_extract", "list_element", "array_extract")
 
 
 def middle_picking_windows(query: Query) -> list[Node]:
@@ -18,22 +14,10 @@ def middle_picking_windows(query: Query) -> list[Node]:
     return [node for node in nodes(query.tree) if node.get("class") == "WINDOW" and _picks(node, query)]
 
 
-def other_middle_picks(query: Query) -> Iterator[str]:
-    """Yield the text of each part that takes rows by their place, without a window."""
-    has_lists = any(node.get("function_name") in ("list", "array_agg") for node in nodes(query.tree))
-    for node in nodes(query.tree):
-        is_indexing = node.get("type") in ("ARRAY_EXTRACT", "ARRAY_SLICE")
-        if node.get("type") == "LIMIT_MODIFIER" and node["offset"]:
-            yield "OFFSET"
-        elif has_lists and (is_indexing or node.get("function_name") in LIST_INDEXING):
-            yield expression_text(node | {"alias": ""})
-
-
 def _picks(window: Node, query: Query) -> bool:
-    if window["function_name"] in ("row_number", "ntile"):
+    if window["function_name"] == "row_number":
         return _limited_sides(window, query) == {"below", "above"}
-    is_two_sided = (window["start"], window["end"]) == ("EXPR_PRECEDING_ROWS", "EXPR_FOLLOWING_ROWS")
-    return is_two_sided or window["function_name"] == "nth_value"
+    return (window["start"], window["end"]) == ("EXPR_PRECEDING_ROWS", "EXPR_FOLLOWING_ROWS")
 
 
 def _limited_sides(window: Node, query: Query) -> set[str]:
