@@ -63,7 +63,7 @@ def baseline(evidence: Evidence) -> Finding:
         how = "barely beats" if gain > 0 else "does not beat"
         if gain < -needed:
             how = "is worse than"
-        return Finding(status, f"The model {how} the baseline. {measured}", value)
+        return Finding(status, f"The model {how} the baseline. {measured}{_cause_in_counts(evidence)}", value)
     missed = _missed_classes(evidence, gain) if evidence.task.has_classes else None
     if missed:
         return missed
@@ -76,6 +76,22 @@ def baseline(evidence: Evidence) -> Finding:
         )
         return Finding(Status.WARN, message, value)
     return Finding(status, f"The model beats the baseline. {measured}", value)
+
+
+def _cause_in_counts(evidence: Evidence) -> str:
+    """Return sentences, after a space, on why a frequency table may score below its cases, or else ""."""
+    features = evidence.model.features
+    if features.is_frequency_table and not features.has_dealt_cases:
+        return (
+            " Each fold holds out whole combinations of this frequency table, whose levels its model may "
+            "never have seen. To score new cases of known combinations, give a row for each case."
+        )
+    if features.has_dealt_cases and evidence.model.spec.any_column:
+        return (
+            f" The {evidence.model.spec.name} model takes each row of this frequency table for one "
+            "observation, whatever its count. Use logistic or tree, or give a row for each case."
+        )
+    return ""
 
 
 def _margin_of_error(gains: list[float], least: float, most: float) -> float:
@@ -104,7 +120,7 @@ def _gain_in_auc(evidence: Evidence) -> _Gain:
     """Return a classifier's gain in ROC AUC over ranking the rows at random."""
     auc = evidence.metrics.cv["roc_auc"]
     sizes = evidence.confusion.sum(axis=1)
-    sizes = sizes[sizes > 0]
+    sizes = sizes[sizes > 0].astype(np.float64)
     # The deviation of the Mann-Whitney statistic when the scores are noise, for the mean over the classes.
     null_variances = (sizes.sum() + 1) / (12 * sizes * np.maximum(sizes.sum() - sizes, 1))
     null_deviation = math.sqrt(null_variances.mean() / max(len(sizes) - 1, 1))

@@ -83,14 +83,20 @@ def _share_below_zero(evidence: Evidence) -> float:
     return float(np.mean(evidence.sample.output < -1e-3 * y.mean()))
 
 
+def _unit(evidence: Evidence) -> str:
+    """Return the word for what the sizes of the classes count."""
+    return "case" if evidence.model.features.has_dealt_cases else "row"
+
+
 def _class_balance(evidence: Evidence) -> Finding:
     """Judge the rarest class by its share of the rows."""
     sizes = np.asarray(evidence.fit.counts).sum(axis=1)
     scale = RAREST_SHARE.set_by(evidence, "distribution")
     share = float(sizes.min() / sizes.sum())
     label = evidence.model.features.classes[sizes.argmin()]
+    unit = _unit(evidence)
     message = (
-        f"The rarest class, {label!r}, has {counted(sizes.min(), 'row')}. Its share of all rows is "
+        f"The rarest class, {label!r}, has {counted(sizes.min(), unit)}. Its share of all {unit}s is "
         f"{scale.format(share)} ({scale})."
     )
     status = scale.status(share)
@@ -108,11 +114,12 @@ def _class_sizes(evidence: Evidence) -> Finding:
         return replace(found, status=found.status.at_most(worst))
     classes = evidence.model.features.classes
     order = np.argsort(sizes, kind="stable")
-    small = [f"{classes[k]!r} ({counted(sizes[k], 'row')})" for k in order if sizes[k] < FEWEST_IN_A_CLASS]
+    unit = _unit(evidence)
+    small = [f"{classes[k]!r} ({counted(sizes[k], unit)})" for k in order if sizes[k] < FEWEST_IN_A_CLASS]
     if not small:
         message = (
-            f"The rarest class, {classes[order[0]]!r}, has {sizes.min():,} rows ({found.value:.1%}). That is "
-            f"enough to train and evaluate on (WARN below {FEWEST_IN_A_CLASS} rows)."
+            f"The rarest class, {classes[order[0]]!r}, has {sizes.min():,} {unit}s ({found.value:.1%}). "
+            f"That is enough to train and evaluate on (WARN below {FEWEST_IN_A_CLASS} {unit}s)."
         )
         return Finding(Status.PASS, message, found.value)
     message = (

@@ -1,10 +1,13 @@
 """Do single rows move the fit?"""
 
+from dataclasses import replace
+
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.searches.extreme_values import extreme_column, row_filter_remedies
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.residuals import Outcomes
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import amount, row_list
 
@@ -22,13 +25,15 @@ def influence(evidence: Evidence) -> Finding:
         or evidence.unusual_rows.total_leverage is None
     ):
         return Finding(Status.SKIP, f"Cook's distance is not defined for this {model.spec.name} model.")
-    if evidence.data.rows_used < evidence.unusual_rows.total_leverage + FEWEST_SPARE_ROWS:
+    if evidence.n_cases < evidence.unusual_rows.total_leverage + FEWEST_SPARE_ROWS:
         return Finding(Status.SKIP, "With barely more rows than terms, every row is influential.")
     if np.abs(notable.residuals).max() <= 1e-9 * np.abs(evidence.sample.outcomes.fitted).max():
         return Finding(Status.PASS, "The model fits exactly, so no row is influential.", 0.0)
+    if model.features.has_dealt_cases:
+        notable = _of_single_cases(notable if evidence.is_sampled else evidence.sample.outcomes)
     # Poisson's distances take the dispersion as 1, and would all be too large where it is more.
     overdispersion = max(1, evidence.fit.statistics.get("dispersion", 1)) if model.family.dispersion else 1
-    distances = notable.cooks_distance / overdispersion
+    distances = np.asarray(notable.cooks_distance) / overdispersion
     scale = COOKS_DISTANCE.set_by(evidence, "influence")
     largest = float(distances[0])
     status = scale.status(largest)
@@ -39,8 +44,8 @@ def influence(evidence: Evidence) -> Finding:
         )
         return Finding(status, message, largest)
     rows = notable.rows[distances > scale.warn]
-    leverage = notable.leverage[0]
-    mean_leverage = evidence.unusual_rows.total_leverage / evidence.data.rows_used
+    leverage = np.asarray(notable.leverage)[0]
+    mean_leverage = evidence.unusual_rows.total_leverage / evidence.n_cases
     message = (
         f"The fit depends heavily on {row_list(rows.tolist())}. Row "
         f"{rows[0]} has a Cook's distance of {scale.format(largest, ',.2f')} ({scale}), and "
@@ -57,6 +62,15 @@ def influence(evidence: Evidence) -> Finding:
         message += f" The value of {columns[0]} is extreme there."
     message += f" Check {'these rows' if len(rows) > 1 else 'this row'} for data errors."
     return Finding(status, message, largest, columns, named)
+
+
+def _of_single_cases(rows: Outcomes) -> Outcomes:
+    """Return a frequency table's most notable rows, with the leverage and Cook's distance of one case."""
+    counts = np.asarray(rows.prior_weights)
+    of_row = np.asarray(rows.leverage)
+    of_case = of_row / counts
+    shrinkage = (1 - of_row) / np.maximum(counts - of_row, 1e-9)
+    return replace(rows, leverage=of_case, cooks_distance=rows.cooks_distance * shrinkage**2).most_notable()
 
 
 INFLUENCE = Check(

@@ -17,6 +17,7 @@ UNUSED = -1
 MOST_INNER_FOLDS = 5
 # A training set that is a single block is cut into this many, so that it can be tuned within.
 PARTS = 3
+MOST_CASES = 500_000_000  # NumPy draws from under a billion, so more cases are dealt in lots.
 
 
 class Fold(NamedTuple):
@@ -48,6 +49,9 @@ class Folds:
     known_in: tuple[int, ...] = ()
     stretches: tuple[Stretch, ...] = ()  # With a gap, one for each pair of cells.
     entities: Array | None = None  # The entity of each row of the table, from 0, if entities repeat.
+    # Of a frequency table: how many of each row's cases each cell holds, with shape (n_rows, n_cells).
+    # `cells` then has the cell of one case of each row, whose prediction stands for the row.
+    cases: Array | None = None
 
     def __len__(self) -> int:
         return len(self.blocks) - self.ordered
@@ -171,6 +175,39 @@ def by_group(used: np.ndarray, k: int, seed: int, groups: np.ndarray, classes: n
         fold_shares[fold] += shares[group]
         n_groups[fold] += 1
     return _from_cells(used, cell[groups], parts)
+
+
+def by_case(
+    used: np.ndarray, k: int, seed: int, counts: np.ndarray, classes: np.ndarray, combinations: np.ndarray
+) -> Folds:
+    """Return stratified folds of the cases that the rows count, without repeating any row.
+
+    `used` is a mask of the table's rows. The other arrays have an entry for each used row.
+    """
+    random = np.random.default_rng(seed)
+    left = np.maximum(np.rint(counts * min(MOST_CASES / counts.sum(), 1)), 1).astype(np.int64)
+    n_cells = min(k * PARTS if k == 2 else k, int(left.sum()))
+    cases = np.zeros((len(counts), n_cells), dtype=np.int32)
+    start = 0
+    for label in np.unique(classes):
+        rows = classes == label
+        end = start + int(left[rows].sum())
+        for cell in range(n_cells):
+            size = len(range(start + (cell - start) % n_cells, end, n_cells))
+            cases[rows, cell] = random.multivariate_hypergeometric(left[rows], size)
+            left[rows] -= cases[rows, cell]
+        start = end
+
+    # A case drawn at random is a fair example of its row. The rows of a combination share the draw, so that
+    # they mostly get one prediction, and tie in a ranking as they should.
+    n_combinations = combinations.max() + 1
+    draws = (random.permutation(n_combinations) + random.random()) / n_combinations
+    running = cases.cumsum(axis=1)
+    cells = np.full(len(used), UNUSED, dtype=np.int16)
+    cells[used] = (running > draws[combinations, None] * running[:, -1:]).argmax(axis=1)
+    of_all_rows = np.zeros((len(used), n_cells), dtype=np.int32)
+    of_all_rows[used] = cases
+    return Folds(cells, tuple(tuple(range(fold, n_cells, k)) for fold in range(k)), cases=of_all_rows)
 
 
 def by_time(used: np.ndarray, k: int, times: np.ndarray, groups: np.ndarray | None) -> Folds:

@@ -18,7 +18,6 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note, Table
 from foldwise.core.wording import counted, listing
 
-MOST_COUNTS = 1_000_000  # A longer table is not taken for one of counts.
 MOST_TEXTS_COUNTED = 100_000  # A longer table's words are counted in evenly spaced rows.
 
 
@@ -41,7 +40,6 @@ class UsableRows:
     date_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # As in `Features`.
     placeholders: dict[str, list[str]] = field(default_factory=dict)  # The placeholder dates of each column.
     missing_codes: dict[str, tuple[float, ...]] = field(default_factory=dict)  # As in `Features`.
-    is_frequency_table: bool = False
 
 
 def find_usable_rows(
@@ -144,19 +142,6 @@ def find_usable_rows(
         find_classes(key_columns[str(experiment.target)], experiment) if has_classes else ((), None)
     )
     groups = group_numbers(key_columns[experiment.group]) if experiment.group else None
-    could_be_counts = (
-        experiment.weight and not (experiment.group or experiment.time) and len(used) <= MOST_COUNTS
-    )
-    if could_be_counts and labels is not None:
-        groups = _combination_numbers(table, features, experiment.protected, used, labels)
-    is_frequency_table = bool(could_be_counts) and groups is not None
-    if is_frequency_table:
-        notes.append(
-            Note(
-                "This looks like a frequency table, with a row for each class and its count as the weight. "
-                "So rows with the same features stay in one fold."
-            )
-        )
     words = {name: common_words(pd.concat(series)) for name, series in sampled_texts.items()}
     gap = gap_of(experiment)
     # A dropped placeholder may come again in a row that is scored.
@@ -183,30 +168,7 @@ def find_usable_rows(
         date_ranges=date_ranges,
         placeholders={name: as_dates(found) for name, found in placeholders.items() if len(found)},
         missing_codes={name: codes for name, codes in missing_codes.items() if codes},
-        is_frequency_table=is_frequency_table,
     )
-
-
-def _combination_numbers(
-    table: Table, features: Sequence[str], protected: Sequence[str], used: np.ndarray, labels: np.ndarray
-) -> np.ndarray | None:
-    """Return a number for each used row's combination of features, if this is a table of counts by class.
-
-    In such a table, most combinations have one row for each of several classes. Holding out one class of a
-    combination while training on its others would make any model look wrong. Any other table gives None.
-    The counts may also be broken down by the `protected` columns.
-    """
-    columns = list(dict.fromkeys([*features, *protected]))
-    frame = pd.concat(table.batches(columns))[used]
-
-    def numbered(by: Sequence[str]) -> np.ndarray:
-        return frame.groupby(list(by), dropna=False, sort=False, observed=True).ngroup().to_numpy(copy=True)
-
-    cells = numbered(columns)
-    once_each = not pd.MultiIndex.from_arrays([cells, labels]).has_duplicates
-    combinations = numbered(features)
-    has_enough = combinations.max() >= 2
-    return combinations if once_each and has_enough and np.mean(np.bincount(cells) > 1) > 0.5 else None
 
 
 def group_numbers(column: pd.Series) -> np.ndarray:

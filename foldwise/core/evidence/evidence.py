@@ -151,9 +151,17 @@ class Evidence:
         return len(self.sample.frame) < self.data.rows_used
 
     @property
+    def n_cases(self) -> int:
+        """The number of used rows or, if a frequency table's cases were dealt among the folds, of those."""
+        if self.model.features.has_dealt_cases:
+            return int(np.asarray(self.fit.counts).sum())
+        return self.data.rows_used
+
+    @property
     def sample_counts_cases(self) -> bool:
         """Whether the sample is a whole frequency table. A part of one varies more than its cases would."""
-        return self.model.features.is_frequency_table and not self.is_sampled
+        features = self.model.features
+        return features.is_frequency_table and not (features.has_sampling_weights or self.is_sampled)
 
 
 def backtest_of(evidence: Evidence) -> BacktestResult:

@@ -48,6 +48,11 @@ class Design:
         self.family = encoding.features.family
 
     @property
+    def n_cases(self) -> int:
+        """Return the number of rows or, if a frequency table's cases are dealt among the folds, of those."""
+        return round(self.total) if self.encoding.features.has_dealt_cases else self.n
+
+    @property
     def penalty_scale(self) -> float:
         """Return the factor for a penalty that is stated against the sum of the rows' losses.
 

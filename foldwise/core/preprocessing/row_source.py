@@ -118,3 +118,33 @@ class RowSource:
             rows = features.rows(frame, self.table.profile.row_numbers(start + take) - 1, take)
             yield replace(rows, index=start + take)
             start += len(frame)
+
+
+@dataclass
+class CaseSource(RowSource):
+    """The source of a frequency table, whose cells each hold some of a row's cases.
+
+    Any set of cells gives a row once, weighted by its cases in them. So all cells give the table as it is.
+    """
+
+    _by_cells: dict[tuple[CellSet, Method], Summary] = field(default_factory=dict, init=False)
+
+    def summaries(self, cells: CellSet, *, exact: bool = False) -> list[Summary]:
+        """Return one Summary of all these cells, since a sum over the cells would count a row in each."""
+        method: Method = "qr" if exact else self.method
+        if (cells, method) not in self._by_cells:
+            self._by_cells[cells, method] = summarize([(0, self.rows(cells))], self.features, method)[0]
+        return [self._by_cells[cells, method]]
+
+    def blocks(self, cells: CellSet) -> Iterator[Rows]:
+        """Yield these cells' rows in one block."""
+        yield self.rows(cells)
+
+    def rows(self, cells: CellSet) -> Rows:
+        """Return the rows that have cases in these cells, in the table's order."""
+        rows = self._all_rows
+        assert self.folds.cases is not None
+        assert rows.weight is not None
+        cases = self.folds.cases[rows.index]
+        within = cases[:, cells].sum(axis=1)
+        return replace(rows, weight=rows.weight / cases.sum(axis=1) * within)[within > 0]

@@ -142,6 +142,8 @@ class Classification(Task):
 
     def counts(self, context: Context, tallies: Sequence[ClassificationTally]) -> np.ndarray:
         """Return the confusion matrix, with a row for each actual class and a column for each prediction."""
+        if context.features.has_dealt_cases:
+            return np.rint(np.sum([tally.confusion for tally in tallies], axis=0)).astype(np.int64)
         return np.sum([tally.rows for tally in tallies], axis=0)
 
     def metrics(self, context: Context, tallies: Sequence[ClassificationTally]) -> dict[str, float]:

@@ -133,16 +133,20 @@ def _fit_fold(study: Study, k: int, sink: Sink | None) -> FoldResult:
             )
         if losses:
             losses.add(rows, output)
+        if study.plan.folds.cases is not None:  # Every fold scores some of a row's cases, and one reports it.
+            is_reported = np.isin(study.plan.folds.cells[rows.index], fold.test)
+            rows = rows[is_reported]
+            output = output[is_reported]
         found, place = in_sample(sample, rows.index)
         places.append(place)
         outputs.append(output[found])
-        if sink:
+        if sink and len(rows):
             sink(fold_predictions(model, k, rows, output, ids, study.table.profile))
     loss, baseline_loss = losses.means() if losses else (None, None)
     return FoldResult(
         k=k,
-        n_train=trained.design.n,
-        n_test=test.n,
+        n_train=trained.design.n_cases,
+        n_test=test.n_cases,
         model=model,
         problem=trained.fit.problem,
         culprits=trained.fit.culprits,
@@ -163,6 +167,8 @@ def in_sample(sample: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.nda
 
     Both arguments are ascending positions in the table.
     """
+    if not len(index):
+        return index, index
     low, high = np.searchsorted(sample, [index[0], index[-1] + 1])
     places = np.full(index[-1] + 1 - index[0], -1)
     places[sample[low:high] - index[0]] = np.arange(low, high)

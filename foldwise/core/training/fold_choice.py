@@ -7,6 +7,7 @@ import numpy as np
 
 from foldwise.core.data import folds
 from foldwise.core.data.folds import Folds
+from foldwise.core.data.frequency_tables import FrequencyTable
 from foldwise.core.data.panels import entity_columns, gap_of
 from foldwise.core.data.usable_rows import UsableRows
 from foldwise.core.errors import InputError
@@ -27,8 +28,14 @@ def validate_gap(experiment: Experiment) -> None:
         )
 
 
-def choose_folds(found: UsableRows, experiment: Experiment) -> tuple[Folds, list[Note]]:
+def choose_folds(
+    found: UsableRows, experiment: Experiment, frequencies: FrequencyTable | None
+) -> tuple[Folds, list[Note]]:
     """Return the folds of the usable rows, with the notes that describe them."""
+    if frequencies and frequencies.counts is not None:
+        return _folds_of_cases(found, experiment, frequencies.counts, frequencies.combinations)
+    if frequencies:
+        found = replace(found, groups=frequencies.combinations)
     if _is_one_cutoff(found, experiment):
         groups = found.entities if found.groups is None else found.groups
         found = replace(found, times=None, closed=None, groups=groups)
@@ -38,6 +45,19 @@ def choose_folds(found: UsableRows, experiment: Experiment) -> tuple[Folds, list
         entities = np.zeros(len(found.used), dtype=np.int32)
         entities[found.used] = found.entities
         chosen = replace(chosen, entities=entities)
+    return chosen, list(_notes(found, experiment, count, reason))
+
+
+def _folds_of_cases(
+    found: UsableRows, experiment: Experiment, counts: np.ndarray, combinations: np.ndarray
+) -> tuple[Folds, list[Note]]:
+    """Return the folds of a frequency table's cases, no more than its rarest class has, and their notes."""
+    assert found.labels is not None
+    sizes = np.bincount(found.labels, counts)
+    size = round(sizes.min())
+    count = min(experiment.folds, max(size, 2))
+    reason = f"the class {found.classes[sizes.argmin()]!r} has only {counted(size, 'case')}"
+    chosen = folds.by_case(found.used, count, experiment.seed, counts, found.labels, combinations)
     return chosen, list(_notes(found, experiment, count, reason))
 
 

@@ -11,6 +11,7 @@ from foldwise.core.data.classes import FOR_A_NUMBER
 from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import Features, Transform, spelling
 from foldwise.core.data.folds import Folds
+from foldwise.core.data.frequency_tables import find_frequency_table
 from foldwise.core.data.missing_codes import may_hold_codes
 from foldwise.core.data.roles import NOT_KEPT, Role, assign_roles, matching_names, name_key, resolve_columns
 from foldwise.core.data.usable_rows import UsableRows, find_usable_rows
@@ -108,8 +109,9 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     features = with_kind_of_weights(
         table, features, usable.used, as_prior_weights=grid.first.has_prior_weights
     )
-    is_frequency_table = usable.is_frequency_table and not features.has_sampling_weights
-    features = replace(features, is_frequency_table=is_frequency_table)
+    frequencies = find_frequency_table(table, experiment, features, usable)
+    if frequencies:
+        features = replace(features, is_frequency_table=True, has_dealt_cases=frequencies.counts is not None)
     n = int(usable.used.sum())
 
     require_measurable(experiment, features)
@@ -128,7 +130,7 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
         limits.require_memory(spec.name, n, terms, spec.streams)
     for settings in grid.candidates(largest_feature_set, n):
         settings.require_support(n, terms)
-    folds, fold_notes = choose_folds(usable, experiment)
+    folds, fold_notes = choose_folds(usable, experiment, frequencies)
     return Plan(
         experiment=experiment,
         roles=roles,
@@ -139,6 +141,7 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
         sample=_sample_positions(usable, len(profile.columns), experiment.seed),
         notes=(
             *usable.notes,
+            *([frequencies.note] if frequencies else []),
             *_target_notes(features, profile, spec),
             *_weight_notes(features, spec),
             *fold_notes,

@@ -13,7 +13,7 @@ from foldwise.core.models.catalogue import spec_of
 from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.encoding import Encoding, count_terms, learn
-from foldwise.core.preprocessing.row_source import MOST_BYTES_KEPT, RowSource
+from foldwise.core.preprocessing.row_source import MOST_BYTES_KEPT, CaseSource, RowSource
 from foldwise.core.preprocessing.steps.step import Basis, TrainingSet
 from foldwise.core.preprocessing.sufficient_statistics import Totals, width
 from foldwise.core.table import Table
@@ -37,9 +37,8 @@ class Study:
         features = plan.features.of(self.grid.first.make_family(len(plan.features.classes)))
         self.table = table
         self.plan = replace(plan, features=features)
-        self.row_source = RowSource(
-            table, features, plan.folds, plan.method, plan.summaries, self.spec.iterates
-        )
+        source = RowSource if plan.folds.cases is None else CaseSource
+        self.row_source = source(table, features, plan.folds, plan.method, plan.summaries, self.spec.iterates)
         self._remembers = self.spec.streams
         self._designs: dict[tuple[CellSet, Basis], Design] = {}
         self._fits: dict[tuple[CellSet, str], list[Fit]] = {}

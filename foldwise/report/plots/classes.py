@@ -111,7 +111,10 @@ def confusion(result: Result) -> Canvas:
     names = list(result.evidence.model.features.classes)
     caption = "Cells count held-out rows, and are shaded by their share of the actual class. "
     caption += "Correct predictions lie on the diagonal."
-    caption += " Each row counts once here, whatever its weight." if result.evidence.experiment.weight else ""
+    if result.evidence.model.features.has_dealt_cases:
+        caption += " Each row counts here as the number of its cases."
+    elif result.evidence.experiment.weight:
+        caption += " Each row counts once here, whatever its weight."
     merged = len(names) > MOST_IN_THE_MATRIX
     if merged:
         kept = _commonest(result.evidence, MOST_IN_THE_MATRIX - 2)

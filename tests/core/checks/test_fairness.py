@@ -96,7 +96,6 @@ def test_a_frequency_table_counts_its_cases_and_not_its_rows():
     np.testing.assert_allclose(groups[["selection_rate_low", "selection_rate_high"]].T, [low, high])
     assert result.checks.loc["fairness", "status"] == "WARN"
     assert result.checks.loc["fairness", "columns"] == ("race", "income")
-    assert result.out_of_fold.groupby(counts["income"])["fold"].nunique().max() == 1
 
 
 def test_thresholds_make_a_gap_fail():

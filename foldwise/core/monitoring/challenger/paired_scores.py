@@ -9,8 +9,16 @@ import pandas as pd
 
 from foldwise.core.evidence.champion_comparison import HeadToHead, HeadToHeadMethod
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.evidence.losses import floored_log, jackknife, loss_name, metrics_of, row_losses, std_error
-from foldwise.core.families.family import Targets
+from foldwise.core.evidence.losses import (
+    floored_log,
+    jackknife,
+    loss_name,
+    metrics_of,
+    row_losses,
+    std_error,
+    std_error_of_cases,
+)
+from foldwise.core.families.family import Targets, weights_of
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring.challenger.predictions import Predicted
 from foldwise.core.monitoring.versions.pair import IncomparableError
@@ -130,7 +138,10 @@ def _mean_losses(
 ) -> _PairedScores:
     """Return both sides' means of the model's own loss, with a clustered standard error."""
     ours, theirs = (row_losses(model, targets.y, side.values, targets.weight) for side in sides)
-    noise = max(std_error(ours - theirs, clusters) for clusters in clusterings)
+    if model.features.has_dealt_cases:
+        noise = std_error_of_cases(ours - theirs, weights_of(targets))
+    else:
+        noise = max(std_error(ours - theirs, clusters) for clusters in clusterings)
     return _PairedScores(loss_name(model), float(ours.mean()), float(theirs.mean()), noise)
 
 
@@ -140,7 +151,7 @@ def _handicap(evidence: Evidence, metric: str, rows: np.ndarray) -> float:
     gap = oriented(metric, evidence.metrics.train[metric] - evidence.metrics.cv[metric])
     training_sizes = np.array([fold.n_train for fold in evidence.folds])
     mean_size = training_sizes[evidence.sample.fold[rows] - 1].mean()
-    return float(max(gap, 0) / 2 * (1 - mean_size / evidence.data.rows_used))
+    return float(max(gap, 0) / 2 * (1 - mean_size / evidence.n_cases))
 
 
 def _noise_of_the_fit(evidence: Evidence) -> float:

@@ -1,0 +1,79 @@
+"""Recognises a table with a row for each class of each combination of features, and its count as `weight`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.features import Features, as_numbers
+from foldwise.core.data.usable_rows import UsableRows
+from foldwise.core.experiment import Experiment
+from foldwise.core.table import Note, Table
+
+MOST_ROWS = 1_000_000  # A longer table is not taken for one of counts.
+# A cross-tabulation has this share of the combinations that its features' values allow. In a sparser table
+# each combination is a thing of its own, such as a shop, and the model is wanted for new ones.
+LEAST_SHARE_OF_COMBINATIONS = 0.1
+
+
+@dataclass(frozen=True)
+class FrequencyTable:
+    """The combination of features of each used row and, if its cases are dealt among the folds, its count."""
+
+    combinations: np.ndarray  # Numbered from 0.
+    counts: np.ndarray | None
+
+    @property
+    def note(self) -> Note:
+        """The note that says how the table is divided into folds."""
+        folds = (
+            "So rows with the same features stay in one fold, and the score is that of new combinations."
+            if self.counts is None
+            else "So each row's cases are dealt among the folds, as if they were repeated rows."
+        )
+        what = "This looks like a frequency table, with a row for each class and its count as the weight."
+        return Note(f"{what} {folds}")
+
+
+def find_frequency_table(
+    table: Table, experiment: Experiment, features: Features, usable: UsableRows
+) -> FrequencyTable | None:
+    """Return how the used rows tally their classes, or None if they do not.
+
+    Folds of single rows would not do for such a table: holding out one class of a combination while training
+    on its others makes any model look wrong.
+    """
+    labels = usable.labels
+    if labels is None or not features.weight or experiment.group or experiment.time:
+        return None
+    if len(usable.used) > MOST_ROWS:
+        return None
+
+    def numbered(columns: Sequence[str]) -> np.ndarray:
+        frame = pd.concat(table.batches(list(dict.fromkeys(columns))))[usable.used]
+        return (
+            frame.groupby(list(frame), dropna=False, sort=False, observed=True).ngroup().to_numpy(copy=True)
+        )
+
+    combinations = numbered(features.columns)
+    n_combinations = combinations.max() + 1
+    modelled = [*features.columns, *experiment.protected]
+    is_tally = _has_a_row_for_each_class(numbered(modelled), labels)
+    n_possible = math.prod(table.profile.by_name[name].distinct or 1 for name in features.columns)
+    are_counts = not (features.has_sampling_weights or features.has_fractional_weights)
+    if are_counts and n_combinations / n_possible >= LEAST_SHARE_OF_COMBINATIONS:
+        # The counts may be broken down by more columns than the model uses.
+        others = [column.name for column in table.profile.columns if not column.counter]
+        others = [name for name in others if name not in (features.weight, features.target)]
+        if is_tally or _has_a_row_for_each_class(numbered([*modelled, *others]), labels):
+            weight = pd.concat(table.batches([features.weight]))[features.weight]
+            return FrequencyTable(combinations, as_numbers(weight)[usable.used])
+    return FrequencyTable(combinations, None) if is_tally and n_combinations > 2 else None
+
+
+def _has_a_row_for_each_class(patterns: np.ndarray, labels: np.ndarray) -> bool:
+    """Return whether most patterns have several rows, and no class twice. Both have shape (n_rows,)."""
+    has_repeats = pd.MultiIndex.from_arrays([patterns, labels]).has_duplicates
+    return bool(not has_repeats and np.mean(np.bincount(patterns) > 1) > 0.5)
