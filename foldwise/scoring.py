@@ -15,6 +15,7 @@ from foldwise.core.interpretation.adverse import Averages
 from foldwise.core.interpretation.extrapolation import Extrapolation
 from foldwise.core.models.scored_zones import zone_warnings
 from foldwise.core.monitoring.distributions.expected_levels import columns_with_expected_new_levels
+from foldwise.core.monitoring.distributions.far_rows import new_codes
 from foldwise.core.monitoring.distributions.shifts import shifts
 from foldwise.core.monitoring.drift.further_tables import since_training
 from foldwise.core.table import Column, RepeatedRows, Table
@@ -176,6 +177,7 @@ class Scorer(RowScorer):
             *self._join_warnings(table),
             *zone_warnings(self.model, table.profile),
             *self.new_levels(skipped=expected),
+            *new_codes(self.model, table),
             *self._extrapolation.warnings(),
             *self.drift(table),
         ]

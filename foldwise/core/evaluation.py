@@ -8,6 +8,7 @@ import numpy as np
 from foldwise.core.assessments import assessment_of
 from foldwise.core.assessments.assessment import FittedStudy
 from foldwise.core.data.clocks import offset_columns
+from foldwise.core.data.features import spelling
 from foldwise.core.data.spellings import level_behind_blanks, levels_lost_to_pandas
 from foldwise.core.diff import diff_versions
 from foldwise.core.diff.statuses import statuses_of
@@ -62,14 +63,17 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
     inspection = inspect(trained, plan.sample)
     sample = _sample(study, inspection.sampled, folds)
     assessment = assessment_of(plan.experiment)
-    measured = assessment.measure(FittedStudy(study.table, trained.model, inspection.metrics, folds, sample))
+    is_sampled = len(plan.sample) < plan.rows_used
+    fitted = FittedStudy(study.table, trained.model, inspection.metrics, folds, sample, is_sampled)
+    measured = assessment.measure(fitted)
     model = measured.model
     exposures = None
-    if model.family.log_link and model.features.levels and len(plan.sample) < plan.rows_used:
+    if model.family.log_link and model.features.levels and is_sampled:
         exposures = level_exposures(model.features, trained.design.blocks(compact=True))
     notes = (
-        *plan.features.unanswered(profile.notes),
+        *model.features.unanswered(plan.features.unanswered(profile.notes)),
         *plan.notes,
+        *_isolated_code_notes(model),
         *(() if model.features.typed else _pooling_notes(model.encoding)),
         *(Note(message, warning=True) for message in trained.fit.notes),
         *_std_error_notes(trained),
@@ -167,6 +171,16 @@ def _sample(study: Study, outcomes: Outcomes, folds: Sequence[FoldResult]) -> Sa
     return Sample(
         frame, outcomes, fold_of_row, held_out(folds, len(frame)) if study.spec.task.has_target else None
     )
+
+
+def _isolated_code_notes(model: Model) -> Iterator[Note]:
+    """Yield a note for each column whose missing-value codes the model sets apart by itself."""
+    for name, codes in model.features.isolated_codes.items():
+        yield Note(
+            f"In {name!r}, the model can set {listing([spelling(code) for code in codes])} apart from the "
+            "other values. So such a code for a missing value need not be made a blank.",
+            name,
+        )
 
 
 def _pooling_notes(encoding: Encoding) -> Iterator[Note]:

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.clocks import UTC
-from foldwise.core.data.features import as_dates
+from foldwise.core.data.features import Features, as_dates, spelling
+from foldwise.core.data.missing_codes import SCORED_CODES
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.exposures import level_exposures
@@ -133,6 +134,18 @@ def notes(model: Model, made: list[Sheet]) -> Iterator[tuple[str, str]]:
         yield "Words", WORDS
     if model.experiment.query:
         yield "Query", f"The columns are those that this query gives: {model.experiment.query}"
+    yield from _new_code_notes(model.features)
+
+
+def _new_code_notes(features: Features) -> Iterator[tuple[str, str]]:
+    """Yield the rule by which a code that training never saw counts as a blank, and each column's limits."""
+    if features.amount_limits:
+        codes = ", ".join(map(spelling, SCORED_CODES))
+        yield "Missing-value codes", f"Outside a column's limits, these are blanks with either sign: {codes}."
+    for name, (lower, upper) in features.amount_limits.items():
+        known = ", ".join(map(spelling, features.known_codes(name)))
+        exception = f". These are no blanks: {known}" if known else ""
+        yield f"Limits of {name}", f"{spelling(lower)} to {spelling(upper)}{exception}"
 
 
 def _place_columns(found: list[Entry]) -> pd.DataFrame:

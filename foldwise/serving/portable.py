@@ -15,7 +15,7 @@ from foldwise.core.data.clocks import offset_columns
 from foldwise.core.interpretation.adverse import Averages
 from foldwise.core.models.model import Model
 from foldwise.core.models.scored_zones import zone_warnings
-from foldwise.core.monitoring.distributions.far_rows import far_rows
+from foldwise.core.monitoring.distributions.far_rows import far_rows, new_codes
 from foldwise.core.table import Column, Table
 from foldwise.reading.requests import RequestReader, as_frame
 from foldwise.row_scoring import RowScorer
@@ -104,6 +104,7 @@ class PortableModel:
             self._scorer.require_expectations(table)
             notes = self.model.features.unanswered(table.profile.notes)
             noted = [note.message for note in notes if note.warning]
-            for message in (*noted, *zone_warnings(self.model, table.profile), *far_rows(self.model, table)):
+            far = [*new_codes(self.model, table), *far_rows(self.model, table)]
+            for message in (*noted, *zone_warnings(self.model, table.profile), *far):
                 warnings.warn(message, stacklevel=2)
             yield table

@@ -23,6 +23,7 @@ class FittedStudy:
     train_metrics: dict[str, float]
     folds: Sequence[FoldResult]
     sample: Sample
+    is_sampled: bool  # The sample lacks some of the rows.
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,43 @@
-"""Are there more rows than terms, and are the features complete enough to mean something?"""
+"""Are there more rows than terms, and are the features and the target complete enough to mean something?"""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from foldwise.core.checks.check import Check
-from foldwise.core.checks.remedy import Remedy, dropping_blanks, leaving_out
+from foldwise.core.checks.remedy import Remedy, dropping_blanks, leaving_out, query_over
+from foldwise.core.data.features import spelling
+from foldwise.core.data.roles import matching_names
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.wording import counted, listing
+from foldwise.core.wording import counted, listing, quoted
 
 MOSTLY_BLANK = 0.5
+MOST_CODED_FOR_A_ROBUST_MODEL = 0.1  # As a share of the rows.
+
+
+def _target_codes(evidence: Evidence) -> list[float]:
+    """Return the missing-value codes in a numeric target that distort the model, in ascending order."""
+    experiment = evidence.experiment
+    features = evidence.model.features
+    target = features.target
+    # A label is computed, and a declared kind says that the values are amounts.
+    if not target or features.classes or experiment.label or evidence.backtest:
+        return []
+    if any(matching_names(given, [target]) for given in experiment.kinds):
+        return []
+    frame = evidence.sample.frame
+    codes = sorted(features.codes_in(frame, target))
+    is_resisted = (
+        evidence.model.spec.robust and frame[target].isin(codes).mean() <= MOST_CODED_FOR_A_ROBUST_MODEL
+    )
+    return [] if is_resisted else codes
 
 
 def _rows_and_blanks(evidence: Evidence) -> Finding:
-    """FAIL unless there are more rows than terms, and WARN of any blank. The value is the rows per term."""
+    """FAIL if the rows are no more than the terms, or the target holds a code. WARN of any blank.
+
+    The value is the rows per term.
+    """
     n = evidence.data.rows_used
     # A user's Pipeline encodes its columns itself, perhaps in far fewer terms than ours.
     typed = evidence.model.features.typed
@@ -23,6 +47,16 @@ def _rows_and_blanks(evidence: Evidence) -> Finding:
     if n <= p:
         message = f"{size} Without more rows than {unit}s it can fit anything, even pure noise."
         return Finding(Status.FAIL, message, value)
+    codes = _target_codes(evidence)
+    if codes:
+        target = str(evidence.experiment.target)
+        share = evidence.sample.frame[target].isin(codes).mean()
+        message = (
+            f"The target {target} is {' or '.join(map(spelling, codes))} in {100 * share:.2g}% of the rows, "
+            "far from its other values. That looks like a code for a missing value, which the model has "
+            "learned as an amount. List it in `blanks` or, if it is real, give the target the kind numeric."
+        )
+        return Finding(Status.FAIL, message, value, (target,))
     if not evidence.data.blanks:
         return Finding(Status.PASS, f"{size} No feature has blanks.", value)
     columns = sorted(evidence.data.blanks, key=evidence.data.blanks.__getitem__, reverse=True)
@@ -69,7 +103,19 @@ def scaled(evidence: Evidence) -> Finding:
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
-    yield from leaving_out(evidence, finding.columns)
+    target = str(evidence.experiment.target)
+    if target not in finding.columns:
+        yield from leaving_out(evidence, finding.columns)
+        return
+    codes = _target_codes(evidence)
+    spelt = list(map(spelling, codes))
+    column = quoted(target)
+    condition = f"WHERE {column} NOT IN ({', '.join(spelt)}) OR {column} IS NULL"
+    yield Remedy(
+        f"dropping the rows where {target} is {' or '.join(spelt)}",
+        {"query": query_over(evidence, "*", condition)},
+        lambda frame: frame[~frame[target].isin(codes)],
+    )
 
 
 def classic_remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
@@ -77,14 +123,14 @@ def classic_remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
     The classic rule warns of any blank, so dropping a few rows may be enough.
     """
-    if finding.columns:
+    if finding.columns and finding.status is Status.WARN:
         yield dropping_blanks()
     yield from remedies(evidence, finding)
 
 
 DATA_VALIDATION = Check(
     "data_validation",
-    "There are more rows than model terms, and no numeric feature is mostly blank",
+    "There are more rows than model terms, no numeric feature is mostly blank, and the target holds no code",
     scaled,
     remedies=remedies,
     fallback_advice="add rows, fill the blanks at the source, or choose fewer columns",

@@ -11,7 +11,7 @@ from pydantic import Field, PlainValidator
 from scipy import sparse
 
 from foldwise.core.data.clocks import MINUTES_PER_DAY, clock_offsets, offset_column
-from foldwise.core.data.missing_codes import tagged_nan
+from foldwise.core.data.missing_codes import SCORED_CODES, count_outer_values, find_target_codes, tagged_nan
 from foldwise.core.data.words import Vocabulary
 from foldwise.core.errors import InputError
 from foldwise.core.families import Family, Gaussian
@@ -112,6 +112,10 @@ class Features:
     date_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     # The values, such as -999, that stand for a missing number in a column. They are filled as blanks are.
     missing_codes: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    # Such values that stay numbers, since the model's own splits or knots set them apart.
+    isolated_codes: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    # Beyond these limits, any other customary code is a blank. Only the model of all rows has them.
+    amount_limits: dict[str, tuple[float, float]] = field(default_factory=dict)
     has_sampling_weights: bool = False  # The weights are shares or survey weights, and no numbers of cases.
     has_whole_sampling_weights: bool = False  # They are whole numbers, so a penalty takes them as repeats.
     has_fractional_weights: bool = False  # They are taken for prior weights, but are no counts or exposures.
@@ -149,6 +153,8 @@ class Features:
             zones=rest(self.zones),
             date_ranges=rest(self.date_ranges),
             missing_codes=rest(self.missing_codes),
+            isolated_codes=rest(self.isolated_codes),
+            amount_limits=rest(self.amount_limits),
             words=rest(self.words),
             places=tuple(place for place in self.places if not any(name in names for name in place)),
         )
@@ -228,12 +234,43 @@ class Features:
         return {name: pd.Index(levels) for name, levels in self.levels.items()}
 
     def unanswered(self, notes: Sequence[Note]) -> list[Note]:
-        """Return a table's notes, less the advice to blank a missing-value code that has its own term."""
-        return [note for note in notes if note.far_value not in self.missing_codes.get(note.column or "", ())]
+        """Return a table's notes, less the advice to blank a code that the model takes for no amount."""
+        return [
+            note
+            for note in notes
+            if note.far_value is None or not self.is_code(str(note.column), np.array([note.far_value])).any()
+        ]
+
+    def known_codes(self, name: str) -> tuple[float, ...]:
+        """Return the missing-value codes that training found in a column."""
+        return self.missing_codes.get(name) or self.isolated_codes.get(name, ())
+
+    def is_new_code(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Return a mask of a column's values that are missing-value codes which training never saw."""
+        lower, upper = self.amount_limits.get(name, (-np.inf, np.inf))
+        flags = (values < lower) | (values > upper)
+        if flags.any():
+            far = values[flags]
+            flags[flags] = np.isin(np.abs(far), SCORED_CODES) & ~np.isin(far, self.known_codes(name))
+        return flags
+
+    def is_code(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Return a mask of a column's values that are missing-value codes, whether known or new."""
+        return np.asarray(np.isin(values, self.known_codes(name)) | self.is_new_code(name, values))
+
+    def codes_in(self, frame: pd.DataFrame, name: str) -> set[float]:
+        """Return the missing-value codes that a numeric feature or target holds in these rows."""
+        values = as_numbers(frame[name])
+        if name == self.target:
+            return set() if self.classes else set(find_target_codes(count_outer_values(values)))
+        return set(values[self.is_code(name, values)].tolist())
 
     def numbers_of(self, frame: pd.DataFrame, name: str) -> np.ndarray:
         """Return a column as floats, before any transform. A blank, placeholder date or code is NaN."""
         values = as_numbers(frame[name])
+        if name in self.amount_limits:
+            is_new = self.is_new_code(name, values)
+            values = np.where(is_new, np.nan, values) if is_new.any() else values
         for position, code in enumerate(self.missing_codes.get(name, ())):
             values = np.where(values == code, tagged_nan(position), values)
         if name not in self.date_ranges:

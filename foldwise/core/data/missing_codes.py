@@ -14,6 +14,12 @@ from foldwise.core.table import Column
 
 # Such as -1, -9, 77, 98, 99.9, 999, 8888 and -9999. Well logs use -999.25.
 CUSTOMARY_CODE = re.compile(r"-[1789]|-999\.25|-?(?:9[9.]*[5-9]|7{2,}|8{2,})")
+# The commonest of those, without their signs. A scored row may hold one that training never saw. They are
+# listed because not every SQL engine has patterns.
+SCORED_CODES = (
+    *(1, 7, 8, 9, 77, 88, 97, 98, 99, 99.9, 777, 888, 997, 998, 999, 999.25, 999.9),
+    *(7777, 8888, 9997, 9998, 9999, 9999.9, 99_999, 999_999, 9_999_999, 99_999_999, 999_999_999),
+)
 PRICE = re.compile(r".*9|.*\.95")
 MOST_AT_ONE_END = 4  # A survey may use -9, -8 and -7 for three kinds of missing answer.
 VALUES_KEPT = 30  # At each end of a column.
@@ -21,6 +27,8 @@ MANY_VALUES = 20
 # Codes need this many rows, and a gap of this many times the range of the other values. Either pair will do.
 ROWS_AND_GAPS = ((3, 3.0), (10, 1.0))
 FEWEST_NEGATIVE_ROWS = 5
+LEAST_AMOUNT_BESIDE_MINUS_ONE = 3
+FEWEST_REPEATS = 5  # The rows that `additive` needs to set a code apart.
 NAN_BITS = np.float64(np.nan).view(np.int64)
 
 
@@ -63,6 +71,27 @@ def find_missing_codes(sizes: Counter[float]) -> tuple[float, ...]:
     return ()
 
 
+def repeated_codes(column: Column, values: np.ndarray) -> tuple[float, ...]:
+    """Return the codes that occur several times among these values of the column, in ascending order."""
+    if not may_hold_codes(column):
+        return ()
+    sizes = count_outer_values(values)
+    return tuple(code for code in find_missing_codes(sizes) if sizes[code] >= FEWEST_REPEATS)
+
+
+def find_target_codes(sizes: Counter[float]) -> tuple[float, ...]:
+    """Return the codes of a numeric target, as `find_missing_codes` does those of a feature."""
+    codes = find_missing_codes(sizes)
+    # Beside returns that start near zero, -1 is the loss of all that was put in.
+    is_total_loss = codes == (-1,) and sorted(sizes)[1] < LEAST_AMOUNT_BESIDE_MINUS_ONE
+    return () if is_total_loss else codes
+
+
+def are_prices(values: np.ndarray) -> bool:
+    """Return whether most of these distinct values end as prices do, such as 49 and 4.95."""
+    return 2 * sum(_matches(PRICE, value) for value in values.tolist()) > len(values)
+
+
 def _are_codes(group: list[float], n_rows: int, rest: np.ndarray) -> bool:
     """Return whether some values at one end of a column are codes. `group` and `rest` are ascending."""
     if not all(_matches(CUSTOMARY_CODE, value) for value in group):
@@ -75,8 +104,7 @@ def _are_codes(group: list[float], n_rows: int, rest: np.ndarray) -> bool:
         return bool(group[0] < -1 or gap > 3 * steps[:5].max())
     # Among a few uneven values, such as doses or tariffs, a wide gap is nothing unusual.
     is_sparse = len(rest) < MANY_VALUES and np.median(steps) != 1
-    are_prices = np.mean([_matches(PRICE, value) for value in rest]) > 0.5
-    if group[0] > -99 and (is_sparse or are_prices):
+    if group[0] > -99 and (is_sparse or are_prices(rest)):
         return False
     return any(n_rows >= rows and gap > times * np.ptp(rest) for rows, times in ROWS_AND_GAPS)
 

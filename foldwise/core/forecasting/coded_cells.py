@@ -1,12 +1,18 @@
-"""Blanks the missing-value codes, such as -999, in a forecast's known and lagged columns."""
+"""Blanks the missing-value codes, such as -999, in a forecast's target and its known and lagged columns."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from foldwise.core.data.features import spelling
-from foldwise.core.data.missing_codes import ROWS_AND_GAPS, count_outer_values, find_missing_codes
+from foldwise.core.data.missing_codes import (
+    ROWS_AND_GAPS,
+    count_outer_values,
+    find_missing_codes,
+    find_target_codes,
+)
 from foldwise.core.data.roles import matching_names
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note
@@ -31,7 +37,8 @@ def without_missing_codes(
     for name in names:
         if name in declared or rows[name].dtype.kind != "f":
             continue
-        codes = _codes(np.append(rows[name], history[name] if history else []))
+        sizes = _sizes(np.append(rows[name], history[name] if history else []))
+        codes = find_target_codes(sizes) if name == experiment.target else find_missing_codes(sizes)
         is_code = rows[name].isin(codes)
         if is_code.any():
             rows = rows.assign(**{name: rows[name].mask(is_code)})
@@ -44,11 +51,12 @@ def without_missing_codes(
     return rows, notes
 
 
-def _codes(values: np.ndarray) -> tuple[float, ...]:
+def _sizes(values: np.ndarray) -> Counter[float]:
+    """Return the rows of each outer value, with an implausible one counted as if it were repeated."""
     sizes = count_outer_values(values)
     fewest_rows = min(rows for rows, _ in ROWS_AND_GAPS)
     low, high = PLAUSIBLE_AMOUNTS
     for value, size in sizes.items():
         if not low < value < high:
             sizes[value] = max(size, fewest_rows)
-    return find_missing_codes(sizes)
+    return sizes

@@ -113,7 +113,7 @@ def _dated_rows(
     frame = pd.concat(table.batches(names), ignore_index=True).dropna(subset=time)
     if frame[target].isna().all():
         raise InputError(f"{profile.origin} has no row with both {time!r} and {target!r}.")
-    frame, notes = without_missing_codes(frame, [*experiment.known, *lagged], experiment)
+    frame, notes = without_missing_codes(frame, [target, *experiment.known, *lagged], experiment)
     dropped = profile.n_rows - len(frame)
     if dropped:
         notes.append(Note(f"Dropped {counted(dropped, 'row')} with a blank time {time!r}.", warning=True))

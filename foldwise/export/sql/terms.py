@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import singledispatchmethod
 
 from foldwise.core.data.column_uses import MOST_LEVELS
+from foldwise.core.data.missing_codes import SCORED_CODES
 from foldwise.core.errors import InputError
 from foldwise.core.models.model import Model
 from foldwise.core.preprocessing.expressions import (
@@ -115,12 +116,28 @@ class TermWriter:
         return self.sql.alias("x" * (ways.index(part) + 1), part.column)
 
     def _blank_condition(self, column: str) -> str:
-        """Return the condition that a number or a date is blank. A placeholder date counts as blank."""
+        """Return the condition that a number or a date is blank. So is a placeholder date, or a new code."""
         cell = self.sql.alias("cell", column)
+        if column in self.model.features.amount_limits:
+            return f"({cell} IS NULL OR {self._new_code_condition(column)})"
         if column not in self.model.features.date_ranges:
             return f"{cell} IS NULL"
         earliest, latest = map(number, self.model.features.date_ranges[column])
         return f"({cell} IS NULL OR {cells.as_days(self.sql, cell)} NOT BETWEEN {earliest} AND {latest})"
+
+    def _new_code_condition(self, column: str) -> str:
+        """Return the condition that a number is a missing-value code which training never saw."""
+        cell = self.sql.alias("cell", column)
+        lower, upper = self.model.features.amount_limits[column]
+        sizes = [size for size in SCORED_CODES if size > min(-lower, upper)] or SCORED_CODES[-1:]
+        conditions = [
+            f"{cell} NOT BETWEEN {number(lower)} AND {number(upper)}",
+            f"ABS({cell}) IN ({', '.join(map(number, sizes))})",
+        ]
+        known = self.model.features.known_codes(column)
+        if known:
+            conditions.append(f"{cell} NOT IN ({', '.join(map(number, known))})")
+        return " AND ".join(conditions)
 
     def _filled(self, part: Number) -> str:
         """Return SQL for the number after its transform, with blanks filled.
@@ -130,15 +147,16 @@ class TermWriter:
         cell = self.sql.alias("cell", part.column)
         fill = self.sql.cast(number(part.fill), "double") if part.tolerance else number(part.fill)
         value = cells.as_days(self.sql, cell) if self._columns[part.column].kind == "date" else cell
-        transform = self.model.features.transforms.get(part.column)
+        features = self.model.features
+        transform = features.transforms.get(part.column)
         is_blank = self._blank_condition(part.column)
-        codes = self.model.features.missing_codes.get(part.column)
+        codes = features.missing_codes.get(part.column)
         if codes:
             is_blank = f"({is_blank} OR {cell} IN ({', '.join(map(number, codes))}))"
         if transform:
             function, domain = TRANSFORMS[transform]
             value = case([(is_blank, fill), (f"{value} {domain}", f"{function}({value})")])
-        elif codes or part.column in self.model.features.date_ranges:
+        elif codes or part.column in features.date_ranges or part.column in features.amount_limits:
             value = case([(is_blank, fill)], value)
         else:
             value = f"COALESCE({value}, {fill})"

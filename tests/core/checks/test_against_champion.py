@@ -99,9 +99,9 @@ def test_rows_to_be_scored_are_told_apart_only_when_they_differ():
     assert ["'west' in 100%" in text for text in sentences(NEW.assign(region="west"))] == [True]
     (far,) = sentences(NEW.assign(a=NEW.a.where(NEW.index != 6, 900)))
     assert far.startswith("a lies far outside") and "1 row (number 7), for example at 900" in far
-    assert ["far outside" in text for text in sentences(NEW.assign(c=NEW.c.where(NEW.index > 15, -999)))] == [
-        True
-    ]
+    for value, words in (-900, "far outside"), (-999, "holds the missing-value code -999"):
+        (sentence,) = sentences(NEW.assign(c=NEW.c.where(NEW.index > 15, value)))
+        assert words in sentence
 
 
 @pytest.mark.parametrize("make", [amounts, slow(answers)])

@@ -1,6 +1,7 @@
 """A code such as -999 is filled and flagged, and gives the fit of a design that is built so by hand."""
 
 import warnings
+from dataclasses import replace
 
 import mlflow
 import numpy as np
@@ -9,14 +10,22 @@ import pytest
 import statsmodels.api as sm
 
 import foldwise
-from foldwise.core.data.missing_codes import count_outer_values, find_missing_codes
+from foldwise.core.checks.drift import drift
+from foldwise.core.data.amount_limits import amount_limits
+from foldwise.core.data.features import Features
+from foldwise.core.data.missing_codes import count_outer_values, find_missing_codes, find_target_codes
+from foldwise.core.finding import Status
 from foldwise.core.interpretation.bands import bands
+from foldwise.core.monitoring.units.rows_to_score import columns_in_another_unit
 from foldwise.core.preprocessing import row_source
 from foldwise.core.training import plan
 from foldwise.core.training.fitting import train
+from foldwise.reading.sources import open_table
 from foldwise.saved_model import save_model
+from tests.core.checks.retraining import retrained
 from tests.scoring.engines import ENGINES, assert_same_scores, exported
 from tests.scoring.test_tables import added_up
+from tests.sweeps import quick_at
 from tests.tables import cross_validated, finding_of, study_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -166,3 +175,178 @@ def test_every_route_scores_a_code_alike(params, tmp_path):
         age = result.to_dict()["effects"]["age"]
         assert (age["points"][0], age["points"][-2:]) == (18, [90, None])
         assert np.dot(age["values"], age["shares"]) == pytest.approx(0, abs=1e-9)
+
+
+def drawn(values, n=300):
+    return np.random.default_rng(0).choice(np.asarray(values, dtype=float), n)
+
+
+@pytest.mark.parametrize(
+    ("name", "amounts", "codes", "real"),
+    [
+        ("age", drawn(AGES), [-999, -99, 999, 9999], [-1, 99, -1000, 1000]),
+        ("rating", drawn(range(1, 6)), [-99, 98, 99], [9, -1]),
+        ("orders", np.r_[drawn([1, 2, 3]), 7][::-1], [-99, 999], [99]),
+        ("income", drawn(range(0, 200_000, 1_000)), [-999, 99_999_999], [-99, 999_999]),
+        ("born", drawn(range(1950, 2005)), [-1, -9, 9999], [99]),
+        ("celsius", drawn(np.arange(20, 22, 0.125)), [-99.9, 999.9], [-1, -9]),
+        ("pressure", drawn(range(980, 990)), [-999, 9999], [999]),
+        ("unit_price", drawn(range(10, 60)), [-999, 999_999], [-99, 99, 999, 9999]),
+        ("paid", drawn([19, 29, 49]), [-999], [99, 999, 9999]),
+        ("spend", np.random.default_rng(0).lognormal(2, 1.5, 300), [-999], [999, 9999, 99_999]),
+        ("served", np.arange(300) // 10, [-999], [99, 999, 9999]),
+        ("visit", np.arange(300) % 10, [-999], [99, 999]),
+        ("week", drawn(range(1, 11)), [-999], [99, 999]),
+        ("left", np.arange(60, 0, -1), [9999], [-1, -99, -999]),
+    ],
+)
+def test_a_new_code_must_lie_where_no_amount_plausibly_does(name, amounts, codes, real):
+    features = Features((name,), {}, amount_limits={name: amount_limits(name, amounts)})
+
+    values = features.numbers_of(pd.DataFrame({name: [*codes, *real]}), name)
+
+    np.testing.assert_array_equal(values, [np.nan] * len(codes) + real)
+
+
+NEW = pd.DataFrame({"age": [np.nan, -99, 9999, -999, 40], "x": [0.5] * 5})
+
+
+def ages_with_one_code():
+    return people().query("age != 999")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    quick_at(
+        {0},
+        [
+            {"model": "ols"},
+            {"params": {"degree": 2, "transform": {"age": "log"}}, "weight": "w"},
+            {"model": "additive"},
+            {"model": "regression_tree"},
+            {"model": "boosting"},
+            {"model": "auto"},
+            {"query": "SELECT age, x, y FROM source WHERE y > -5"},
+        ],
+    ),
+)
+def test_a_new_code_is_scored_as_a_blank_and_a_known_one_as_itself(keys, tmp_path):
+    result = cross_validated(ages_with_one_code(), target="y", features=["age", "x"], folds=2, **keys)
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        scores = result.predict(NEW)
+
+    blank, low, high, known, _ = scores.prediction
+    assert low == high == pytest.approx(blank)
+    model = result.evidence.model
+    unlimited = replace(model.encoding, features=replace(model.features, amount_limits={}))
+    assert known == pytest.approx(replace(model, encoding=unlimited).score(NEW[3:]).prediction[3])
+    messages = [str(each.message) for each in caught] + [note.message for note in result.evidence.data.notes]
+    assert any("holds -99 and 9999 in 2 rows" in message for message in messages)
+    assert not any("blanks=" in message or "far outside" in message for message in messages)
+    for dialect, run in ENGINES.items():
+        assert_same_scores(run(exported(result, tmp_path, dialect), NEW), scores[["prediction"]])
+
+
+@pytest.mark.slow
+def test_a_saved_model_blanks_a_new_code_in_a_single_row(tmp_path):
+    frame = people().query("0 < age < 999")
+    result = cross_validated(frame, target="y", features=["age", "x"], model="ols", folds=2)
+    save_model(result.evidence, tmp_path / "model")
+    served = mlflow.pyfunc.load_model(str(tmp_path / "model"))
+    row = NEW[3:4]
+    expected = sm.OLS(frame.y, sm.add_constant(frame[["age", "x"]])).fit().params @ [1, frame.age.mean(), 0.5]
+
+    with pytest.warns(match="holds -999 in 1 row, far from its training values"):
+        assert result.model.predict(row) == pytest.approx([expected])
+    assert served.predict(row) == pytest.approx([expected])
+    result.export(tmp_path / "model.xlsx")
+    about = pd.read_excel(tmp_path / "model.xlsx", "About", engine="openpyxl", index_col=0).iloc[:, 0]
+    assert about["Limits of age"] == "-45 to 666"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("keys", [{"kinds": {"age": "numeric"}}, {"time": "age"}])
+def test_a_declared_number_and_the_time_have_no_limits(keys):
+    frame = people().query("0 < age < 999")
+
+    result = cross_validated(frame, target="y", features=["age", "x"], folds=2, **keys)
+
+    assert list(result.evidence.model.features.amount_limits) == ["x"]
+
+
+@pytest.mark.slow
+def test_a_code_in_rows_that_training_dropped_or_did_not_sample(monkeypatch):
+    frame = people().query("0 < age < 999").reset_index()
+    frame.loc[3, ["age", "y"]] = -999, np.nan
+    evidence = cross_validated(frame, target="y", features=["age"], folds=2).evidence
+    assert evidence.model.features.amount_limits["age"][0] > -999
+
+    monkeypatch.setattr(plan, "SAMPLE_ROWS", 50)
+    frame.loc[3, "y"] = 1
+    evidence = cross_validated(frame, target="y", features=["age"], folds=2).evidence
+    assert 3 not in evidence.sample.frame.index
+    assert evidence.model.features.amount_limits["age"][0] < -999
+
+
+@pytest.mark.slow
+def test_a_column_of_codes_is_not_in_another_unit():
+    frame = people().query("0 < age < 999")
+    evidence = cross_validated(frame, target="y", features=["age", "x"], folds=2).evidence
+
+    with open_table(evidence.experiment, frame.assign(age=9999)) as table:
+        assert not list(columns_in_another_unit(evidence, table))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["ridge", "additive"])
+@pytest.mark.parametrize(("column", "code"), [("age", -999), ("age", -1), ("y", -999)])
+def test_drift_names_a_code_that_is_new(model, column, code):
+    old = people(800).query("0 < age < 999")
+    added = people(300, seed=1).query("0 < age < 999")
+    added.loc[added.index[:40], column] = code
+    keys = {"target": "y", "features": ["age", "x"], "model": model}
+
+    finding = drift(retrained(old, pd.concat([old, added], ignore_index=True), keys))
+
+    assert f"{column} holds the missing-value code {code} in 4% of the rows" in finding.message
+    assert "unit" not in finding.message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("code", "n_rows"), [(-999, 3), (-999, 30), (-999, 180), (-1, 180)])
+def test_a_code_in_the_target_fails_with_a_remedy_that_works(code, n_rows):
+    frame = people(700).query("0 < age < 999").eval("y = y + 10")
+    coded = frame.assign(y=frame.y.mask(np.arange(len(frame)) < n_rows, code))
+    keys = {"target": "y", "features": ["age", "x"], "folds": 2}
+
+    finding = foldwise.evaluate(coded, **keys).findings["data_validation"]
+
+    assert finding.status is Status.FAIL
+    assert f"The target y is {code} in" in finding.message
+    mended = cross_validated(coded, **keys, **finding.change)
+    clean = cross_validated(frame[n_rows:], **keys)
+    np.testing.assert_allclose(mended.predict(frame).prediction, clean.predict(frame).prediction)
+    declared = cross_validated(coded, **keys, kinds={"y": "numeric"})
+    assert finding_of(declared, "data_validation").status is Status.PASS
+
+
+def test_a_lost_stake_is_no_code_in_a_target():
+    returns = np.r_[np.full(60, -1), np.linspace(0.2, 9, 40)]
+
+    assert find_target_codes(count_outer_values(returns)) == ()
+
+
+@pytest.mark.slow
+def test_a_forecast_takes_a_code_in_its_target_for_a_blank():
+    random = np.random.default_rng(0)
+    series = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=200), "y": random.normal(100, 3, 200)})
+    is_missing = (random.random(200) < 0.2) & (series.index < 195)
+    keys = {"target": "y", "time": "day", "horizon": 3, "folds": 2}
+
+    coded, blank = (
+        cross_validated(series.assign(y=series.y.mask(is_missing, value)), **keys).forecast()
+        for value in (-999, np.nan)
+    )
+
+    pd.testing.assert_frame_equal(coded, blank)

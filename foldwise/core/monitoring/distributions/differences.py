@@ -1,8 +1,8 @@
 """How far two samples of one column lie apart, and whether chance explains it."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.special import bdtrc, chdtrc, kolmogorov
 
 from foldwise.core.data.column_uses import MOST_LEVELS
-from foldwise.core.data.features import factorize
-from foldwise.core.wording import amount, column_amounts
+from foldwise.core.data.features import factorize, spelling
+from foldwise.core.wording import amount, column_amounts, listing, plural
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,27 @@ def of_blanks(before: pd.Series, now: pd.Series) -> Iterator[Difference]:
     blank_before = before.array.isna()
     blank_now = now.array.isna()
     if blank_before.any() or blank_now.any():
-        was = blank_before.mean()
-        rate = blank_now.mean()
-        counts = np.array([np.bincount(blank, minlength=2) for blank in (blank_before, blank_now)])
-        text = f"is blank in {rate:.0%} of the rows, compared with {was:.0%} before"
-        yield Difference("blanks", min(2 * abs(rate - was), 1.0), homogeneity(counts), text)
+        yield _of_missing(blank_before, blank_now, "is blank")
+
+
+def of_codes(before: pd.Series, now: pd.Series, codes: Sequence[float]) -> Difference:
+    """Return the change in the share of these missing-value codes, which is measured as that of blanks is.
+
+    Codes that the old rows lack are as notable as any other values outside their range.
+    """
+    coded_before = before.isin(codes).to_numpy()
+    words = f"holds the missing-value {plural('code', len(codes))} {listing(list(map(spelling, codes)))}"
+    difference = _of_missing(coded_before, now.isin(codes).to_numpy(), words)
+    return difference if coded_before.any() else replace(difference, kind="range")
+
+
+def _of_missing(before: np.ndarray, now: np.ndarray, words: str) -> Difference:
+    """Return the change in the share of the rows that two masks flag. `words` say what such a row has."""
+    was = before.mean()
+    rate = now.mean()
+    counts = np.array([np.bincount(flags, minlength=2) for flags in (before, now)])
+    text = f"{words} in {rate:.0%} of the rows, compared with {was:.0%} before"
+    return Difference("blanks", min(2 * abs(rate - was), 1.0), homogeneity(counts), text)
 
 
 def of_numbers(before: np.ndarray, now: np.ndarray) -> Iterator[Difference]:

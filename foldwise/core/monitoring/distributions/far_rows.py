@@ -1,15 +1,34 @@
-"""Finds the rows to score that hold a number far outside the training range, which the model carries."""
+"""Finds the rows to score that hold a number far outside the training range, be it a code or an amount."""
 
 from collections.abc import Collection, Iterator
 
+import numpy as np
 import pandas as pd
 
+from foldwise.core.data.features import spelling
 from foldwise.core.models.model import Model
 from foldwise.core.table import ROUNDING, Table
 from foldwise.core.wording import column_amounts, counted, listing
 
 RANGES_BEYOND = 2  # A single row is far outside from this many ranges beyond the training rows.
 MOST_ROWS_NAMED = 5
+
+
+def new_codes(model: Model, table: Table) -> Iterator[str]:
+    """Yield a warning for each column with a missing-value code that training never saw."""
+    now = table.profile.by_name
+    for name, (lower, upper) in model.features.amount_limits.items():
+        if lower <= (now[name].low or 0) and (now[name].high or 0) <= upper:
+            continue
+        cells = (batch[name].to_numpy() for batch in table.batches([name]))
+        found = np.concatenate([each[model.features.is_new_code(name, each)] for each in cells])
+        if len(found):
+            codes = listing([spelling(code) for code in np.unique(found).tolist()])
+            yield (
+                f"The column {name!r} holds {codes} in {counted(len(found), 'row')}, far from its training "
+                "values. The model takes that for a missing value, and scores it as a blank. To keep it as "
+                "an amount, train with the kind numeric for this column."
+            )
 
 
 def far_rows(model: Model, table: Table, skipped: Collection[str] = ()) -> Iterator[str]:
@@ -32,6 +51,7 @@ def far_rows(model: Model, table: Table, skipped: Collection[str] = ()) -> Itera
             continue
         cells = (batch[name] for batch in table.batches([name]))
         far = pd.concat(each[(each < low - reach) | (each > high + reach)] for each in cells)
+        far = far[~features.is_code(name, far.to_numpy())]
         if len(far):
             rows = listing([str(row + 1) for row in far.index[:MOST_ROWS_NAMED]])
             if len(far) > MOST_ROWS_NAMED:

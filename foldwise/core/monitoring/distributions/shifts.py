@@ -14,6 +14,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.monitoring.distributions.differences import (
     Difference,
     of_blanks,
+    of_codes,
     of_levels,
     of_new_levels,
     of_numbers,
@@ -92,6 +93,12 @@ def _differences(
     old = before[name]
     new = now[name]
     yield from of_blanks(old, new)
+    if old.dtype.kind == new.dtype.kind == "f":
+        codes = sorted(features.codes_in(before, name) | features.codes_in(now, name))
+        if codes:
+            yield of_codes(old, new, codes)
+            old = old[~old.isin(codes)]
+            new = new[~new.isin(codes)]
     old, new = (column.dropna() if column.hasnans else column for column in (old, new))
     if old.empty or new.empty:
         return

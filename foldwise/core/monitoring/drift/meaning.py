@@ -59,9 +59,17 @@ def _faults_in_new_rows(
         converted = converted_in_new_rows(champion, rows, amounts)
         if converted:
             return converted
+    # Any change of scale that draws a new code in would seem to help the champion.
+    uncoded = [name for name in names if not _has_new_codes(champion.old, new, name)]
     doubtful = [mislabelled] if mislabelled else []
     for rows in groups:
-        rescaled = rescaled_in_new_rows(champion, rows, names)
+        rescaled = rescaled_in_new_rows(champion, rows, uncoded)
         if rescaled:
             return [*doubtful, rescaled]
     return doubtful
+
+
+def _has_new_codes(old: Evidence, new: Evidence, name: str) -> bool:
+    """Return whether a numeric column holds a missing-value code that the champion's rows lack."""
+    codes = new.model.features.codes_in(new.sample.frame, name)
+    return any(not old.sample.frame[name].eq(code).any() for code in codes)

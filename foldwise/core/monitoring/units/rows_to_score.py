@@ -35,6 +35,9 @@ def columns_in_another_unit(evidence: Evidence, table: Table) -> Iterator[str]:
     scored = sample_to_compare(evidence, table, names)
     trained = evidence.sample.frame
     numbers = [name for name in names if scored[name].dtype.kind == trained[name].dtype.kind == "f"]
+    # A code such as 9999 is scored as a blank, and says nothing of the unit.
+    is_new_code = {name: features.is_new_code(name, scored[name].to_numpy()) for name in numbers}
+    scored = scored.assign(**{name: scored[name].mask(flags) for name, flags in is_new_code.items()})
     samples = {name: column_samples(name, evidence, scored) for name in numbers}
     factors = {name: _large_factor(each) for name, each in samples.items()}
     yield from _known_conversions(trained, scored, samples)
