@@ -16,13 +16,11 @@ from foldwise.core.experiment import DATAFRAME
 from foldwise.core.table import Column, Note
 from foldwise.core.wording import listing
 from foldwise.reading.formats.frames import with_index_as_columns
+from foldwise.reading.parsing.conventions import thousands_limits
 from foldwise.reading.raw_table import listed
 
 # pandas.read_csv leaves none of these in a DataFrame, unless it is told to keep them.
 NEVER_LEFT_BY_PANDAS = ("", "N/A", "n/a", "NULL", "null", *BLANK_TO_PANDAS)
-# A number is implausible if it is this many times smaller, or larger, than every number in training.
-TOO_SMALL = 10
-TOO_LARGE = 2
 
 
 def with_guesses_undone(frame: pd.DataFrame, trained: Sequence[Column]) -> tuple[pd.DataFrame, list[Note]]:
@@ -104,11 +102,9 @@ def _misread_thousands(values: np.ndarray, column: Column) -> np.ndarray:
     if (has_fraction & ~could_be_thousands).any():
         return nothing
 
-    low = column.low or 0.0
-    high = column.high or 0.0
-    smallest = 0.0 if low <= 0 <= high else min(abs(low), abs(high))
-    fits_as_thousands = could_be_thousands & (1000 * sizes <= TOO_LARGE * max(abs(low), abs(high)))
-    is_too_small = fits_as_thousands & (TOO_SMALL * sizes < smallest)
+    too_small, largest = thousands_limits(column)
+    fits_as_thousands = could_be_thousands & (sizes <= largest)
+    is_too_small = fits_as_thousands & (sizes < too_small)
     is_too_precise = fits_as_thousands & (sizes.round(column.decimals) != sizes)
     is_far_too_precise = fits_as_thousands & (sizes.round(column.decimals + 1) != sizes)
     if (is_far_too_precise | (is_too_small & has_fraction)).any():

@@ -126,6 +126,55 @@ def test_a_number_that_is_plausible_as_a_fraction_and_as_thousands_is_refused():
     np.testing.assert_allclose(result.model.predict({"x": np.array([12.5])}), [12.5])
 
 
+def test_a_thousands_point_that_only_training_speaks_for_is_refused(tmp_path):
+    bare = model_of({"5,25": 5.25, "850": 850, "1.234": 1234, "43.210": 43210})
+    never_bare = model_of({"5,25": 5.25, "1.234,5": 1234.5, "43.210,5": 43210.5})
+    file = tmp_path / "new.csv"
+    file.write_text("x,other\n12.500,0\n")
+
+    for score, rows in ((bare.predict, file), (never_bare.model.predict, pd.DataFrame({"x": ["12.500"]}))):
+        with pytest.raises(InputError, match="as training had a decimal comma, a thousands separator"):
+            score(rows)
+    np.testing.assert_allclose(never_bare.predict(file).prediction, [12.5])
+    for cells in (["12.5000"], ["12.500", "850.125"]):
+        np.testing.assert_allclose(never_bare.model.predict(pd.DataFrame({"x": cells}))[0], 12.5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", pytest.param("postgres", marks=pytest.mark.server)])
+@pytest.mark.parametrize("query", [None, "SELECT x, y FROM source WHERE x * 2 > 0"], ids=["plain", "query"])
+def test_sql_stops_at_the_numbers_that_predict_restores_or_refuses(dialect, query, request, tmp_path):
+    expect = {"is_small": "x IS NULL OR x < 1e6"}
+    result = model_of({"5,5": 5.5, "850": 850, "1.234": 1234, "43.210": 43210}, query=query, expect=expect)
+    score = in_sql(result, dialect, request, tmp_path)
+
+    for numbers in ([1.234, 850], [12.5], [-12.5, np.nan], [12.345, 5000]):
+        with pytest.raises(Exception, match="1000 times too small"):
+            score(pd.DataFrame({"x": numbers}))
+    for cell in ("1.234", "12,5", "1.234,5"):
+        with pytest.raises(Exception, match=cell):
+            score(pd.DataFrame({"x": [cell]}))
+    for cells in ([1234.0, 7.5], [12, 3], [1.234, 0.5], [850.125], [12.5, 99.5], [1.2345], ["12.5"]):
+        rows = pd.DataFrame({"x": cells})
+        np.testing.assert_allclose(sorted(score(rows)), sorted(map(float, cells)))
+        np.testing.assert_allclose(result.predict(rows).prediction, list(map(float, cells)))
+
+
+@pytest.mark.slow
+def test_sql_stops_at_misread_thousands_in_a_further_table(tmp_path):
+    amounts = np.arange(60) * 137 + 500
+    customers = pd.DataFrame({"id": range(60), "y": amounts})
+    orders = pd.DataFrame({"id": range(60), "amount": [f"{each:,}".replace(",", ".") for each in amounts]})
+    tables = {"orders": {"source": orders, "read": {"decimal": ","}}}
+    query = "SELECT id, amount, y FROM source JOIN orders USING (id)"
+    sql = exported(fitted(customers, id="id", tables=tables, query=query, **EXACT), tmp_path)
+
+    with pytest.raises(Exception, match="thousands points in amount"):
+        ENGINES["duckdb"](sql, {"source": customers, "orders": orders.astype({"amount": float})})
+    found = ENGINES["duckdb"](sql, {"source": customers, "orders": orders.assign(amount=amounts / 1)})
+    np.testing.assert_allclose(found.sort_values("id").prediction, amounts)
+
+
 def test_true_numbers_stay_as_they_are_in_a_column_with_a_decimal_comma():
     grouped = german_model(5.25, 850, 1234, 43210)
     never_bare = german_model(5.25, 850, 1234.5, 43210.5)

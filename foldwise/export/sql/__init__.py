@@ -21,6 +21,7 @@ from foldwise.export.sql.further_tables import FurtherTables
 from foldwise.export.sql.query import derive
 from foldwise.export.sql.scores import scores
 from foldwise.export.sql.terms import TermWriter
+from foldwise.export.sql.thousands import unless_thousands_are_misread
 from foldwise.export.sql.writer import LINE_BREAK, Writer, case, indented, number, placeholder, select
 from foldwise.report.formats import printable
 from foldwise.scoring import Scorer
@@ -136,7 +137,7 @@ class _Statement:
         """Add the stages that derive the `wanted` columns from the source, and record the SQL of each."""
         sql = self.sql
         self.expected = wanted
-        self.last = f"{placeholder(SOURCE)} AS t"
+        self.last = unless_thousands_are_misread(sql, placeholder(SOURCE), wanted)
         # The names are qualified, because SQLite reads an unknown quoted name as a string.
         self.cell = {column.name: f"t.{sql.name(column.name)}" for column in wanted}
         self.in_utc = frozenset[str]()
@@ -144,7 +145,8 @@ class _Statement:
             derived = derive(sql, evidence, wanted, self.tables.joined)
             self.remarks.append(derived.remark)
             self.in_utc = derived.in_utc
-            self._add("source", select(derived.source, self.last), once=True)
+            table = unless_thousands_are_misread(sql, placeholder(SOURCE), derived.needs)
+            self._add("source", select(derived.source, table), once=True)
             self._add("query", derived.select)
             self.expected = derived.needs
             self.cell = derived.aliases

@@ -9,6 +9,7 @@ from foldwise.core.table import SOURCE, Column
 from foldwise.export.sql import cells
 from foldwise.export.sql.query import named_columns, refuse_stored_order
 from foldwise.export.sql.query_text import QueriedTable, query_source, write_query
+from foldwise.export.sql.thousands import unless_thousands_are_misread
 from foldwise.export.sql.writer import Writer, placeholder, select
 from foldwise.reading.sql.filters import FilterRole
 from foldwise.reading.sql.needs import ColumnUse
@@ -63,7 +64,7 @@ class FurtherTables:
             self.expected[name] = wanted
             sql.require_distinct(column.name for column in wanted)
             cell_sql = {column.name: f"t.{sql.name(column.name)}" for column in wanted}
-            table = f"{placeholder(name)} AS t"
+            table = unless_thousands_are_misread(sql, placeholder(name), wanted)
         else:
             table = sql.alias("foldwise_query", name)
             cell_sql = yield from self._query_stages(name, query, wanted, table)
@@ -104,7 +105,7 @@ class FurtherTables:
             if written.as_integers:
                 value = cells.as_integer(sql, value, cell, column)
             typed.append((alias, value))
-        yield source.stage, select(typed, f"{placeholder(name)} AS t")
+        yield source.stage, select(typed, unless_thousands_are_misread(sql, placeholder(name), needs))
         yield stage, written.select
         return written.aliases
 

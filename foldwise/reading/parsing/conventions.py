@@ -17,6 +17,10 @@ from foldwise.reading.parsing.numbers import Numerals
 from foldwise.reading.raw_table import RawTable
 
 PLAUSIBLE_FACTOR = 10  # A value to be scored may be this many times larger or smaller than any in training.
+# Where a point may separate thousands, a reading is implausible if it is this many times smaller, or larger,
+# than every number in training.
+TOO_SMALL = 10
+TOO_LARGE = 2
 
 
 @dataclass
@@ -108,6 +112,13 @@ class Conventions:
                     "a decimal mark or a thousands separator",
                     "Give the decimal mark: --read decimal=. or --read decimal=,",
                 )
+            elif not mark and trained and not plausible_mark and self._may_be_as_trained(either, trained):
+                chosen.error_if_used = self._ambiguity_error(
+                    name,
+                    ambiguity,
+                    "a decimal point or, as training had a decimal comma, a thousands separator",
+                    "Write it as 1234 or as 1.2340, or give --read decimal=. or --read decimal=,",
+                )
             mark = mark or "."
             chosen.ways[file] = mark
             shown = proven | {mark} if either else proven
@@ -138,6 +149,19 @@ class Conventions:
         hinted = either.count < counts.numbers.count or "," in self.marks.get(piece.file, ())
         hinted |= bool(trained and trained.bare_thousands)
         return piece.separator != "," and hinted
+
+    def _may_be_as_trained(self, either: CellTally, trained: Column) -> bool:
+        """Return whether cells such as 1.234 are plausible as thousands under training's decimal comma.
+
+        Commas between a file's cells speak for a decimal point, unless training had just such cells.
+        """
+        if not either or trained.convention != ",":
+            return False
+        if self.raw.piece(either.rows[0]).separator == "," and not trained.bare_thousands:
+            return False
+        _, largest = thousands_limits(trained)
+        sizes = np.abs(Numerals.of(pa.array(list(either.examples), TEXT)).values("."))
+        return bool((sizes <= largest).all())
 
     def date_orders(self, name: str, counts: CellCounts, trained: Column | None) -> ChosenConvention:
         """Return whether the day or the month comes first in each file.
@@ -181,6 +205,14 @@ class Conventions:
             f"{self.raw.origin}, {self.raw.place(either.rows[:1])}: {either.example!r} in "
             f"column {name!r} could have {choice}. {cause}. {remedy}"
         )
+
+
+def thousands_limits(column: Column) -> tuple[float, float]:
+    """Return the smallest size that is plausible as it is, and the largest that is so as thousands."""
+    low = column.low or 0.0
+    high = column.high or 0.0
+    smallest = 0.0 if low <= 0 <= high else min(abs(low), abs(high))
+    return smallest / TOO_SMALL, TOO_LARGE * max(abs(low), abs(high)) / 1000
 
 
 def _only_plausible_mark(cells: CellTally, trained: Column) -> str | None:
