@@ -20,7 +20,7 @@ LEAST_SHARE_OF_COMBINATIONS = 0.1
 
 @dataclass(frozen=True)
 class FrequencyTable:
-    """The combination of features of each used row and, if its cases are dealt among the folds, its count."""
+    """The combination of each used row and, if its cases are dealt among the folds, its count."""
 
     combinations: np.ndarray  # Numbered from 0.
     counts: np.ndarray | None
@@ -60,16 +60,19 @@ def find_frequency_table(
     combinations = numbered(features.columns)
     n_combinations = combinations.max() + 1
     modelled = [*features.columns, *experiment.protected]
-    is_tally = _has_a_row_for_each_class(numbered(modelled), labels)
+    of_modelled = numbered(modelled)
     n_possible = math.prod(table.profile.by_name[name].distinct or 1 for name in features.columns)
     are_counts = not (features.has_sampling_weights or features.has_fractional_weights)
     if are_counts and n_combinations / n_possible >= LEAST_SHARE_OF_COMBINATIONS:
         # The counts may be broken down by more columns than the model uses.
         others = [column.name for column in table.profile.columns if not column.counter]
         others = [name for name in others if name not in (features.weight, features.target)]
-        if is_tally or _has_a_row_for_each_class(numbered([*modelled, *others]), labels):
-            weight = pd.concat(table.batches([features.weight]))[features.weight]
-            return FrequencyTable(combinations, as_numbers(weight)[usable.used])
+        # These come first, so that a champion and a candidate with other features report the same cases.
+        for patterns in (numbered([*modelled, *others]), of_modelled):
+            if _has_a_row_for_each_class(patterns, labels):
+                weight = pd.concat(table.batches([features.weight]))[features.weight]
+                return FrequencyTable(patterns, as_numbers(weight)[usable.used])
+    is_tally = _has_a_row_for_each_class(of_modelled, labels)
     return FrequencyTable(combinations, None) if is_tally and n_combinations > 2 else None
 
 

@@ -104,3 +104,14 @@ def test_combinations_stay_whole_if_each_is_a_thing_of_its_own_or_the_counts_are
 
     assert (evidence.sample.fold[::2] == evidence.sample.fold[1::2]).all()
     assert "holds out whole combinations" in baseline(evidence).message
+
+
+def test_models_of_other_features_report_the_same_case_of_each_row():
+    frame = counts_of("UCBAdmissions")
+
+    one, both = (
+        study_of(frame, target="Admit", weight="Freq", features=features).plan.folds.cells
+        for features in (["Dept"], ["Gender", "Dept"])
+    )
+
+    np.testing.assert_array_equal(one, both)
