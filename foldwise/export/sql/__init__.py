@@ -147,9 +147,10 @@ class _Statement:
             self.in_utc = derived.in_utc
             table = unless_thousands_are_misread(sql, placeholder(SOURCE), derived.needs)
             self._add("source", select(derived.source, table), once=True)
-            self._add("query", derived.select)
+            self.stages += [self._named(name, query, once=True) for name, query in derived.written.stages]
+            self._add("query", derived.written.select)
             self.expected = derived.needs
-            self.cell = derived.aliases
+            self.cell = derived.written.aliases
         sql.require_distinct(column.name for column in self.expected)
 
     def _add(self, name: str, query: str, *, once: bool = False) -> None:

@@ -9,13 +9,15 @@ from foldwise.core.table import SOURCE, Column
 from foldwise.export.sql import cells
 from foldwise.export.sql.query import named_columns, refuse_stored_order
 from foldwise.export.sql.query_text import QueriedTable, query_source, write_query
+from foldwise.export.sql.respelling import commonest_spellings, respelt
 from foldwise.export.sql.thousands import unless_thousands_are_misread
 from foldwise.export.sql.writer import Writer, placeholder, select
 from foldwise.reading.sql.filters import FilterRole
+from foldwise.reading.sql.join_keys import WORDS
 from foldwise.reading.sql.needs import ColumnUse
 from foldwise.reading.sql.queries import Query
 from foldwise.reading.sql.scoring_query import for_scoring
-from foldwise.reading.table_order import own_query, reading_order
+from foldwise.reading.table_order import joined_by, own_query, reading_order
 
 
 class FurtherTables:
@@ -69,7 +71,15 @@ class FurtherTables:
             table = sql.alias("foldwise_query", name)
             cell_sql = yield from self._query_stages(name, query, wanted, table)
         typed = [(self.alias(each.name), self._typed(name, cell_sql[each.name], each)) for each in wanted]
-        yield self.read(name, ()), select(typed, table)
+        last = self.read(name, ())
+        merged = [self.alias(column.name) for column in wanted if self._merges_spellings(name, column)]
+        if not merged:
+            yield last, select(typed, table)
+            return
+        stage = sql.alias("foldwise_typed", name)
+        yield stage, select(typed, table)
+        spellings = {alias: commonest_spellings(sql, stage, alias) for alias in merged}
+        yield last, respelt(sql, stage, [alias for alias, _ in typed], spellings)
 
     def _query_stages(
         self, name: str, query: Query, wanted: Sequence[Column], stage: str
@@ -93,7 +103,8 @@ class FurtherTables:
             refuse_stored_order(plan)
             sql.require_distinct(column.name for column in needs)
             blanks = self._experiment.tables[name].read.blanks
-            written = write_query(sql, plan, source, wanted, self.joined, blanks)
+            merged = [column.name for column in needs if self._merges_spellings(name, column)]
+            written = write_query(sql, plan, source, wanted, self.joined, blanks, merged)
         except InputError as error:
             raise InputError(f"tables.{name}: {error}") from None
 
@@ -106,11 +117,22 @@ class FurtherTables:
                 value = cells.as_integer(sql, value, cell, column)
             typed.append((alias, value))
         yield source.stage, select(typed, unless_thousands_are_misread(sql, placeholder(name), needs))
+        yield from written.stages
         yield stage, written.select
         return written.aliases
 
+    def _keeps_spellings(self, table: str, column: Column) -> bool:
+        """Return whether the column is the table's key, or holds words by which a query joins the table."""
+        key = self._experiment.tables[table].key
+        if key and matching_names(key, [column.name]):
+            return True
+        return column.kind in WORDS and column.name.lower() in joined_by(self._experiment, table)
+
+    def _merges_spellings(self, table: str, column: Column) -> bool:
+        return column.kind in WORDS and not column.levels and not self._keeps_spellings(table, column)
+
     def _typed(self, table: str, cell: str, column: Column) -> str:
         keys = self._experiment.tables[table]
-        if keys.key and matching_names(keys.key, [column.name]):
+        if self._keeps_spellings(table, column):
             return cells.as_key(self._sql, cell, column, keys.read.blanks, keys.kinds)
         return cells.as_typed(self._sql, cell, column, keys.read.blanks)

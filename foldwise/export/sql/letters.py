@@ -11,6 +11,9 @@ from foldwise.reading.parsing.words import FULL_WIDTH
 CODE_POINTS = (range(0xD800), range(0xE000, 0x20000))
 # In any case, each of these matches several letters, as ß matches ss.
 JOINED_LETTERS = "ßẞİ\N{LATIN SMALL LIGATURE FF}\N{LATIN SMALL LIGATURE FI}\N{LATIN SMALL LIGATURE FL}"
+# The Latin letters beyond ASCII, and the Greek and Cyrillic ones.
+ALPHABETS = (range(0xC0, 0x530), range(0x1E00, 0x1F00))
+MOST_ARGUMENTS = 100  # SQLite limits the number that a function may take.
 Lowering = Callable[[list[str]], list[str]]
 
 
@@ -33,6 +36,20 @@ def plain_forms(texts: Iterable[str]) -> dict[str, str]:
     forms = {chr(wide): chr(narrow) for wide, narrow in FULL_WIDTH.items()}
     forms |= {letter: letter.casefold() for letter in JOINED_LETTERS}
     return {letter: plain for letter, plain in forms.items() if plain.lower() in used}
+
+
+def in_any_case(sql: Writer, text: str) -> str:
+    """Return SQL for the text in lower case and plain letters, for words that training may not have seen."""
+    characters = [*map(chr, chain(*ALPHABETS)), *JOINED_LETTERS]
+    forms = {
+        each: each.casefold() for each in characters if len(each.casefold()) == 1 or each in JOINED_LETTERS
+    }
+    forms = {each: plain for each, plain in forms.items() if plain != each}
+    forms |= {chr(wide): chr(narrow) for wide, narrow in FULL_WIDTH.items()}
+    replaced = translated(sql, text, forms)
+    if sql.dialect.matches:  # Translating is slow, and most text needs none.
+        replaced = case([(sql.matches(text, "[^ -~]"), replaced)], text)
+    return f"LOWER({replaced})"
 
 
 def translated(sql: Writer, text: str, replacements: dict[str, str]) -> str:
@@ -61,4 +78,7 @@ def translated(sql: Writer, text: str, replacements: dict[str, str]) -> str:
 
 def _by_number(characters: Iterable[str]) -> str:
     """Return the characters as text for SQLite, written as numbers since an editor may convert line ends."""
-    return f"CHAR({', '.join(str(ord(character)) for character in characters)})"
+    numbers = [str(ord(character)) for character in characters]
+    starts = range(0, len(numbers), MOST_ARGUMENTS)
+    calls = [f"CHAR({', '.join(numbers[start : start + MOST_ARGUMENTS])})" for start in starts]
+    return " || ".join(calls) or "''"

@@ -7,10 +7,11 @@ from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import Column
 from foldwise.export.sql import cells, clocks
-from foldwise.export.sql.query_text import ReadTable, query_source, write_query
+from foldwise.export.sql.query_text import ReadTable, WrittenQuery, query_source, write_query
 from foldwise.export.sql.writer import Writer, case
 from foldwise.reading.engine import sql_names
 from foldwise.reading.sql.derived import Derivation
+from foldwise.reading.sql.join_keys import WORDS
 from foldwise.reading.sql.needs import ColumnUse
 from foldwise.reading.sql.queries import Query, nodes
 from foldwise.reading.sql.scoring_query import ScoringQuery, given_names
@@ -26,8 +27,7 @@ class QueryStages:
 
     needs: list[Column]  # The columns that the user's table must have.
     source: list[tuple[str, str]]  # The alias and the SQL of each, as the query must see it.
-    select: str
-    aliases: dict[str, str]  # The alias of each wanted column in `select`.
+    written: WrittenQuery
     remark: str  # For the statement's comment: which of the query's filters apply.
     in_utc: frozenset[str]  # The model's columns of times that the query passes on without their offsets.
 
@@ -69,13 +69,18 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
     plan, needs = _plan(derivation, known)
     refuse_stored_order(plan)
     _refuse_case_clashes(derivation, plan)
-    source_table = query_source(sql, SOURCE, needs)
-    blanks = experiment.read.blanks
-    text, aliases, as_integers = write_query(sql, plan, source_table, wanted, read_table, blanks)
-
     computed = known.keys() & (
         plan.query.computes_with if plan.column_use == ColumnUse.NAMED else known.keys()
     )
+    source_table = query_source(sql, SOURCE, needs)
+    blanks = experiment.read.blanks
+    merged = [
+        column.name
+        for column in needs
+        if column.name.lower() in computed and _merges_spellings(column, evidence)
+    ]
+    written = write_query(sql, plan, source_table, wanted, read_table, blanks, merged)
+
     passed_clocks = _passed_clocks(evidence, [column for column in needs if column.name.lower() in computed])
     required = derivation.outcome if derivation.requires_target(plan) else frozenset()
     source = []
@@ -85,12 +90,25 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
         if passed:
             cell = clocks.for_the_query(sql, cell, column, passed[0], blanks)
         elif column.name.lower() in computed:
-            cell = typed_for_query(sql, cell, column, evidence, as_integers=as_integers)
+            cell = typed_for_query(sql, cell, column, evidence, as_integers=written.as_integers)
         if column.name.lower() in required:
             cell = _unless_all_blank(sql, cell, column.name)
         source.append((alias, cell))
     in_utc = frozenset(column.name for passed in passed_clocks.values() for column in passed)
-    return QueryStages(needs, source, text, aliases, " ".join([_filter_remark(plan), *warnings]), in_utc)
+    return QueryStages(needs, source, written, " ".join([_filter_remark(plan), *warnings]), in_utc)
+
+
+def _merges_spellings(column: Column, evidence: Evidence) -> bool:
+    """Return whether `predict` merges the spellings of a source's column, as it has no levels to match."""
+    events = evidence.data.profile.events
+    is_key = bool(events and column.name == events.entity)
+    return column.kind in WORDS and not is_key and not _stored_levels(column, evidence)
+
+
+def _stored_levels(column: Column, evidence: Evidence) -> Sequence[str]:
+    """Return the levels that a source's column had in training, or none if they were too many to store."""
+    is_passed = not evidence.data.profile.by_name.get(column.name, column).made_from
+    return column.levels or (evidence.model.levels.get(column.name, ()) if is_passed else ())
 
 
 def _unless_all_blank(sql: Writer, cell: str, target: str) -> str:
@@ -193,9 +211,7 @@ def typed_for_query(sql: Writer, cell: str, column: Column, evidence: Evidence, 
     if column.kind == "date":
         return cells.as_timestamp(sql, cell, column, blanks)
     if column.kind != "numeric":
-        is_passed = not evidence.data.profile.by_name.get(column.name, column).made_from
-        levels = evidence.model.levels.get(column.name, ()) if is_passed else ()
-        return cells.as_word(sql, cell, column, column.levels or levels, blanks)
+        return cells.as_word(sql, cell, column, _stored_levels(column, evidence), blanks)
     value = cells.as_number(sql, cell, column, blanks)
     return cells.as_integer(sql, value, cell, column) if as_integers else value
 

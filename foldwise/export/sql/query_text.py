@@ -4,7 +4,7 @@ DuckDB gets it in its own words. For another engine it is translated, or refused
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from foldwise.core.errors import InputError
@@ -13,8 +13,10 @@ from foldwise.export.sql import cells
 from foldwise.export.sql.query_ties import has_ties_to_test, unless_ties_matter
 from foldwise.export.sql.query_translation import SqlColumn, SqlTable, Translator
 from foldwise.export.sql.query_values import Digits, Kind, NotPortableError, SqlValue
+from foldwise.export.sql.respelling import commonest_spellings, partners_spellings, respelt
 from foldwise.export.sql.writer import LINE_BREAK, Writer, indented, select
 from foldwise.reading.engine import is_integer
+from foldwise.reading.sql.join_keys import WORDS, compared_names
 from foldwise.reading.sql.queries import Node, Query, nodes
 from foldwise.reading.sql.scoring_query import ScoringQuery
 from foldwise.reading.sql.ties import order_dependent_parts, with_ties_broken
@@ -45,6 +47,7 @@ class WrittenQuery(NamedTuple):
     select: str
     aliases: dict[str, str]  # The alias of each wanted column in `select`.
     as_integers: bool  # Whether it must see whole numbers as BIGINT.
+    stages: Sequence[tuple[str, str]] = ()  # The name and the SELECT of each further stage that it reads.
 
 
 def query_source(sql: Writer, stage: str, columns: Sequence[Column]) -> QueriedTable:
@@ -59,11 +62,23 @@ def write_query(
     wanted: Sequence[Column],
     read_table: ReadTable,
     blanks: Sequence[str],
+    merged: Collection[str],
 ) -> WrittenQuery:
-    """Return the query that gives the `wanted` columns, and stops if they depend on the order of ties."""
+    """Return the query that gives the `wanted` columns, and stops if they depend on the order of ties.
+
+    `merged` names the source's columns of words whose spellings are to be merged first.
+    """
     query = plan.query
     names = [column.name for column in wanted]
-    tables = {SOURCE: source} | {name: read_table(name, query, names) for name in plan.tables}
+    further = {name: read_table(name, query, names) for name in plan.tables}
+    stages = []
+    spellings = _spellings(sql, query, source, further.values(), merged)
+    if spellings:
+        stage = sql.alias("foldwise_respelt", source.stage.removeprefix("foldwise_"))
+        stages.append((stage, respelt(sql, source.stage, source.columns, spellings)))
+        source = source._replace(stage=stage)
+
+    tables = {SOURCE: source, **further}
     try:
         written = in_dialect(sql, query, tables, names)
     except NotPortableError as error:
@@ -71,15 +86,37 @@ def write_query(
             f"The query uses `{str(error)[:80]}`, which may mean something else in {sql.dialect.title}. "
             "Export for DuckDB, or train on a view that makes that column."
         ) from None
-    if not has_ties_to_test(query):
-        return written
-    opposite = in_dialect(sql, query, tables, names, reverse_ties=True)
-    if opposite == written:
-        return written
-    columns = {written.aliases[column.name]: column for column in wanted}
-    parts = order_dependent_parts(query)
-    tested = unless_ties_matter(sql, written.select, opposite.select, columns, parts, blanks)
-    return written._replace(select=tested)
+    text = written.select
+    if has_ties_to_test(query):
+        opposite = in_dialect(sql, query, tables, names, reverse_ties=True).select
+        if opposite != text:
+            columns = {written.aliases[column.name]: column for column in wanted}
+            text = unless_ties_matter(sql, text, opposite, columns, order_dependent_parts(query), blanks)
+    return written._replace(select=text, stages=stages)
+
+
+def _spellings(
+    sql: Writer,
+    query: Query,
+    source: QueriedTable,
+    further: Collection[QueriedTable],
+    merged: Collection[str],
+) -> dict[str, str]:
+    """Return a SELECT of new spellings for each of the source's columns that needs one, by its alias."""
+    compared = compared_names(query, [column.name for column in source.columns.values()])
+    spellings = {}
+    for alias, column in source.columns.items():
+        partners = [
+            (table.stage, key)
+            for table in further
+            for key, partner in table.columns.items()
+            if (column.name.lower(), partner.name.lower()) in compared and partner.kind in WORDS
+        ]
+        if partners and column.kind in WORDS:
+            spellings[alias] = partners_spellings(sql, source.stage, alias, partners)
+        elif column.name in merged:
+            spellings[alias] = commonest_spellings(sql, source.stage, alias)
+    return spellings
 
 
 def in_dialect(

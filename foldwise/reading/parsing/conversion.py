@@ -56,6 +56,7 @@ from foldwise.reading.spool import Chunk
 
 # With more levels than this a column holds identifiers or free text, whose spellings are left alone.
 MOST_LEVELS_MERGED = 100_000
+FEWEST_IDENTIFIERS = 21  # Fewer words than this may never repeat by chance.
 MOST_SPELLINGS_KEPT = 2_000
 
 
@@ -456,7 +457,9 @@ class Conversion:
                 )
             return spellings | garbled
         # Identifiers that differ in case alone are different identifiers.
-        are_identifiers = len(sizes) == sizes.total() > self.raw.n_rows / 2 and len(sizes) > 20
+        are_identifiers = (
+            len(sizes) == sizes.total() > self.raw.n_rows / 2 and len(sizes) >= FEWEST_IDENTIFIERS
+        )
         if (
             are_identifiers
             or self.wanted.exact

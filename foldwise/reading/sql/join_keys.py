@@ -31,7 +31,7 @@ def equated_names(query: Query) -> Iterator[tuple[str, str]]:
             yield from ((left, right), (right, left))
 
 
-def _compared_names(query: Query, names: Collection[str]) -> set[tuple[str, str]]:
+def compared_names(query: Query, names: Collection[str]) -> set[tuple[str, str]]:
     """Return the equated names, and each of the source's `names` with itself if a join is NATURAL."""
     pairs = set(equated_names(query))
     if any(node.get("ref_type") == "NATURAL" for node in query.all_nodes):
@@ -47,7 +47,7 @@ def matched_to_partners(
     tables = query.among(tables)
     if not tables:
         return matched
-    pairs = _compared_names(query, names)
+    pairs = compared_names(query, names)
     for name in names:
         how = matched.get(name, Wanted())
         partners = [
@@ -78,7 +78,7 @@ def matched_to_source(
     """
     matched = dict(tables)
     named = query.among(tables)
-    pairs = _compared_names(query, source.profile.by_name) if named else set()
+    pairs = compared_names(query, source.profile.by_name) if named else set()
     words = [column for column in source.profile.columns if column.kind in WORDS]
     for name, table in named.items():
         for column in table.profile.columns:
