@@ -33,11 +33,19 @@ def _target_codes(evidence: Evidence) -> list[float]:
     return [] if is_resisted else codes
 
 
-def _rows_and_blanks(evidence: Evidence) -> Finding:
-    """FAIL if the rows are no more than the terms, or the target holds a code. WARN of any blank.
+def _coded_target(evidence: Evidence, codes: list[float], value: float | None) -> Finding:
+    target = str(evidence.experiment.target)
+    share = evidence.sample.frame[target].isin(codes).mean()
+    message = (
+        f"The target {target} is {' or '.join(map(spelling, codes))} in {100 * share:.2g}% of the rows, "
+        "far from its other values. That looks like a code for a missing value, which the model has "
+        "learned as an amount. List it in `blanks` or, if it is real, give the target the kind numeric."
+    )
+    return Finding(Status.FAIL, message, value, (target,))
 
-    The value is the rows per term.
-    """
+
+def _rows_and_blanks(evidence: Evidence) -> Finding:
+    """FAIL unless there are more rows than terms, and WARN of any blank. The value is the rows per term."""
     n = evidence.data.rows_used
     # A user's Pipeline encodes its columns itself, perhaps in far fewer terms than ours.
     typed = evidence.model.features.typed
@@ -47,16 +55,6 @@ def _rows_and_blanks(evidence: Evidence) -> Finding:
     if n <= p:
         message = f"{size} Without more rows than {unit}s it can fit anything, even pure noise."
         return Finding(Status.FAIL, message, value)
-    codes = _target_codes(evidence)
-    if codes:
-        target = str(evidence.experiment.target)
-        share = evidence.sample.frame[target].isin(codes).mean()
-        message = (
-            f"The target {target} is {' or '.join(map(spelling, codes))} in {100 * share:.2g}% of the rows, "
-            "far from its other values. That looks like a code for a missing value, which the model has "
-            "learned as an amount. List it in `blanks` or, if it is real, give the target the kind numeric."
-        )
-        return Finding(Status.FAIL, message, value, (target,))
     if not evidence.data.blanks:
         return Finding(Status.PASS, f"{size} No feature has blanks.", value)
     columns = sorted(evidence.data.blanks, key=evidence.data.blanks.__getitem__, reverse=True)
@@ -79,12 +77,15 @@ def classic(evidence: Evidence) -> Finding:
 
 
 def scaled(evidence: Evidence) -> Finding:
-    """Judge as `classic` does, but WARN only of numeric features that are mostly blank.
+    """Judge as `classic` does, but FAIL a code in the target, and WARN only of mostly blank numbers.
 
     A blank in a category is a level like any other, so only numbers can be mostly filled-in values.
     """
     found = _rows_and_blanks(evidence)
     n = evidence.data.rows_used
+    codes = _target_codes(evidence)
+    if codes and found.status is not Status.FAIL:
+        return _coded_target(evidence, codes, found.value)
     if found.status is not Status.WARN:
         return found
     # A blank in a feature from a keyed table says that there were no rows, which is a fact like any other.
@@ -123,7 +124,7 @@ def classic_remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
     The classic rule warns of any blank, so dropping a few rows may be enough.
     """
-    if finding.columns and finding.status is Status.WARN:
+    if finding.columns:
         yield dropping_blanks()
     yield from remedies(evidence, finding)
 
@@ -135,4 +136,9 @@ DATA_VALIDATION = Check(
     remedies=remedies,
     fallback_advice="add rows, fill the blanks at the source, or choose fewer columns",
 )
-CLASSIC_DATA_VALIDATION = replace(DATA_VALIDATION, rule=classic, remedies=classic_remedies)
+CLASSIC_DATA_VALIDATION = replace(
+    DATA_VALIDATION,
+    description="There are more rows than model terms, and no feature has blanks",
+    rule=classic,
+    remedies=classic_remedies,
+)
