@@ -31,6 +31,7 @@ from foldwise.core.wording import listing
 FEWEST_NEW_ROWS = 30
 # With fewer than this many new rows, and under half of all, refitting gives the sharper comparison.
 PLENTY_OF_NEW_ROWS = 1_000
+# A shared row is compared if the candidate's fold had at least this share of the champion's training rows.
 LEAST_SHARE_TRAINED_ON = 0.8
 
 

@@ -16,8 +16,8 @@ from foldwise.core.monitoring.units.conversions import (
     plausible_factors,
 )
 
-FEWEST_ROWS = 5
-FEWEST_VALUES = 20
+FEWEST_ROWS = 5  # So many nonzero values can show a large factor.
+FEWEST_VALUES = 20  # A known conversion is smaller, and needs this many.
 FEWEST_DISTINCT_VALUES = 10
 SPREAD_TOLERANCE = 0.1  # Of the logarithm of the ratio of two standard deviations.
 CELSIUS_RANGE = (-90, 150)
