@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import xlogy
 
 from foldwise.core.forecasting.opening_times import DAY
 from foldwise.core.forecasting.periods import Calendar
@@ -22,12 +23,13 @@ MOST_OCCURRENCES = 6
 DATE_Z_SCORE = 3.0
 # The user has said that holidays matter. Above one standard error, an estimate beats assuming no effect.
 HOLIDAY_Z_SCORE = 1.0
-NEW_HOLIDAY_Z_SCORE = (
-    2.0  # For a holiday that is judged by other holidays, since it is not yet in the history.
-)
+# For a holiday that is judged by other holidays, since it is not yet in the history.
+NEW_HOLIDAY_Z_SCORE = 2.0
 # A day counts as closed if random gaps are less likely than this to fall on all its earlier occurrences.
 DATE_CHANCE = 1e-4
 HOLIDAY_CHANCE = 1e-2
+# Until several years show otherwise, an effect is taken to change between them by this share of its size.
+USUAL_CHANGE = 0.3
 CELLS_AT_ONCE = 500_000
 
 
@@ -191,26 +193,32 @@ def _effects(y: np.ndarray, known: list[np.ndarray], recurrences: list[_Recurren
         found.factor[rows, days[places]] = np.where(np.isnan(factor), 1, factor)
         shift = share * _median(excess[earlier])
         found.shift[rows, days[places]] = np.where(np.isnan(factor), shift, 0)
+        # A factor's size is its logarithm, here in the factor's own units.
+        factor_size = xlogy(factor, factor)
         found.std_error[rows, days[places]] = np.where(
             np.isnan(factor),
-            _std_error(shift, excess[earlier], _median(noise[earlier])),
-            _std_error(factor, ratio[earlier], factor * _median(relative_noise[earlier])),
+            _std_error(shift, shift, excess[earlier], _median(noise[earlier])),
+            _std_error(factor, factor_size, ratio[earlier], factor * _median(relative_noise[earlier])),
         )
     return found
 
 
-def _std_error(effect: np.ndarray, occurrences: np.ndarray, noise: np.ndarray) -> np.ndarray:
+def _std_error(
+    effect: np.ndarray, size: np.ndarray, occurrences: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
     """Return how far the next occurrence may lie from each effect, beyond the `noise` of any day.
 
-    That is the effect's own error, and its change from year to year. `occurrences` has shape (n_effects,
-    MOST_OCCURRENCES), and the other arrays have shape (n_effects,).
+    That is the effect's own error, and its change from year to year, which grows with its `size`.
+    `occurrences` has shape (n_effects, MOST_OCCURRENCES), and the other arrays have shape (n_effects,).
     """
     count = np.maximum((~np.isnan(occurrences)).sum(axis=-1), 1)
     dof = np.maximum(count - 1, 1)
     variance = np.nansum(np.square(occurrences - effect[:, None]), axis=-1) / dof
     usual_variance = np.square(np.nan_to_num(noise))
     # So few years measure the change poorly. This factor is near the square of t over z, at the level of 90%.
-    between_years = np.maximum(variance - usual_variance, 0) * (1 + 3 / dof)
+    measured = (variance - usual_variance) * (1 + 3 / dof)
+    assumed = np.square(USUAL_CHANGE * size) / count
+    between_years = np.maximum(measured, assumed)
     return np.sqrt(between_years + (between_years + usual_variance) / count)
 
 

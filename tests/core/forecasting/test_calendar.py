@@ -209,9 +209,10 @@ def test_holidays_that_cannot_be_found_are_refused(times, country, message):
 
 
 @pytest.mark.slow
-def test_the_interval_of_a_holiday_allows_for_an_effect_that_varies():
+@pytest.mark.parametrize("start", ["2019-09-01", "2022-09-01"], ids=["four years", "one year"])
+def test_the_interval_of_a_holiday_allows_for_an_effect_that_varies(start):
     random = np.random.default_rng(0)
-    days = pd.date_range("2019-09-01", "2024-01-03")
+    days = pd.date_range(start, "2024-01-03")
     is_holiday = days.isin(pd.to_datetime(list(holidays.US(years=range(2019, 2025)))))
     levels = np.where(is_holiday, 150 * random.lognormal(0, 0.1, (30, len(days))), 100)
     table = pd.concat([around(level, days, k).assign(shop=f"shop {k}") for k, level in enumerate(levels)])
