@@ -119,9 +119,8 @@ class Features:
     has_sampling_weights: bool = False  # The weights are shares or survey weights, and no numbers of cases.
     has_whole_sampling_weights: bool = False  # They are whole numbers, so a penalty takes them as repeats.
     has_fractional_weights: bool = False  # They are taken for prior weights, but are no counts or exposures.
-    is_frequency_table: bool = (
-        False  # Each row is one class of a combination, weighted by its count or share.
-    )
+    # Each row is one class of a combination, weighted by its count or share.
+    is_frequency_table: bool = False
     has_dealt_cases: bool = False  # The folds divide each such row's cases, and their sizes count cases.
     # It follows from the model's settings, and is not stored: a Study or a Model puts it back.
     family: Annotated[Family, PlainValidator(lambda _: Gaussian()), Field(exclude=True)] = Gaussian()  # noqa: RUF009
