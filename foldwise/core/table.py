@@ -97,6 +97,8 @@ class Column:
     detail_columns: tuple[str, ...] = field(default=(), compare=False, kw_only=True)
     # Of a category among another column's `parts`, or in a further table: its levels, if they are few.
     levels: tuple[str, ...] = field(default=(), compare=False)
+    # If they are many: those that SQL names, or that are common. Scoring keeps their spelling.
+    fixed_levels: tuple[str, ...] = field(default=(), compare=False, kw_only=True)
     # Each further table that `query` names, with the names of its columns.
     joinable: tuple[tuple[str, tuple[str, ...]], ...] = field(default=(), compare=False)
     summarises: str | None = field(default=None, compare=False)  # The keyed table that it is a feature of.

@@ -23,8 +23,8 @@ from foldwise.reading.parsing.typed_table import TypedTable, as_typed, typed
 from foldwise.reading.querying import made_by, query_cells
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
-from foldwise.reading.sql.execution import with_levels
-from foldwise.reading.table_order import joined_by, own_query, reading_order
+from foldwise.reading.sql.stored_levels import with_levels
+from foldwise.reading.table_order import all_queries, joined_by, own_query, reading_order
 
 SOURCE_FLAG = re.compile(r"--(read|kind) ")
 
@@ -167,8 +167,11 @@ def _typed_and_queried(
     table = cut_at_as_of(table)
     if query and not scoring:
         table = with_table_lookahead(table, experiment, keys, queried, raw.spool)
-    columns = tuple(with_levels(column, table) for column in table.profile.columns)
-    as_read = tuple(with_levels(column, source) for column in source.profile.columns) if query else ()
+    queries = all_queries(experiment)
+    columns = tuple(with_levels(column, table, queries) for column in table.profile.columns)
+    as_read = (
+        tuple(with_levels(column, source, queries) for column in source.profile.columns) if query else ()
+    )
     return replace(table, profile=replace(table.profile, columns=columns, before_query=as_read))
 
 

@@ -150,10 +150,10 @@ def _typed_and_queried(
         return source, source
     from foldwise.reading.events.as_of import source_before_as_of
     from foldwise.reading.querying import query_cells
-    from foldwise.reading.sql.execution import with_levels
     from foldwise.reading.sql.leaks import with_leaks
     from foldwise.reading.sql.queries import Query
     from foldwise.reading.sql.scoring_needs import with_scoring_needs
+    from foldwise.reading.sql.stored_levels import with_levels
 
     query = Query.parse(experiment.query)
     after = {name: Wanted(kind) for name, kind in query_kinds.items()}
@@ -173,7 +173,8 @@ def _typed_and_queried(
     if experiment.label:
         # Its filters choose the entities that are scored, so the exported SQL must type their columns.
         filtered_by = [each for each in source.profile.columns if each.name.lower() in query.computes_with]
-        profile = replace(profile, before_query=tuple(with_levels(each, source) for each in filtered_by))
+        described = tuple(with_levels(each, source, [query]) for each in filtered_by)
+        profile = replace(profile, before_query=described)
     return source, replace(result, profile=profile)
 
 

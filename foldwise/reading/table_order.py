@@ -1,6 +1,7 @@
 """Finds which further tables each query names, and so the order in which they must be read."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
 from foldwise.core.errors import InputError
@@ -64,3 +65,15 @@ def joined_by(experiment: Experiment, name: str) -> set[str]:
     queries.append(Query.parse(experiment.query) if experiment.query else None)
     naming = [query for query in queries if query and name in query.among(experiment.tables)]
     return {column for query in naming for column, _ in equated_names(query)}
+
+
+def all_queries(experiment: Experiment) -> list[Query]:
+    """Return the experiment's query, those of its tables and its label's value, less any that has a fault."""
+    texts = [experiment.query, *(table.query for table in experiment.tables.values())]
+    if experiment.label:
+        texts.append(f"SELECT {experiment.label.value}")
+    queries = []
+    for text in filter(None, texts):
+        with suppress(InputError):  # It is reported where that query runs, with the name of its setting.
+            queries.append(Query.parse(text))
+    return queries

@@ -299,3 +299,18 @@ def test_sqlite_stops_at_a_day_that_does_not_exist(tmp_path):
 
     with pytest.raises(Exception, match="not an ISO date"):
         ENGINES["sqlite"](sql, pd.DataFrame({"x": ["2021-02-31"]}))
+
+
+@pytest.mark.slow
+def test_percentages_that_have_lost_their_sign_stop_the_statement(run_exported):
+    rates = np.arange(1, 41)
+    result = fitted(
+        pd.DataFrame({"rate": [f"{rate}%" for rate in rates], "y": rates}), target="y", model="ols"
+    )
+
+    shares = run_exported(result, pd.DataFrame({"rate": [0.2, 0.9]}))
+    np.testing.assert_allclose(sorted(shares.prediction), [20, 90])
+    with pytest.raises(InputError, match="held percentages in training"):
+        result.predict(pd.DataFrame({"rate": [20.0, 30.0]}))
+    with pytest.raises(Exception, match="held percentages in training"):
+        run_exported(result, pd.DataFrame({"rate": [20.0, 30.0]}))

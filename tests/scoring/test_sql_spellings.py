@@ -112,3 +112,32 @@ def test_distinct_values_of_a_keyed_table_are_counted_in_one_spelling(agrees):
     )
 
     np.testing.assert_allclose(scores, result.predict(customers).prediction)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "condition"), [("sqlite", "shop = 'Café 7 Große Улица'"), ("duckdb", "shop LIKE 'Café 7 %'")]
+)
+def test_a_literal_finds_its_level_whatever_the_other_rows_hold(agrees, condition):
+    query = f"SELECT id, y, CASE WHEN {condition} THEN 1 ELSE 0 END AS is_seventh FROM source"
+    result = fitted(SALES, target="y", id="id", query=query)
+    tidy = result.predict(SALES).prediction.to_numpy()
+    mostly_capitals = SALES.assign(shop=SALES.shop.mask(SALES.index >= N_SHOPS, SALES.shop.str.upper()))
+
+    assert tidy[7] != tidy[8]
+    np.testing.assert_allclose(agrees(result, mostly_capitals), tidy)
+    np.testing.assert_allclose(agrees(result, mostly_capitals[-N_SHOPS:]), tidy[-N_SHOPS:])
+    np.testing.assert_allclose(result.model.predict(UNTIDY[7:8]), tidy[7])
+
+
+@WITH_SEVERAL_TABLES
+def test_the_share_of_a_common_code_counts_its_other_spellings(agrees):
+    customers = pd.DataFrame({"customer": np.arange(60), "y": np.arange(60) % 7})
+    codes = np.where(RANDOM.random(600) < 0.3, "best", [f"s{row % 200}" for row in range(600)])
+    visits = pd.DataFrame({"customer": np.arange(600) % 60, "shop": codes})
+    tables = {"visits": {"source": visits, "key": "customer"}}
+    features = ["visits: share with shop = best"]
+    result = fitted(customers, target="y", id="customer", features=features, tables=tables)
+
+    scores = agrees(result, customers, visits=visits.assign(shop=visits.shop.str.upper()))
+
+    np.testing.assert_allclose(scores, result.predict(customers).prediction)

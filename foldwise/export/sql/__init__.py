@@ -18,10 +18,10 @@ from foldwise.export.sql.dialects import Dialect, find_dialect
 from foldwise.export.sql.events import EventStages
 from foldwise.export.sql.expectations import Expectations
 from foldwise.export.sql.further_tables import FurtherTables
+from foldwise.export.sql.misread_numbers import unless_numbers_are_misread
 from foldwise.export.sql.query import derive
 from foldwise.export.sql.scores import scores
 from foldwise.export.sql.terms import TermWriter
-from foldwise.export.sql.thousands import unless_thousands_are_misread
 from foldwise.export.sql.writer import LINE_BREAK, Writer, case, indented, number, placeholder, select
 from foldwise.report.formats import printable
 from foldwise.scoring import Scorer
@@ -137,7 +137,7 @@ class _Statement:
         """Add the stages that derive the `wanted` columns from the source, and record the SQL of each."""
         sql = self.sql
         self.expected = wanted
-        self.last = unless_thousands_are_misread(sql, placeholder(SOURCE), wanted)
+        self.last = unless_numbers_are_misread(sql, placeholder(SOURCE), wanted, self.blanks)
         # The names are qualified, because SQLite reads an unknown quoted name as a string.
         self.cell = {column.name: f"t.{sql.name(column.name)}" for column in wanted}
         self.in_utc = frozenset[str]()
@@ -145,7 +145,7 @@ class _Statement:
             derived = derive(sql, evidence, wanted, self.tables.joined)
             self.remarks.append(derived.remark)
             self.in_utc = derived.in_utc
-            table = unless_thousands_are_misread(sql, placeholder(SOURCE), derived.needs)
+            table = unless_numbers_are_misread(sql, placeholder(SOURCE), derived.needs, self.blanks)
             self._add("source", select(derived.source, table), once=True)
             self.stages += [self._named(name, query, once=True) for name, query in derived.written.stages]
             self._add("query", derived.written.select)

@@ -7,10 +7,10 @@ from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import SOURCE, Column
 from foldwise.export.sql import cells
+from foldwise.export.sql.misread_numbers import unless_numbers_are_misread
 from foldwise.export.sql.query import named_columns, refuse_stored_order
 from foldwise.export.sql.query_text import QueriedTable, query_source, write_query
-from foldwise.export.sql.respelling import commonest_spellings, respelt
-from foldwise.export.sql.thousands import unless_thousands_are_misread
+from foldwise.export.sql.respelling import respelt, usual_spellings
 from foldwise.export.sql.writer import Writer, placeholder, select
 from foldwise.reading.sql.filters import FilterRole
 from foldwise.reading.sql.join_keys import WORDS
@@ -61,24 +61,27 @@ class FurtherTables:
         """Yield the name and the SELECT of each stage of one table. The last types its columns."""
         sql = self._sql
         wanted = [column for column in self._summaries[name].columns if column.name in self._wanted[name]]
+        blanks = self._experiment.tables[name].read.blanks
         query = own_query(self._experiment, name)
         if query is None:
             self.expected[name] = wanted
             sql.require_distinct(column.name for column in wanted)
             cell_sql = {column.name: f"t.{sql.name(column.name)}" for column in wanted}
-            table = unless_thousands_are_misread(sql, placeholder(name), wanted)
+            table = unless_numbers_are_misread(sql, placeholder(name), wanted, blanks)
         else:
             table = sql.alias("foldwise_query", name)
             cell_sql = yield from self._query_stages(name, query, wanted, table)
         typed = [(self.alias(each.name), self._typed(name, cell_sql[each.name], each)) for each in wanted]
         last = self.read(name, ())
-        merged = [self.alias(column.name) for column in wanted if self._merges_spellings(name, column)]
+        merged = {self.alias(each.name): each for each in wanted if self._merges_spellings(name, each)}
         if not merged:
             yield last, select(typed, table)
             return
         stage = sql.alias("foldwise_typed", name)
         yield stage, select(typed, table)
-        spellings = {alias: commonest_spellings(sql, stage, alias) for alias in merged}
+        spellings = {
+            alias: usual_spellings(sql, stage, alias, each.fixed_levels) for alias, each in merged.items()
+        }
         yield last, respelt(sql, stage, [alias for alias, _ in typed], spellings)
 
     def _query_stages(
@@ -99,10 +102,10 @@ class FurtherTables:
             else list(source_columns)
         )
         source = query_source(sql, sql.alias("foldwise_source", name), needs)
+        blanks = self._experiment.tables[name].read.blanks
         try:
             refuse_stored_order(plan)
             sql.require_distinct(column.name for column in needs)
-            blanks = self._experiment.tables[name].read.blanks
             merged = [column.name for column in needs if self._merges_spellings(name, column)]
             written = write_query(sql, plan, source, wanted, self.joined, blanks, merged)
         except InputError as error:
@@ -116,7 +119,7 @@ class FurtherTables:
             if written.as_integers:
                 value = cells.as_integer(sql, value, cell, column)
             typed.append((alias, value))
-        yield source.stage, select(typed, unless_thousands_are_misread(sql, placeholder(name), needs))
+        yield source.stage, select(typed, unless_numbers_are_misread(sql, placeholder(name), needs, blanks))
         yield from written.stages
         yield stage, written.select
         return written.aliases

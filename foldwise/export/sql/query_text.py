@@ -13,7 +13,7 @@ from foldwise.export.sql import cells
 from foldwise.export.sql.query_ties import has_ties_to_test, unless_ties_matter
 from foldwise.export.sql.query_translation import SqlColumn, SqlTable, Translator
 from foldwise.export.sql.query_values import Digits, Kind, NotPortableError, SqlValue
-from foldwise.export.sql.respelling import commonest_spellings, partners_spellings, respelt
+from foldwise.export.sql.respelling import partners_spellings, respelt, usual_spellings
 from foldwise.export.sql.writer import LINE_BREAK, Writer, indented, select
 from foldwise.reading.engine import is_integer
 from foldwise.reading.sql.join_keys import WORDS, compared_names
@@ -115,7 +115,7 @@ def _spellings(
         if partners and column.kind in WORDS:
             spellings[alias] = partners_spellings(sql, source.stage, alias, partners)
         elif column.name in merged:
-            spellings[alias] = commonest_spellings(sql, source.stage, alias)
+            spellings[alias] = usual_spellings(sql, source.stage, alias, column.fixed_levels)
     return spellings
 
 

@@ -11,6 +11,7 @@ from foldwise.export.sql.codes import MOST_DIGITS
 from foldwise.export.sql.letters import in_any_case
 from foldwise.export.sql.writer import Writer, case, indented, select
 from foldwise.reading.parsing.conversion import FEWEST_IDENTIFIERS, MOST_LEVELS_MERGED
+from foldwise.reading.parsing.words import level_key
 
 
 def respelt(sql: Writer, stage: str, aliases: Iterable[str], spellings: Mapping[str, str]) -> str:
@@ -30,8 +31,11 @@ def respelt(sql: Writer, stage: str, aliases: Iterable[str], spellings: Mapping[
     return select(columns.items(), f"{numbered}{joins}\nORDER BY t.place")
 
 
-def commonest_spellings(sql: Writer, stage: str, alias: str) -> str:
-    """Return a SELECT of each word in a column with its commonest spelling, unless they are identifiers."""
+def usual_spellings(sql: Writer, stage: str, alias: str, fixed: Sequence[str]) -> str:
+    """Return a SELECT of each word in a column with its commonest spelling, unless they are identifiers.
+
+    The `fixed` levels keep their spelling in any case.
+    """
     counts = f"SELECT {alias} AS word, COUNT(*) AS n FROM {stage} GROUP BY {alias}"
     n_words = "COUNT(word) OVER ()"
     never_repeat = "MAX(CASE WHEN word IS NOT NULL THEN n END) OVER () = 1"
@@ -43,6 +47,8 @@ def commonest_spellings(sql: Writer, stage: str, alias: str) -> str:
         f"ORDER BY n DESC, {sql.dialect.by_code_point.format('word')})"
     )
     spelling = case([(f"({are_identifiers}) OR {n_words} > {MOST_LEVELS_MERGED}", "word")], commonest)
+    by_key = [(sql.literal(level_key(level)), sql.literal(level)) for level in fixed if "\0" not in level]
+    spelling = case(by_key, spelling, of="level")
     return select([("word", "word"), ("spelling", spelling)], f"{_subquery(_with_levels(sql, counts))} AS t")
 
 

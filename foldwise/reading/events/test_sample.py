@@ -21,10 +21,10 @@ from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
-from foldwise.reading.sql.execution import levels_of
 from foldwise.reading.sql.expectations import HOW_TO_WRITE, condition_query
 from foldwise.reading.sql.misread_words import refuse_misread_words
 from foldwise.reading.sql.queries import Query, mentions
+from foldwise.reading.sql.stored_levels import levels_of
 from foldwise.reading.sql.syntax import as_text, expression, groups_rows
 
 SOURCE_ROW = '"foldwise source row"'

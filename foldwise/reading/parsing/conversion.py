@@ -195,8 +195,8 @@ class Conversion:
         if not trained or not trained.percentages or column.percentages:
             return False
         largest = max(abs(column.low or 0), abs(column.high or 0))
-        largest_trained = max(abs(trained.low or 0), abs(trained.high or 0), abs(trained.mean or 0))
-        return largest > 5 * largest_trained and abs(column.mean or 0) > 10 * abs(trained.mean or 0)
+        largest_limit, mean_limit = percentage_limits(trained)
+        return largest > largest_limit and abs(column.mean or 0) > mean_limit
 
     def _parse_numbers(self, array: pa.Array, mark: str, dash_is_zero: bool) -> np.ndarray:
         text, index = distinct_cells(array, self.blanks)
@@ -456,18 +456,18 @@ class Conversion:
                     warning=True,
                 )
             return spellings | garbled
-        # Identifiers that differ in case alone are different identifiers.
-        are_identifiers = (
-            len(sizes) == sizes.total() > self.raw.n_rows / 2 and len(sizes) >= FEWEST_IDENTIFIERS
-        )
-        if (
-            are_identifiers
-            or self.wanted.exact
-            or self._stripped.mixes_units
-            or len(sizes) > MOST_LEVELS_MERGED
-        ):
+        if self.wanted.exact or self._stripped.mixes_units:
             return {}
-        return usual_spellings(sizes)
+        fixed = self.wanted.trained.fixed_levels if self.wanted.trained else ()
+        never_repeat = len(sizes) == sizes.total() > self.raw.n_rows / 2
+        are_identifiers = (never_repeat and len(sizes) >= FEWEST_IDENTIFIERS) or len(
+            sizes
+        ) > MOST_LEVELS_MERGED
+        if not are_identifiers:
+            return usual_spellings(sizes, fixed)
+        # Identifiers that differ in case alone are different identifiers, unless training had only one.
+        spellings = usual_spellings(sizes, fixed) if fixed else {}
+        return {cell: level for cell, level in spellings.items() if level in fixed}
 
     def _in_another_encoding(self, cells: set[str], levels: Sequence[str]) -> dict[str, str]:
         """Return a map from each new cell to the level that it is, if its file or training's was misread."""
@@ -529,6 +529,12 @@ class Conversion:
             what = template.format(cells=counted(tally.count, "cell"), values=values)
             message = f"Column {self.name!r}, {self.raw.place(tally.rows, tally.count)}. {what}. {remedy}"
             self.notes.append(Note(message.strip(), self.name, self.raw.lines(tally.rows), warning))
+
+
+def percentage_limits(trained: Column) -> tuple[float, float]:
+    """Return the largest size and the size of the mean beyond which percentages have lost their % sign."""
+    largest = max(abs(trained.low or 0), abs(trained.high or 0), abs(trained.mean or 0))
+    return 5 * largest, 10 * abs(trained.mean or 0)
 
 
 def _kept_spellings(tidy: Mapping[str, str | None], usual: Mapping[str, str]) -> tuple[tuple[str, str], ...]:

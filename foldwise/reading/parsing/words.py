@@ -46,14 +46,14 @@ def distinct_cells(text: pa.Array, blanks: Sequence[str]) -> tuple[pa.Array, np.
     return tidied(encoded.dictionary, blanks), encoded.indices.to_numpy()
 
 
-def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
-    """Return a map from each rarer spelling of a level to its commonest spelling.
+def usual_spellings(counts: Mapping[str, int], fixed: Iterable[str] = ()) -> dict[str, str]:
+    """Return a map from each other spelling of a level to its `fixed` spelling, or else its commonest.
 
     Spellings are the same level if they differ only in case, spacing, character width or a final full stop.
     """
-    usual: dict[str, str] = {}
+    usual = {level_key(level): level for level in fixed}
     ranked = sorted(counts, key=lambda level: (-counts[level], level))
-    spellings = {level: usual.setdefault(_level_key(level), level) for level in ranked}
+    spellings = {level: usual.setdefault(level_key(level), level) for level in ranked}
     return {level: spelling for level, spelling in spellings.items() if level != spelling}
 
 
@@ -65,7 +65,7 @@ def trained_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str
     """
     spellings: dict[str, str] = {}
     unseen = set(levels).difference(trained)
-    for key in (_level_key, _number_key):
+    for key in (level_key, _number_key):
         known: dict[str, list[str]] = {}
         for level in trained:
             known.setdefault(key(level), []).append(level)
@@ -132,7 +132,7 @@ def respelt(text: pa.Array, spellings: Mapping[str, str]) -> pa.Array:
     return pc.coalesce(pa.array(spellings.values(), TEXT).take(found), text)
 
 
-def _level_key(level: str) -> str:
+def level_key(level: str) -> str:
     """Return a key that ignores case, spacing, character width and a full stop after a final letter."""
     # `name_key` is not used, since its compatibility forms would make m² and m2 one level.
     key = " ".join(level.translate(PLAIN_CHARACTERS).casefold().split())
@@ -145,7 +145,7 @@ def _number_key(level: str) -> str:
     if interval:
         months, days, nanoseconds = map(int, interval.groups())
         level = repr(interval_seconds(months, days, nanoseconds))
-    key = _level_key(level)
+    key = level_key(level)
     number = NUMBER_AS_LEVEL.fullmatch(TRUTHS.get(key, level))
     if not number:
         return key

@@ -25,6 +25,7 @@ from foldwise.reading.sql.misread_words import refuse_misread_words
 from foldwise.reading.sql.queries import Query, QueryError
 from foldwise.reading.sql.row_order import ROW_NUMBER, in_source_order
 from foldwise.reading.sql.scans import Joinable, further_columns, without_source
+from foldwise.reading.sql.stored_levels import with_levels
 from foldwise.reading.sql.syntax import lowered
 from foldwise.reading.sql.ties import repeatable_sql
 
@@ -33,8 +34,6 @@ HOW_IT_WAS_WRITTEN = (
     *("error_if_used", "convention", "bare_thousands", "decimals", "percentages", "unit", "flags"),
     *("codes", "code_widths", "spellings", "assumed_encoding"),
 )
-
-MOST_LEVELS_STORED = 100
 
 
 def joinable_columns(query: Query, source: TypedTable, tables: Mapping[str, TypedTable]) -> Joinable:
@@ -63,7 +62,7 @@ def run_query(
     joinable = joinable_columns(query, source, tables)
     inputs = _input_columns(query, source, tables, joinable)
     if not scoring:
-        inputs = [with_levels(column, source) for column in inputs]
+        inputs = [with_levels(column, source, [query]) for column in inputs]
     raw, joins = _execute(query, source, tables, spool, order_ties)
     if scoring and not _had_blanks(wanted):
         # Rows without a match are then new to the model.
@@ -162,17 +161,6 @@ def _origins(
                 if key in lineage.further_tables and not (name.lower() in keys and name in origins):
                     origins[name] = (lineage.further_tables[key], lineage.names[key])
     return origins
-
-
-def with_levels(column: Column, table: TypedTable) -> Column:
-    """Return the column with its levels if it is a category with few, so that scoring spells them alike."""
-    has_few = column.kind == "category" and column.distinct <= MOST_LEVELS_STORED
-    return replace(column, levels=levels_of(column, table) if has_few else ())
-
-
-def levels_of(column: Column, table: TypedTable) -> tuple[str, ...]:
-    chunks = table.chunks[column.name]
-    return tuple(sorted({level for chunk in chunks for level in chunk().drop_null().unique().to_pylist()}))
 
 
 def _execute(

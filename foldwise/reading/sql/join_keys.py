@@ -13,8 +13,8 @@ from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.parsing.words import respelt, trained_spellings
 from foldwise.reading.spool import Spool
-from foldwise.reading.sql.execution import levels_of
 from foldwise.reading.sql.queries import Query
+from foldwise.reading.sql.stored_levels import levels_of
 from foldwise.reading.sql.syntax import lowered
 
 WORDS = ("category", "text")

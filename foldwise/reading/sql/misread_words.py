@@ -73,7 +73,7 @@ def refuse_misread_words(query: Query, tables: Sequence[Table], setting: str) ->
         [Words.of(table, each) for each in table.profile.columns if is_natural or each.name.lower() in names]
         for table in tables
     ]
-    literals = _non_ascii_literals(query)
+    literals = [text for text in text_literals(query) if not text.isascii()]
     for own_words in words_by_table if literals else ():
         for words in own_words:
             _refuse_unmatched_literals(words, literals, setting)
@@ -95,11 +95,11 @@ def refuse_unmatched_keys(words: Words, partner: Words) -> None:
                 raise words.error(value, reading, f"the column {partner.column.name!r} of {partner.origin}")
 
 
-def _non_ascii_literals(query: Query) -> list[str]:
-    """Return the query's text that is not ASCII: each literal, and its parts between wildcards."""
+def text_literals(query: Query) -> list[str]:
+    """Return each of the query's literals that is text, and its parts between wildcards."""
     literals = [node["text"] for node in query.all_nodes if node.get("kind") == "STRING"]
     parts = [part for literal in literals for part in WILDCARDS.split(literal)]
-    return [text for text in dict.fromkeys([*literals, *parts]) if not text.isascii()]
+    return list(dict.fromkeys([*literals, *parts]))
 
 
 def _refuse_unmatched_literals(words: Words, literals: Collection[str], setting: str) -> None:

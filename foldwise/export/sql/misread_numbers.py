@@ -1,14 +1,16 @@
-"""SQL that stops at numbers such as 1.234, if they may have been loaded from the German text for 1234.
+"""SQL that stops at a column whose numbers have lost a mark that they were written with in training.
 
-It stops at the numbers that `pandas_guesses` restores or refuses in a DataFrame. DuckDB's reader of CSV
-misreads such cells just as pandas does.
+A loader may drop the sign of 5%, or take the German 1.234 for a fraction. The statement stops at the numbers
+that `predict` refuses, and at those that `pandas_guesses` restores in a DataFrame.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from foldwise.core.table import Column
-from foldwise.export.sql.writer import Writer, case, indented, number
+from foldwise.export.sql import cells
+from foldwise.export.sql.writer import Writer, case, indented, number, select
 from foldwise.reading.parsing.conventions import thousands_limits
+from foldwise.reading.parsing.conversion import percentage_limits
 
 # How well a value shows that the points in its column are decimal points.
 NO_SIGN = "0"
@@ -16,17 +18,32 @@ WEAK_SIGN = "1"
 PROOF = "2"
 
 
-def unless_thousands_are_misread(sql: Writer, table: str, columns: Iterable[Column]) -> str:
-    """Return the user's table under the alias `t`, with a test of each column that had thousands points."""
+def unless_numbers_are_misread(
+    sql: Writer, table: str, columns: Sequence[Column], blanks: Sequence[str]
+) -> str:
+    """Return the user's table under the alias `t`, with a test of each column that had such marks."""
     source = f"{table} AS t"
-    tests = [f"0 = (\n{indented(_test(sql, source, each))}\n)" for each in columns if each.bare_thousands]
+    tests = [_test_of_thousands(sql, source, column) for column in columns if column.bare_thousands]
+    tests += [_test_of_percentages(sql, source, column, blanks) for column in columns if column.percentages]
     if not tests:
         return source
-    tested = f"SELECT * FROM {source}\nWHERE {' AND '.join(tests)}"
+    conditions = [f"0 = (\n{indented(test)}\n)" for test in tests]
+    tested = f"SELECT * FROM {source}\nWHERE {' AND '.join(conditions)}"
     return f"(\n{indented(tested)}\n) AS t"
 
 
-def _test(sql: Writer, source: str, column: Column) -> str:
+def _test_of_percentages(sql: Writer, source: str, column: Column, blanks: Sequence[str]) -> str:
+    """Return a SELECT of 0, which fails if the column is far too large for the shares that it held."""
+    value = cells.as_number(sql, f"t.{sql.name(column.name)}", column, blanks)
+    shares = select([("share", value)], source)
+    largest_limit, mean_limit = map(number, percentage_limits(column))
+    is_too_large = f"MAX(ABS(share)) > {largest_limit} AND ABS(AVG(share)) > {mean_limit}"
+    words = f"{column.name} held percentages in training, so give 5% as 0.05. Its largest value is now"
+    verdict = case([(is_too_large, sql.failure(words, "MAX(ABS(share))", "double"))], "0")
+    return f"SELECT {verdict}\nFROM (\n{indented(shares)}\n) AS shares"
+
+
+def _test_of_thousands(sql: Writer, source: str, column: Column) -> str:
     """Return a SELECT of 0, which fails if a number is in doubt and the column's others do not clear it."""
     cell = f"t.{sql.name(column.name)}"
     # Text is judged by its own rule, and a column of integers cannot have been loaded from such cells.
