@@ -49,13 +49,12 @@ def with_amount_limits(
         return features
     columns = profile.by_name
     declared = {name for given in experiment.kinds for name in matching_names(given, columns)}
-    never_coded = {*declared, *profile.event_features, experiment.time}
     in_time_order = rows[experiment.time].array.argsort() if experiment.time else slice(None)
     limits = {}
     isolated = {}
     for name in features.numbers:
         column = columns[name]
-        if column.kind != "numeric" or column.counter or name in never_coded:
+        if name in declared or not has_amount_limits(name, profile, experiment):
             continue
         values = as_numbers(rows[name])[in_time_order]
         if is_sampled:  # No training row may lie beyond the limits.
@@ -68,6 +67,13 @@ def with_amount_limits(
         if len(amounts) and np.ptp(amounts):
             limits[name] = amount_limits(name, amounts)
     return replace(features, amount_limits=limits, isolated_codes=isolated)
+
+
+def has_amount_limits(name: str, profile: Profile, experiment: Experiment) -> bool:
+    """Return whether a feature is a number that stays within limits, unlike a time, a counter or a total."""
+    column = profile.by_name[name]
+    may_grow = column.counter or column.summarises or name == experiment.time
+    return column.kind == "numeric" and not may_grow
 
 
 def amount_limits(name: str, amounts: np.ndarray) -> tuple[float, float]:

@@ -42,10 +42,15 @@ def has_tag(values: np.ndarray, position: int) -> np.ndarray:
     return np.asarray(values.view(np.int64) == NAN_BITS + 1 + position)
 
 
+def is_customary(value: float) -> bool:
+    """Return whether the number looks like a code."""
+    return _matches(CUSTOMARY_CODE, value)
+
+
 def may_hold_codes(column: Column) -> bool:
     """Return whether the column's lowest or highest number looks like a code."""
     ends = [end for end in (column.low, column.high) if end is not None]
-    return column.kind == "numeric" and any(_matches(CUSTOMARY_CODE, end) for end in ends)
+    return column.kind == "numeric" and any(map(is_customary, ends))
 
 
 def count_outer_values(values: np.ndarray) -> Counter[float]:
@@ -94,7 +99,7 @@ def are_prices(values: np.ndarray) -> bool:
 
 def _are_codes(group: list[float], n_rows: int, rest: np.ndarray) -> bool:
     """Return whether some values at one end of a column are codes. `group` and `rest` are ascending."""
-    if not all(_matches(CUSTOMARY_CODE, value) for value in group):
+    if not all(map(is_customary, group)):
         return False
     gap = max(rest[0] - group[-1], group[0] - rest[-1])
     steps = np.diff(rest)

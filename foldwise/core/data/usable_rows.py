@@ -1,24 +1,27 @@
 """A first look at the table: which rows can be used, and their levels, classes, groups and times."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
+from foldwise.core.data.amount_limits import has_amount_limits
 from foldwise.core.data.classes import find_classes, positive_notes
 from foldwise.core.data.features import BLANK, as_dates, as_numbers, factorize, refuse_rows
-from foldwise.core.data.missing_codes import count_outer_values, find_missing_codes
+from foldwise.core.data.missing_codes import find_missing_codes
+from foldwise.core.data.number_samples import NumberSample
 from foldwise.core.data.panels import count_times_before_gap, entity_columns, gap_of, number_entities
 from foldwise.core.data.placeholder_dates import is_placeholder_time, real_date_range
 from foldwise.core.data.words import common_words
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.core.table import Note, Table
+from foldwise.core.table import Note, Profile, Table
 from foldwise.core.wording import counted, listing
 
 MOST_TEXTS_COUNTED = 100_000  # A longer table's words are counted in evenly spaced rows.
+FEWEST_ROWS_OF_FAR_VALUE = 3
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,13 @@ def find_usable_rows(
     has_classes: bool,
     categories: Sequence[str],
     texts: Sequence[str] = (),
-    coded: Sequence[str] = (),
+    coded: Mapping[str, Collection[float]] = {},
 ) -> UsableRows:
     """Return the usable rows, with their levels, words, classes, groups and times.
 
-    `coded` names the numbers that are searched for missing-value codes. It reads only those, and categories,
-    texts, dates, keys, weights, exposures and columns with blanks. So most numeric tables cost no pass.
+    `coded` has the numbers that are searched for missing-value codes, each with its values that lie far from
+    the rest. It reads only those, and categories, texts, dates, keys, weights, exposures and columns with
+    blanks. So most numeric tables cost no pass.
     """
     columns = table.profile.by_name
 
@@ -82,7 +86,7 @@ def find_usable_rows(
     levels = {name: set[str]() for name in categories}
     sampled_texts = {name: list[pd.Series]() for name in texts}
     days = {name: np.empty(0) for name in features if columns[name].kind == "date"}
-    outer_values = {name: Counter[float]() for name in coded}
+    samples = [NumberSample(name) for name in coded]
     sampling_step = -(-table.profile.n_rows // MOST_TEXTS_COUNTED)
     keys = (experiment.target if has_classes else None, experiment.group, experiment.time)
     entity_keys = entity_columns(experiment)
@@ -123,8 +127,8 @@ def find_usable_rows(
             found.update(factorize(kept[name])[1])
         for name, known in days.items():
             days[name] = np.union1d(known, np.floor(as_numbers(kept[name].dropna())))
-        for name, counts in outer_values.items():
-            counts.update(count_outer_values(as_numbers(kept[name])))
+        for sample in samples:
+            sample.add(as_numbers(kept[sample.name]))
         for name, series in pieces.items():
             series.append(kept[name])
         for name, series in sampled_texts.items():
@@ -152,7 +156,7 @@ def find_usable_rows(
         name: days[name][(days[name] < first) | (days[name] > last)]
         for name, (first, last) in date_ranges.items()
     }
-    missing_codes = {name: find_missing_codes(counts) for name, counts in outer_values.items()}
+    missing_codes = {each.name: _codes(each, coded[each.name], table.profile, experiment) for each in samples}
     return UsableRows(
         used=used,
         blanks={name: int(count) for name, count in blanks.items() if count},
@@ -169,6 +173,15 @@ def find_usable_rows(
         placeholders={name: as_dates(found) for name, found in placeholders.items() if len(found)},
         missing_codes={name: codes for name, codes in missing_codes.items() if codes},
     )
+
+
+def _codes(
+    sample: NumberSample, far_values: Collection[float], profile: Profile, experiment: Experiment
+) -> tuple[float, ...]:
+    """Return the values of a feature that get a term of their own: its codes, and far values that repeat."""
+    if not has_amount_limits(sample.name, profile, experiment):
+        return find_missing_codes(sample.sizes)
+    return sample.codes([value for value in far_values if sample.sizes[value] >= FEWEST_ROWS_OF_FAR_VALUE])
 
 
 def group_numbers(column: pd.Series) -> np.ndarray:

@@ -14,6 +14,7 @@ from foldwise.core.checks.drift import drift
 from foldwise.core.data.amount_limits import amount_limits
 from foldwise.core.data.features import Features
 from foldwise.core.data.missing_codes import count_outer_values, find_missing_codes, find_target_codes
+from foldwise.core.data.number_samples import NumberSample
 from foldwise.core.finding import Status
 from foldwise.core.interpretation.bands import bands
 from foldwise.core.monitoring.units.rows_to_score import columns_in_another_unit
@@ -283,7 +284,7 @@ def test_a_code_in_rows_that_training_dropped_or_did_not_sample(monkeypatch):
     assert evidence.model.features.amount_limits["age"][0] > -999
 
     monkeypatch.setattr(plan, "SAMPLE_ROWS", 50)
-    frame.loc[3, "y"] = 1
+    frame.loc[3, ["age", "y"]] = -1234, 1
     evidence = cross_validated(frame, target="y", features=["age"], folds=2).evidence
     assert 3 not in evidence.sample.frame.index
     assert evidence.model.features.amount_limits["age"][0] < -999
@@ -350,3 +351,32 @@ def test_a_forecast_takes_a_code_in_its_target_for_a_blank():
     )
 
     pd.testing.assert_frame_equal(coded, blank)
+
+
+@pytest.mark.parametrize(("value", "n_rows"), [(9999, 1), (-999, 2), (-200, 3), (-200, 50)])
+def test_a_lone_code_or_a_repeated_far_value_leaves_the_slope_to_the_other_rows(value, n_rows):
+    frame = people().query("0 < age < 999").reset_index(drop=True)[["age", "y"]]
+    frame.loc[: n_rows - 1, "age"] = value
+    study = study_of(frame, target="y", model="ols")
+    model = train(study, study.plan.folds.everything, final=True).model
+    slope, intercept = np.polyfit(frame.age[n_rows:], frame.y[n_rows:], 1)
+    expected = [intercept + 20 * slope, intercept + 78 * slope, frame.y[:n_rows].mean()]
+    scored = model.score(pd.DataFrame({"age": [20.0, 78.0, value]}))
+    assert scored.prediction.tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("amounts", "lone", "codes"),
+    [
+        (AGES, [-999, 9999], (-999, 9999)),
+        (AGES, [5_000], ()),
+        (AGES[:20], [9999], ()),
+        ([0] * 90 + [1, 1, 2, 3], [99], ()),
+        (np.geomspace(1, 900, 100), [9999], ()),
+        (AGES * 1_000, [999], (999,)),
+    ],
+)
+def test_a_lone_code_must_lie_beyond_the_limits_of_the_other_rows(amounts, lone, codes):
+    sample = NumberSample("x")
+    sample.add(np.random.default_rng(0).permutation(np.array([*amounts, *lone], dtype=float)))
+    assert sample.codes() == codes
