@@ -7,12 +7,13 @@ import pandas as pd
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
+from foldwise.core.forecasting.blank_totals import periods_with_lost_values
 from foldwise.core.forecasting.log_outages import closed_days, outage_days
 from foldwise.core.forecasting.opening_times import DAY, MONDAY, WEEK
 from foldwise.core.forecasting.period_labels import DIGIT_WEEKS, read_periods
 from foldwise.core.forecasting.periods import Calendar
 from foldwise.core.table import Note
-from foldwise.core.wording import counted
+from foldwise.core.wording import counted, listing
 
 CALENDARS = {
     "day": Calendar("second", DAY, 0),
@@ -56,7 +57,8 @@ def total_by_period(
     """Return a row for each series and period, notes on what was done, and whether the log ends mid-period.
 
     A series has a total of 0 in each period without a row, from its first row to the log's last whole period.
-    The periods that an outage of the whole log touches have no total.
+    The periods that an outage of the whole log touches have no total, nor have those with far more blank
+    targets than usual.
     """
     time = str(experiment.time)
     target = str(experiment.target)
@@ -82,6 +84,8 @@ def total_by_period(
     totals.loc[totals[time] > last, summed] = np.nan
 
     empty = _empty_periods(totals, experiment, last).assign(**dict.fromkeys(summed, 0.0))
+    is_lost, blank_notes = _totals_lost_to_blanks(rows, totals, experiment, last)
+    totals.loc[is_lost, target] = np.nan
     n_filled = len(totals)
     totals = pd.concat([totals, empty], ignore_index=True).sort_values(keys)
     # An empty period keeps the known values of the one before. A blank would give its total of 0 away.
@@ -96,11 +100,37 @@ def total_by_period(
     if n_zeros:
         message += f" In {counted(n_zeros, calendar.name)} a series has no row, so its total is 0."
     notes.append(Note(message, target))
-    blanks = int((rows[target].isna() & (rows[time] <= last)).sum())
-    if blanks:
-        message = f"{target!r} is blank in {counted(blanks, 'row')}, which the totals therefore leave out."
-        notes.append(Note(message, target, warning=True))
+    notes += blank_notes
     return totals, notes, last < _period_numbers(times[-1:], calendar)[0] or last in unknown
+
+
+def _totals_lost_to_blanks(
+    rows: pd.DataFrame, totals: pd.DataFrame, experiment: Experiment, last: int
+) -> tuple[np.ndarray, list[Note]]:
+    """Return a mask of the `totals` that blank targets leave unknown, and a warning on any blanks.
+
+    Both tables hold period numbers as their times. Rows after the period `last` are plans, and do not count.
+    """
+    time = str(experiment.time)
+    target = str(experiment.target)
+    rows = rows[rows[time] <= last]
+    is_blank = rows[target].isna()
+    is_lost = np.zeros(len(totals), dtype=bool)
+    if not is_blank.any():
+        return is_lost, []
+    keys = [rows[name] for name in (*experiment.series, time)]
+    is_lost[totals[time] <= last] = periods_with_lost_values(is_blank, keys)
+    n_blanks = counted(int(is_blank.sum()), "row")
+    message = f"{target!r} is blank in {n_blanks}, which the totals therefore leave out."
+    if is_lost.any():
+        calendar = CALENDARS[str(experiment.period)]
+        periods = np.unique(totals[time][is_lost])
+        labels = listing([calendar.label(period) for period in periods[:3]], total=len(periods))
+        message += (
+            f" It is blank far more often than usual in {counted(len(periods), calendar.name)}: {labels}. "
+            "The totals that this lowers are treated as unknown. If a blank means 0, fill it in with --query."
+        )
+    return is_lost, [Note(message, target, warning=True)]
 
 
 def require_room(n_series: int, n_periods: int, calendar: Calendar, time: str) -> None:

@@ -1,0 +1,64 @@
+"""A total that unusually many blank targets have lowered is unknown."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from foldwise.core.forecasting.blank_totals import periods_with_lost_values
+from foldwise.forecasts import outcomes_by_period
+from foldwise.reading.sources import open_table
+from tests.core.forecasting.series import fitted
+from tests.sweeps import quick_at
+
+PERIODS = np.arange(80)
+LAST_FOUR = PERIODS >= 76
+OF_ONE_SERIES = np.outer([True, False, False], LAST_FOUR)
+
+
+@pytest.mark.parametrize(
+    ("n_series", "rate", "share_blank", "is_lost"),
+    quick_at(
+        {0, 3},
+        [
+            (3, 70, np.where(OF_ONE_SERIES, 0.5, 0.02), OF_ONE_SERIES),
+            (50, 2, np.where(LAST_FOUR, 0.55, 0.1), LAST_FOUR),
+            (1, 70, np.where(PERIODS % 25 >= 22, 0.5, 0), PERIODS % 25 >= 22),
+            (50, 2, 0.3, False),
+            (1, 200, np.random.default_rng(0).beta(2, 18, 80), False),
+            (1, 200, np.where(PERIODS % 7 == 6, 0.5, 0.02), False),
+            (1, np.where(PERIODS >= 60, 140, 70), np.where(PERIODS >= 60, 0.5, 0), False),
+        ],
+    ),
+    ids=["one series", "small series", "three faults", "steady", "bursts", "Sundays", "extra rows"],
+)
+def test_values_are_lost_where_the_blanks_are_unusual(n_series, rate, share_blank, is_lost):
+    random = np.random.default_rng(0)
+    shape = n_series, len(PERIODS)
+    sizes = random.poisson(rate, shape)
+    cells = np.repeat(np.arange(sizes.size), sizes.ravel())
+    is_blank = random.random(len(cells)) < np.broadcast_to(share_blank, shape).ravel()[cells]
+    keys = [pd.Series(key) for key in np.divmod(cells, len(PERIODS))]
+
+    found = periods_with_lost_values(pd.Series(is_blank), keys)
+
+    np.testing.assert_array_equal(found, np.broadcast_to(is_lost, shape)[sizes > 0])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shops", [["A"], ["B", None, "A"]])
+def test_such_weeks_lower_no_forecast_and_are_no_outcomes(shops):
+    days = pd.date_range("2023-01-02", periods=7 * 80)
+    log = pd.DataFrame({"t": days.repeat(10)}).merge(pd.DataFrame({"shop": shops}), how="cross")
+    log["y"] = np.random.default_rng(0).poisson(10, len(log)).astype(float)
+    log.loc[(log.t >= days[-28]) & (log.shop == "A") & (log.index % 2 == 0), "y"] = np.nan
+
+    result = fitted(log, 2, period="week")
+
+    with pytest.warns() as caught:
+        forecast = result.forecast()
+    assert any("far more often than usual in 4 weeks: 2024-06-17" in str(each.message) for each in caught)
+    np.testing.assert_allclose(forecast.prediction, 700, rtol=0.05)
+    with open_table(result.evidence.experiment, log) as table:
+        [outcomes] = outcomes_by_period(table, result.evidence, ["shop", "t", "y"])
+    assert len(outcomes) == 80 * len(shops) - 4
+    assert outcomes.y.min() > 600
