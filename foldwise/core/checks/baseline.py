@@ -86,11 +86,6 @@ def _cause_in_counts(evidence: Evidence) -> str:
             " Each fold holds out whole combinations of this frequency table, whose levels its model may "
             "never have seen. To score new cases of known combinations, give a row for each case."
         )
-    if features.has_dealt_cases and evidence.model.spec.any_column:
-        return (
-            f" The {evidence.model.spec.name} model takes each row of this frequency table for one "
-            "observation, whatever its count. Use logistic or tree, or give a row for each case."
-        )
     return ""
 
 

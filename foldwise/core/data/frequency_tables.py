@@ -16,6 +16,8 @@ MOST_ROWS = 1_000_000  # A longer table is not taken for one of counts.
 # A cross-tabulation has this share of the combinations that its features' values allow. In a sparser table
 # each combination is a thing of its own, such as a shop, and the model is wanted for new ones.
 LEAST_SHARE_OF_COMBINATIONS = 0.1
+MOST_COPIES = 25_000  # Beyond about this many cases, a copy of a row stands for several.
+FEWEST_COPIES = 20  # So many copies can still make a leaf of their own.
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,18 @@ def find_frequency_table(
                 return FrequencyTable(patterns, as_numbers(weight)[usable.used])
     is_tally = _has_a_row_for_each_class(of_modelled, labels)
     return FrequencyTable(combinations, None) if is_tally and n_combinations > 2 else None
+
+
+def repeat_by_count(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the row of each copy and the cases that it stands for, both with shape (n_copies,).
+
+    Up to MOST_COPIES cases, each has a copy of its own. A row's copies always add up to its count.
+    """
+    in_proportion = np.ceil(counts * MOST_COPIES / counts.sum())
+    fewest = min(FEWEST_COPIES, MOST_COPIES // len(counts))
+    copies = np.minimum(np.maximum(in_proportion, fewest), np.rint(counts)).astype(np.intp)
+    rows = np.repeat(np.arange(len(counts)), copies)
+    return rows, counts[rows] / copies[rows]
 
 
 def _has_a_row_for_each_class(patterns: np.ndarray, labels: np.ndarray) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.core.data.features import Rows
+from foldwise.core.data.frequency_tables import repeat_by_count
 from foldwise.core.data.panels import entity_columns, number_entities
 from foldwise.core.evidence.backtest import BacktestResult
 from foldwise.core.evidence.champion_comparison import ChampionComparison, ScoreSource
@@ -20,10 +21,11 @@ from foldwise.core.evidence.parts import DataSummary, FinalFit, UnusualRows
 from foldwise.core.evidence.residuals import Outcomes
 from foldwise.core.evidence.test_score import TestScore
 from foldwise.core.experiment import Experiment
+from foldwise.core.families.family import weights_of
 from foldwise.core.models.model import Model
 from foldwise.core.serialization import Array, Frame, read_only
 from foldwise.core.tasks.task import Task
-from foldwise.core.training.fitting import FoldResult
+from foldwise.core.training.fitting import FoldResult, HeldOutCases
 from foldwise.core.training.plan import selectable_features
 
 NEVER_HELD_OUT = 0
@@ -156,6 +158,19 @@ class Evidence:
         if self.model.features.has_dealt_cases:
             return int(np.asarray(self.fit.counts).sum())
         return self.data.rows_used
+
+    def held_out_classes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the class, the probabilities and the weight of each held-out row of a classifier's sample.
+
+        A frequency table's rows are repeated by their counts, with the probabilities of each case's own fold.
+        """
+        by_fold = [fold.cases for fold in self.folds if fold.cases is not None]
+        if by_fold:
+            cases = HeldOutCases.join(by_fold)
+            copied, counts = repeat_by_count(cases.counts)
+            return cases.y[copied], cases.output[copied], counts
+        outcomes = self.sample.outcomes[self.sample.scored]
+        return outcomes.y, self.sample.output[self.sample.scored], weights_of(outcomes.targets)
 
     @property
     def sample_counts_cases(self) -> bool:

@@ -106,6 +106,12 @@ class Design:
         """Return the design of other cells, encoded with what was learned from these rows."""
         return Design(self._row_source, cells, self.encoding, self.seed, exact=self._exact)
 
+    def by_case(self) -> "Design":
+        """Return this design or, if it is of a frequency table's cases, that of its repeated rows."""
+        if not self.encoding.features.has_dealt_cases:
+            return self
+        return Design(self._row_source.repeated, self.cells, self.encoding, self.seed)
+
     @cached_property
     def rows(self) -> Rows:
         """Return all the rows in memory, in the table's order."""

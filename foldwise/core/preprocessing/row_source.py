@@ -10,6 +10,7 @@ import pandas as pd
 from foldwise.core.data.clocks import offset_columns
 from foldwise.core.data.features import Features, Rows
 from foldwise.core.data.folds import CellSet, Folds
+from foldwise.core.data.frequency_tables import repeat_by_count
 from foldwise.core.preprocessing.spool import SpooledRows
 from foldwise.core.preprocessing.sufficient_statistics import Method, Summary, summarize
 from foldwise.core.table import Table
@@ -30,6 +31,11 @@ class RowSource:
     known: dict[int, Summary]  # The summaries by that method, if they have been made.
     spools: bool = False  # The model passes over the rows many times.
     _kept: list[tuple[int, Rows]] | None = field(default=None, init=False)
+
+    @cached_property
+    def repeated(self) -> "RowSource":
+        """The source that repeats the rows of a frequency table by their counts."""
+        return RepeatedCaseSource(self.table, self.features, self.folds, "totals", {})
 
     def summaries(self, cells: CellSet, *, exact: bool = False) -> list[Summary]:
         """Return the Summary of each of these cells.
@@ -148,3 +154,14 @@ class CaseSource(RowSource):
         cases = self.folds.cases[rows.index]
         within = cases[:, cells].sum(axis=1)
         return replace(rows, weight=rows.weight / cases.sum(axis=1) * within)[within > 0]
+
+
+class RepeatedCaseSource(CaseSource):
+    """The source of a frequency table's rows, each repeated for its cases in the cells."""
+
+    def rows(self, cells: CellSet) -> Rows:
+        """Return the copies of the rows, each weighted by the cases that it stands for."""
+        rows = super().rows(cells)
+        assert rows.weight is not None
+        copied, counts = repeat_by_count(rows.weight)
+        return replace(rows[copied], weight=counts)

@@ -80,7 +80,8 @@ def _folds_to_compare(study: Study, folds: list[Fold]) -> Iterator[Fold]:
     for fold in reversed(folds):
         if rows < ENOUGH_ROWS:
             yield fold
-        rows += sum(summary.n for summary in study.row_source.summaries(fold.test))
+        source = study.row_source.repeated if study.plan.features.has_dealt_cases else study.row_source
+        rows += sum(summary.n for summary in source.summaries(fold.test))
 
 
 def _losses(study: Study, fold: Fold) -> np.ndarray:
@@ -93,7 +94,7 @@ def _losses(study: Study, fold: Fold) -> np.ndarray:
     if fit is None or fit.problem:
         return np.full((3, 1), np.nan)
     constant = design.best_constant()
-    test = design.held_out(fold.test)
+    test = design.held_out(fold.test).by_case()
     parts = []
     design.release()
     stride = -(-test.n // MOST_ROWS_A_FOLD)

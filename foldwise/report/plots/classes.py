@@ -72,7 +72,7 @@ def precision_recall(result: Result) -> Canvas:
 
 def calibration(result: Result) -> Canvas:
     """Draw the observed rate against the predicted probability, in bins, with 95% Wilson intervals."""
-    y, probabilities, weight = _held_out(result.evidence)
+    y, probabilities, weight = result.evidence.held_out_classes()
     classes = result.evidence.model.features.classes
     if len(classes) == 2:
         predicted = probabilities[:, 1]

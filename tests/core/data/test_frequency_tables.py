@@ -8,6 +8,7 @@ import statsmodels.api as sm
 
 import foldwise
 from foldwise.core.checks.baseline import baseline
+from foldwise.core.checks.calibration import calibration
 from foldwise.core.checks.influence import influence
 from foldwise.core.data import folds
 from tests.sweeps import quick_at
@@ -33,6 +34,7 @@ def repeated(frame):
         ("Titanic", {"target": "Survived", "features": ["Sex"], "folds": 2}),
         ("Titanic", {"target": "Survived", "params": {"C": "auto"}}),
         ("Titanic", {"target": "Survived", "model": "tree"}),
+        ("Titanic", {"target": "Survived", "model": "auto", "folds": 3}),
         ("HairEyeColor", {"target": "Eye"}),
     ],
 )
@@ -47,6 +49,44 @@ def test_it_is_judged_as_its_repeated_rows_are(name, keys):
     assert ours.evidence.confusion.sum() == frame.Freq.sum()
     assert ours.to_dict()["data"]["rows_used"] == (frame.Freq > 0).sum()
     assert ours.out_of_fold.index.tolist() == frame.index[frame.Freq > 0].tolist()
+
+
+@pytest.mark.parametrize(
+    "keys",
+    quick_at(
+        [0],
+        [
+            {"model": "additive"},
+            {"model": "additive", "params": {"class_weight": "balanced"}},
+            {"model": "boosting", "params": {"max_iter": 60}},
+        ],
+    ),
+)
+def test_a_model_that_learns_its_own_penalty_fits_the_repeated_rows(keys):
+    frame = counts_of("Titanic")
+    keys = {"target": "Survived", "folds": 2} | keys
+
+    ours = cross_validated(frame, weight="Freq", **keys).evidence
+
+    theirs = cross_validated(repeated(frame), **keys).evidence
+    seen = frame[frame.Freq > 0]
+    np.testing.assert_allclose(ours.model.output(seen), theirs.model.output(seen), atol=1e-3)
+    assert calibration(ours).status == calibration(theirs).status
+    assert calibration(ours).value == pytest.approx(calibration(theirs).value, abs=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "keys", [{"model": "additive"}, {"model": "boosting", "params": {"learning_rate": 0.5}}]
+)
+def test_millions_of_cases_give_each_combination_its_own_rate(keys):
+    frame = counts_of("UCBAdmissions").eval("Freq = Freq * 10_000")
+
+    model = cross_validated(frame, target="Admit", weight="Freq", folds=2, **keys).evidence.model
+
+    rates = frame.Freq / frame.groupby(["Gender", "Dept"]).Freq.transform("sum")
+    is_positive = frame.Admit == model.features.classes[1]
+    np.testing.assert_allclose(model.output(frame[is_positive])[:, 1], rates[is_positive], atol=0.002)
 
 
 def test_a_fold_learns_from_the_other_folds_cases_alone():

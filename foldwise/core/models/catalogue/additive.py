@@ -64,7 +64,7 @@ class AdditiveSettings(CurveSettings):
 
 def _fit(design: Design, settings: AdditiveSettings) -> Fit[Additive]:
     settings.require_monotone_terms(design.encoding)
-    columns = SolverColumns(design)
+    columns = SolverColumns(design.by_case())
     problem = columns.problem(settings.shape, settings.pairs, settings.directions(design.encoding.features))
     solution = fit_additive(problem)
     return Fit(

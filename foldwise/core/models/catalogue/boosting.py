@@ -8,6 +8,7 @@ from pydantic import Field
 
 from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.families import Tweedie
+from foldwise.core.families.family import weights_of
 from foldwise.core.models.catalogue.additive import CurveSettings
 from foldwise.core.models.forest import LEAF, NO_LEVEL_SET, Forest
 from foldwise.core.models.predictors import Boosted
@@ -37,6 +38,7 @@ def _fit(design: Design, settings: BoostingSettings) -> Fit[Boosted]:
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
     settings.require_monotone_terms(design.encoding)
+    design = design.by_case()
     features = design.encoding.features
     scores = list(column_scores(design))
     terms = tuple(with_distinct_names([*design.encoding.coded_terms, *(term for term, _ in scores)]))
@@ -60,7 +62,7 @@ def _fit(design: Design, settings: BoostingSettings) -> Fit[Boosted]:
         centre = float(design.best_constant())
         unit = float(y.std()) or 1.0
         y = (y - centre) / unit
-    training, validation = _stopping_rows(design, y if classes else y > y.min())
+    training, validation = _stopping_shares(design, y if classes else y > y.min())
     monotone = {features.numbers[j]: direction for j, direction in settings.directions(features).items()}
     directions = np.array([monotone.get(term.subject, 0) for term in terms], dtype=int)
     signs = orientation(inputs, terms)
@@ -79,18 +81,19 @@ def _fit(design: Design, settings: BoostingSettings) -> Fit[Boosted]:
         n_iter_no_change=PATIENCE,
         random_state=design.seed,
     )
-    weights = [None if weight is None else weight[part] / weight.mean() for part in (training, validation)]
+    relative = None if weight is None else weight / weight.mean()
+    weights = [None if relative is None else (relative * part)[part > 0] for part in (training, validation)]
     estimator.fit(
-        inputs[training],
-        y[training],
+        inputs[training > 0],
+        y[training > 0],
         weights[0],
-        X_val=inputs[validation],
-        y_val=y[validation],
+        X_val=inputs[validation > 0],
+        y_val=y[validation > 0],
         sample_weight_val=weights[1],
     )
     if design.last_fold_with_gap:  # The latest rows only chose the number of rounds, and matter most.
         estimator.set_params(early_stopping=False, max_iter=max(int(estimator.validation_score_.argmax()), 1))
-        estimator.fit(inputs, y, None if weight is None else weight / weight.mean())
+        estimator.fit(inputs, y, relative)
 
     # Where a class is lacking, its trees are empty. Of two that are left, the second takes the one score.
     intercept = np.zeros(1)
@@ -119,6 +122,20 @@ def orientation(inputs: np.ndarray, terms: Sequence[Term]) -> np.ndarray:
         if term.kind == "number" and values.mean() < np.median(values) - 1e-9 * np.ptp(values):
             signs[j] = -1
     return signs
+
+
+def _stopping_shares(design: Design, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the share of each row that the trees grow on, and the share that stops them, both (n_rows,).
+
+    Only a row that stands for several cases of a frequency table is divided, by drawing cases at random.
+    """
+    training, validation = _stopping_rows(design, strata)
+    if not design.encoding.features.has_dealt_cases:
+        return training, validation
+    counts = np.rint(weights_of(design.rows)).astype(np.int64)
+    drawn = np.random.default_rng(design.seed).binomial(counts, 1 / ROWS_PER_VALIDATION_ROW)
+    aside = np.where(counts > 1, np.minimum(drawn, counts - 1) / counts, validation)
+    return 1 - aside, aside
 
 
 def _stopping_rows(design: Design, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -94,7 +94,8 @@ class SolverColumns:
         offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
         weight = np.ones(len(rows)) if weight is None else weight
         entities = None if self.design.entities is None else self.design.entities[rows.index]
-        return Cases(numbers, codes, rows.y, weight, offset, rows.words, entities)
+        counts = rows.weight if self._features.has_dealt_cases else None
+        return Cases(numbers, codes, rows.y, weight, offset, rows.words, entities, counts)
 
     def _sample(self, share: float) -> Cases:
         """Return a seeded sample of about this share of the rows, or all of them."""

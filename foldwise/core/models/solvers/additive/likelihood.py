@@ -32,6 +32,12 @@ class Cases(RowArrays):
     offset: np.ndarray  # With shape (n_rows,), or (n_rows, n_scores) once sparse blocks are in it.
     words: sparse.csr_array | None = None
     entities: np.ndarray | None = None  # None unless they repeat.
+    counts: np.ndarray | None = None  # Of a frequency table: the independent cases that each row stands for.
+
+    @property
+    def weight_per_case(self) -> np.ndarray:
+        """The weight of one independent observation in each row, with shape (n_rows,)."""
+        return self.weight if self.counts is None else self.weight / self.counts
 
 
 class Products(Protocol):
@@ -69,7 +75,7 @@ class Point:
         self.gradient += terms.sums(gradient)
         self.loss += float(losses @ cases.weight)
         self.curvature += float(curvature.sum())
-        spread = np.square(gradient) if loss.has_dispersion else curvature * cases.weight
+        spread = np.square(gradient) if loss.has_dispersion else curvature * cases.weight_per_case
         self.squared_gradient += float(spread.sum())
         return gradient, curvature
 

@@ -147,7 +147,7 @@ class SparseFit:
             free_share = max(1 - (self._dense_dof + self.terms.dof) / len(cases), 0.02)
             self.dispersion = max(np.square(self.gradient).sum() / self.curvature.sum() / free_share, 1e-20)
         else:
-            self.dispersion = (self.curvature * cases.weight).sum() / self.curvature.sum()
+            self.dispersion = (self.curvature * cases.weight_per_case).sum() / self.curvature.sum()
 
     @property
     def information(self) -> np.ndarray:
@@ -333,4 +333,4 @@ def _conjugate_gradients(
 def without_terms(cases: Cases) -> Cases:
     """Return the rows' targets, weights and offsets alone, which is all that a SparseFit needs of them."""
     nothing = np.empty((len(cases), 0))
-    return Cases(nothing, nothing, cases.y.copy(), cases.weight, cases.offset)
+    return Cases(nothing, nothing, cases.y.copy(), cases.weight, cases.offset, counts=cases.counts)
