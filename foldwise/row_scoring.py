@@ -8,9 +8,11 @@ from typing import Any
 import pandas as pd
 
 from foldwise.core.data.clocks import offset_columns
+from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.errors import InputError
 from foldwise.core.interpretation.adverse import AdverseReasons, Averages
 from foldwise.core.models.model import Model
+from foldwise.core.models.predictors import Additive, Boosted
 from foldwise.core.models.scored_zones import require_local_clocks
 from foldwise.core.table import Column, Table
 from foldwise.reading.sql.expectations import applicable, columns_tested, require
@@ -101,8 +103,26 @@ class RowScorer:
             more = f" and {unnamed:,} more" if unnamed > 0 else ""
             yield (
                 f"The column {column!r} holds levels that training never saw, in {levels.total():,} of the "
-                f"rows: {named}{more}. Those rows were still scored."
+                f"rows: {named}{more}. Those rows were scored {_treatment_of_new_levels(self.model, column)}."
             )
+
+
+def _treatment_of_new_levels(model: Model, column: str) -> str:
+    """Return the words that say how the model scores a new level of this column."""
+    category = model.encoding.category(column)
+    if model.features.typed:
+        return "by your Pipeline, which was given the levels as they are"
+    is_additive = isinstance(model.predictor, Additive)
+    has_every_level = is_additive and len(model.features.levels[column]) > MOST_LEVELS
+    if not has_every_level and (category.pooled or (category.rare and model.spec.any_column)):
+        return "like the rare levels"
+    if category.shares or is_additive:
+        return "at the average of the levels' effects"
+    if model.predictor.coefficients is not None:
+        return f"as the baseline level, {category.kept[0] or 'blank'!r}. Train again to use the average level"
+    if isinstance(model.predictor, Boosted):
+        return "by the larger side of each split on that column"
+    return "as holding none of the known levels"
 
 
 def whole_numbers(columns: Iterable[Column]) -> dict[str, str]:

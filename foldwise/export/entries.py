@@ -16,7 +16,6 @@ from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Additive, Predictor
 from foldwise.core.preprocessing.expressions import WEEKDAYS, Lookup, WordSum
 from foldwise.core.preprocessing.steps.dates import Dates
-from foldwise.core.preprocessing.steps.levels import Category
 from foldwise.core.preprocessing.steps.numbers import Numbers
 
 Kind = Literal["base", "per unit", "fill", "knot", "from", "trend", "level", "blank", "code", "other", "word"]
@@ -78,13 +77,6 @@ def level_place(column: str, level: str) -> EntryKey:
     return EntryKey(column, "level", level) if level else EntryKey(column, "blank")
 
 
-def _level_places(category: Category) -> list[EntryKey]:
-    return [
-        *(level_place(category.column, level) for level in category.kept),
-        EntryKey(category.column, "other"),
-    ]
-
-
 @singledispatch
 def _entries(predictor: Predictor, model: Model) -> Iterator[Entry]:
     """Yield the entries of a predictor whose scores are linear in its terms."""
@@ -111,9 +103,14 @@ def _entries(predictor: Predictor, model: Model) -> Iterator[Entry]:
             else:
                 yield Entry((EntryKey(term.name, "fill", code, fill),), of_flag)
     for category in encoding.categories:
+        column = category.column
         # The reference level has no term. Levels that were not kept have one only if they are pooled.
-        for place, level in zip(_level_places(category), [*category.kept, None], strict=True):
-            yield Entry((place,), flags.get((category.column, level), no_effect))
+        effects = {level: flags.get((column, level), no_effect) for level in category.named_levels}
+        yield from (Entry((level_place(column, level),), effect) for level, effect in effects.items())
+        of_others = flags.get((column, None), no_effect)
+        if category.shares:
+            of_others = np.array(category.shares) @ np.array([effects[level] for level in category.kept])
+        yield Entry((EntryKey(column, "other"),), of_others)
 
 
 @_entries.register

@@ -51,6 +51,9 @@ class Averages:
         if isinstance(model.predictor, Tree | Boosted):
             X = model.predictor.inputs(model.encoding, rows)
             return cls(left_shares=model.predictor.forest.left_shares(X, weights_of(rows)))
+        # Where a new level is scored at the mean of all training rows, it is more exact than their sample.
+        is_averaged = np.array([bool(category.shares) for category in model.encoding.categories], dtype=bool)
+        rows = replace(rows, codes=np.where(is_averaged, -1, rows.codes))
         if model.encoding.basis.degree > 1:
             means = [np.average(own, weights=rows.weight) for _, _, own, _ in _factorised_terms(model, rows)]
             return cls(factors=np.array(means))
@@ -161,7 +164,7 @@ class AdverseReasons:
         pushes = {column: np.zeros(len(rows)) for column in model.features.columns}
         values = values_of(Cells(model.features, rows))
         for summand, mean in zip(total.summands, self._averages.summands, strict=True):
-            push = self._direction @ (summand.of(values) - mean[:, None])
+            push = self._direction @ _departure(summand.of(values), mean[:, None])
             for column in summand.columns:  # A pair's push is split evenly between its columns.
                 pushes[column] += push / len(summand.columns)
         return np.array(list(pushes.values()))
@@ -187,7 +190,7 @@ class AdverseReasons:
         slopes = weights[1:] @ self._direction / model.encoding.scales
         pushes = {column: np.zeros(len(rows)) for column in model.features.columns}
         for (j, column, own, others), mean in zip(_factorised_terms(model, rows), means, strict=True):
-            pushes[column] += slopes[j] * others * (own - mean)
+            pushes[column] += slopes[j] * others * _departure(own, mean)
         return np.array(list(pushes.values()))
 
     def _by_swapping(self, rows: Rows) -> np.ndarray:
@@ -225,6 +228,11 @@ class AdverseReasons:
         if isinstance(self._model.family, Brier):
             return np.asarray(self._direction @ output.T[int(output.shape[1] == 2) :])
         return np.asarray(self._direction @ as_scores(output))
+
+
+def _departure(values: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Return the values less their mean, and 0 where only rounding sets the two apart."""
+    return np.where(np.isclose(values, mean, rtol=NEGLIGIBLE, atol=0), 0.0, values - mean)
 
 
 def _direction(classes: tuple[str, ...], outcome: str) -> np.ndarray:

@@ -21,6 +21,7 @@ from foldwise.core.models.model import Model
 from foldwise.core.models.predictors.estimator import EstimatorError
 from foldwise.core.preprocessing.expressions import PERIODS, Cells, HoldsCode, IsBlank, Lookup, Number, Sum
 from foldwise.core.preprocessing.steps.blank_flags import BlankFlags
+from foldwise.core.preprocessing.steps.levels import Category
 from foldwise.core.preprocessing.steps.numbers import Numbers
 from foldwise.core.preprocessing.terms import Term
 
@@ -101,6 +102,8 @@ def _along_a_column(evidence: Evidence, name: str) -> Effect | None:
     except EstimatorError:
         is_usual = ~np.isnan(settings) if levels is None else settings >= 0
         return _of_usual_values(evidence, name, axis, axis.place(cells), settings, is_usual)
+    if levels:
+        curves = _with_last_node_of(model.encoding.category(name), curves)
     position = axis.place(cells)
     if name in model.features.missing_codes:
         curves = _with_one_missing_node(curves, cells, len(axis.knots))
@@ -111,6 +114,18 @@ def _along_a_column(evidence: Evidence, name: str) -> Effect | None:
     means = of_random_rows.mean(axis=2)
     effect = _centred(evidence, axis, curves[..., : axis.size], position, means)
     return effect and replace(effect, spread=float(np.sqrt(of_random_rows[0].var(axis=1).mean())))
+
+
+def _with_last_node_of(category: Category, curves: np.ndarray) -> np.ndarray:
+    """Return the curves, of shape (n_models, n_scores, n_nodes), alike in what their last node stands for.
+
+    It stands for the rare levels if there are any, and else for a new level. Only the final model may score
+    those two differently.
+    """
+    if not category.shares:
+        return curves
+    of_kept = curves[..., :-1]
+    return np.dstack([of_kept, of_kept[..., 0] if category.rare else of_kept @ category.shares])
 
 
 def _with_one_missing_node(curves: np.ndarray, cells: np.ndarray, n_knots: int) -> np.ndarray:

@@ -180,6 +180,11 @@ class Design:
         """Return, for each category, how many of these rows hold each of its levels."""
         return Totals(self.encoding.features, self._row_source.summaries(self.cells)).level_counts
 
+    @property
+    def level_weights(self) -> list[np.ndarray]:
+        """Return, for each category, the total weight of these rows in each of its levels."""
+        return Totals(self.encoding.features, self._row_source.summaries(self.cells)).level_weights
+
     @cached_property
     def word_counts(self) -> np.ndarray:
         """Return how many of these rows hold each word of each text, in shape (n_words,)."""

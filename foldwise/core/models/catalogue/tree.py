@@ -81,7 +81,40 @@ def _grow(design: Design, ranks: np.ndarray, settings: GrowthSettings) -> Fit:
         level_set=np.full(nodes.node_count, NO_LEVEL_SET),
         goes_left=np.empty((0, 0), dtype=bool),
     )
-    return Fit(Tree(forest, values, np.array(nodes.n_node_samples), grown.feature_importances_))
+    tree = Tree(forest, values, np.array(nodes.n_node_samples), grown.feature_importances_)
+    return Fit(_naming_smaller_levels(tree, nodes, design.X) if design.has_all_rows else tree)
+
+
+def _naming_smaller_levels(tree: Tree, nodes: Any, X: np.ndarray) -> Tree:
+    """Return the tree in which each split between just two levels tests for the one of less weight.
+
+    Either flag divides the training rows alike, so scikit-learn's choice follows the order of the names. But
+    any third level goes the way of the level that is not tested for.
+    """
+    forest = tree.forest
+    weight = nodes.weighted_n_node_samples
+    sizes = list(zip(weight, nodes.impurity, strict=True))  # Of two equal sides, the more varied is larger.
+    term = forest.term.copy()
+    left = forest.left.copy()
+    right = forest.right.copy()
+    for moves in forest.moves(X):
+        for node in np.unique(moves.node):
+            tested = forest.tested(node)
+            if tested.kind != "level" or sizes[right[node]] <= sizes[left[node]]:
+                continue
+            left_rows = moves.row[moves.child == left[node]]
+            for j in np.flatnonzero(X[left_rows[0]] == 1):
+                other = forest.terms[j]
+                if other.kind == "level" and other.columns == tested.columns and X[left_rows, j].all():
+                    term[node] = j
+                    left[node], right[node] = right[node], left[node]
+    if np.array_equal(term, forest.term):
+        return tree
+    inner = forest.inner_nodes
+    impurity = weight * nodes.impurity
+    gains = np.bincount(term[inner], (impurity - impurity[left] - impurity[right])[inner], len(forest.terms))
+    forest = replace(forest, term=term, left=left, right=right)
+    return replace(tree, forest=forest, importances=gains / (gains.sum() or 1))
 
 
 def _thresholds(nodes: Any, ranks: np.ndarray, X: np.ndarray) -> np.ndarray:

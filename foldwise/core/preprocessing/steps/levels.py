@@ -1,7 +1,7 @@
 """A flag for each level of each category."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals
 from foldwise.core.preprocessing.terms import Term
 
 NO_TERM = -1
+SHARE_OF_EACH = -2  # In place of one flag, a level sets each flag of its category to a fraction.
 
 
 @dataclass(frozen=True)
@@ -23,15 +24,36 @@ class Category:
     kept: tuple[str, ...]  # The baseline first.
     pooled: bool  # The other levels, and new ones, then share a last term; otherwise they have none.
     rare: tuple[str, ...]  # Those that were seen, but too seldom for a term of their own.
+    # Each kept level's share of the training weight, if a new level is scored at the levels' mean.
+    shares: tuple[float, ...] = ()
+
+    def averaging_new_levels(self, weights: Mapping[str, float]) -> "Category":
+        """Return the category with the `shares` of these training weights, unless a new level has a pool."""
+        if self.pooled:
+            return self
+        total = sum(weights.values())
+        return replace(self, shares=tuple(weights[level] / total for level in self.kept))
+
+    @property
+    def named_levels(self) -> tuple[str, ...]:
+        """Return the levels that the flags tell from a new one. Rare levels are fitted as the baseline."""
+        return self.kept + self.rare if self.shares else self.kept
 
     def flags(self, *, drop_first: bool) -> Iterator[Term]:
         """Yield a term for each kept level, and one for the pooled levels."""
         for level in self.kept[drop_first:]:
-            is_level = Lookup(self.column, (level,), (1.0,), default=0.0)
+            is_level = self._is_level(level)
             yield Term(f"{self.column}[{level or 'blank'}]", "level", Levels.name, is_level, level)
         if self.pooled:
             is_other = Lookup(self.column, self.kept, (0.0,) * len(self.kept), default=1.0)
             yield Term(f"{self.column}[other]", "level", Levels.name, is_other)
+
+    def _is_level(self, level: str) -> Lookup:
+        """Return the flag of a kept level. With `shares`, a new level gets the flag's training mean."""
+        if not self.shares:
+            return Lookup(self.column, (level,), (1.0,), default=0.0)
+        values = tuple(float(each == level) for each in self.named_levels)
+        return Lookup(self.column, self.named_levels, values, default=self.shares[self.kept.index(level)])
 
     @property
     def code(self) -> Term:
@@ -72,7 +94,10 @@ def flag_lookups(features: Features, flags: Sequence[Term]) -> list[np.ndarray]:
     lookups = {column: np.full(len(levels) + 1, NO_TERM) for column, levels in features.levels.items()}
     for position, flag in enumerate(flags):
         assert isinstance(flag.expression, Lookup)
-        lookups[flag.expression.column][flag.expression.table(features) == 1] = position
+        lookup = lookups[flag.expression.column]
+        values = flag.expression.table(features)
+        lookup[values > 0] = SHARE_OF_EACH
+        lookup[values == 1] = position
     return list(lookups.values())
 
 
