@@ -75,7 +75,7 @@ def test_its_effect_and_classical_interval_are_those_of_the_mean_flags():
     scores = result.predict(NEW, interval=0.9)
     effect = result.interpretation.effects["district"]
 
-    np.testing.assert_allclose([effect.values[0, -1], effect.errors[0, -1]], 0, atol=1e-6)
+    np.testing.assert_allclose([effect.values[0, -1], effect.std_errors[0, -1]], 0, atol=1e-6)
     np.testing.assert_allclose(
         scores.loc[0, ["prediction_low", "prediction_high"]], peer.conf_int(True, 0.1)[0]
     )

@@ -44,12 +44,13 @@ def test_a_trees_reason_is_the_rule_that_the_row_meets():
     assert scores.rule[frame.sold == "yes"].str.fullmatch(r"town is Birch and age > (19|20)\.\d+").all()
 
 
-def test_a_new_level_is_scored_as_the_baseline_and_counted():
+def test_a_new_level_is_scored_at_the_mean_and_counted():
     model = cross_validated(houses(), **keys_for("ridge", folds=2)).evidence.model
     new = houses(3, blanks=False).assign(town=["Elm", "Elm", "Birch"])
 
     assert model.unfamiliar(new) == {("town", "Elm"): 2}
-    assert model.score(new).equals(model.score(new.replace("Elm", "Ash")))
+    in_every_town = new[:1].drop(columns="town").merge(houses()[["town"]], how="cross")
+    assert model.score(new).prediction[0] == pytest.approx(model.score(in_every_town).prediction.mean())
 
 
 @pytest.mark.parametrize("dtype", quick_at([1, 2], ["str", "object", "category", "string"]))
