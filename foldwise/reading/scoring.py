@@ -78,8 +78,12 @@ def open_scoring_table(
     }
     columns = {column.name: column for column in (*optional, *trained)}
     needed = [column.name for column in trained if not column.made_from]
+    # A feature that the query both passes on and computes with has the model's levels, however many.
+    passed_levels = {
+        name: known for name, known in levels.items() if name not in columns or not columns[name].made_from
+    }
     inputs = {
-        part.name: Wanted(part.kind, trained=part, levels=part.levels or None)
+        part.name: Wanted(part.kind, trained=part, levels=part.levels or passed_levels.get(part.name))
         for column in columns.values()
         for part in column.parts
     }

@@ -141,3 +141,21 @@ def test_the_share_of_a_common_code_counts_its_other_spellings(agrees):
     scores = agrees(result, customers, visits=visits.assign(shop=visits.shop.str.upper()))
 
     np.testing.assert_allclose(scores, result.predict(customers).prediction)
+
+
+@WITH_SEVERAL_TABLES
+def test_doubled_spaces_stay_where_predict_keeps_them(agrees):
+    query = "SELECT id, y, length(shop) AS size FROM source"
+    result = fitted(SALES, target="y", id="id", query=query)
+    doubled = SALES.shop.str.replace(" ", "  ")
+
+    assert agrees(result, SALES.assign(shop=doubled))[0] != agrees(result, SALES)[0]
+    in_a_third = agrees(result, SALES.assign(shop=SALES.shop.mask(SALES.index < N_SHOPS, doubled)))
+    np.testing.assert_allclose(in_a_third, result.predict(SALES).prediction)
+
+
+def test_the_saved_model_computes_with_a_feature_in_its_trained_spelling():
+    query = "SELECT *, length(shop) AS size FROM source"
+    result = fitted(SALES, target="y", id="id", features=["shop", "size"], query=query)
+
+    np.testing.assert_allclose(result.model.predict(UNTIDY[:9]), result.predict(SALES[:9]).prediction)

@@ -152,7 +152,7 @@ def as_word(sql: Writer, cell: str, column: Column, levels: Sequence[str], blank
     )
     is_whole = f"{looks_computed} AND {value} = FLOOR({value}) AND ABS({value}) < 1e15"
     whole_digits = sql.cast(sql.cast(sql.cast(text, "double"), "bigint"), "text")
-    own_text = case([(is_whole, whole_digits)], tidied(sql, text))
+    own_text = case([(is_whole, whole_digits)], with_plain_spaces(sql, text))
     kept = dict.fromkeys([*levels, *(level for _, level in column.spellings)])
     return _matching_level(sql, text, column, levels, kept, blanks, "NULL", own_text)
 
@@ -269,6 +269,15 @@ def tidied(sql: Writer, text: str, plain: dict[str, str] | None = None) -> str:
     text = translated(sql, text, dict.fromkeys("\t\n\r" + ODD_SPACES, " ") | plain)
     # Each space becomes a pair of marks, and the marks that meet within a run cancel.
     return f"TRIM(REPLACE(REPLACE(REPLACE({text}, ' ', CHAR(1, 2)), CHAR(2, 1), ''), CHAR(1, 2), ' '))"
+
+
+def with_plain_spaces(sql: Writer, text: str) -> str:
+    """Return the text with a plain space for each space of another kind, and none at its ends."""
+    if sql.dialect.name == "sqlite":
+        spaced = translated(sql, text, dict.fromkeys("\t\n\r" + ODD_SPACES, " "))
+    else:
+        spaced = sql.dialect.replaces.format(text, sql.literal(f"[{ANY_SPACE}]"), sql.literal(" "))
+    return f"TRIM({spaced})"
 
 
 def _lowered_words(sql: Writer, levels: Sequence[str], plain: dict[str, str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from foldwise.export.sql import cells
 from foldwise.export.sql.misread_numbers import unless_numbers_are_misread
 from foldwise.export.sql.query import named_columns, refuse_stored_order
 from foldwise.export.sql.query_text import QueriedTable, query_source, write_query
-from foldwise.export.sql.respelling import respelt, usual_spellings
+from foldwise.export.sql.respelling import Respelling
 from foldwise.export.sql.writer import Writer, placeholder, select
 from foldwise.reading.sql.filters import FilterRole
 from foldwise.reading.sql.join_keys import WORDS
@@ -73,16 +73,16 @@ class FurtherTables:
             cell_sql = yield from self._query_stages(name, query, wanted, table)
         typed = [(self.alias(each.name), self._typed(name, cell_sql[each.name], each)) for each in wanted]
         last = self.read(name, ())
-        merged = {self.alias(each.name): each for each in wanted if self._merges_spellings(name, each)}
-        if not merged:
-            yield last, select(typed, table)
-            return
         stage = sql.alias("foldwise_typed", name)
-        yield stage, select(typed, table)
-        spellings = {
-            alias: usual_spellings(sql, stage, alias, each.fixed_levels) for alias, each in merged.items()
-        }
-        yield last, respelt(sql, stage, [alias for alias, _ in typed], spellings)
+        respelling = Respelling(sql, stage)
+        for column in wanted:
+            if self._merges_spellings(name, column):
+                respelling.merge(self.alias(column.name), column.fixed_levels)
+        if respelling:
+            yield stage, select(typed, table)
+            yield from respelling.stages(last, [alias for alias, _ in typed])
+        else:
+            yield last, select(typed, table)
 
     def _query_stages(
         self, name: str, query: Query, wanted: Sequence[Column], stage: str

@@ -20,11 +20,16 @@ class Stage(NamedTuple):
 
 def left_join(sql: Writer, query: str, keys: Mapping[str, str]) -> str:
     """Return a join to the one row of the query, if any, whose columns equal the SQL in `keys`."""
+    condition = " AND ".join(f"listed.{name} = {value}" for name, value in keys.items())
+    return f"\nLEFT JOIN {for_look_ups(sql, query, keys)} AS listed ON {condition}"
+
+
+def for_look_ups(sql: Writer, query: str, keys: Iterable[str]) -> str:
+    """Return the query in brackets, in a form that the engine indexes by these unique columns."""
     if sql.dialect.name == "sqlite":
         # Its planner can take a long list for an empty one, and then scans it for every row.
         query = f"SELECT * FROM (\n{indented(query)}\n) GROUP BY {', '.join(keys)}"
-    condition = " AND ".join(f"listed.{name} = {value}" for name, value in keys.items())
-    return f"\nLEFT JOIN (\n{indented(query)}\n) AS listed ON {condition}"
+    return f"(\n{indented(query)}\n)"
 
 
 def constant_table(sql: Writer, columns: Mapping[str, Iterable[str]]) -> str:

@@ -46,10 +46,9 @@ def in_any_case(sql: Writer, text: str) -> str:
     }
     forms = {each: plain for each, plain in forms.items() if plain != each}
     forms |= {chr(wide): chr(narrow) for wide, narrow in FULL_WIDTH.items()}
-    replaced = translated(sql, text, forms)
-    if sql.dialect.matches:  # Translating is slow, and most text needs none.
-        replaced = case([(sql.matches(text, "[^ -~]"), replaced)], text)
-    return f"LOWER({replaced})"
+    # Translating is slow, and most text needs none.
+    is_beyond_ascii = sql.matches(text, "[^ -~]") if sql.dialect.matches else f"{text} GLOB '*[^ -~]*'"
+    return f"LOWER({case([(is_beyond_ascii, translated(sql, text, forms))], text)})"
 
 
 def translated(sql: Writer, text: str, replacements: dict[str, str]) -> str:

@@ -13,7 +13,7 @@ from foldwise.export.sql import cells
 from foldwise.export.sql.query_ties import has_ties_to_test, unless_ties_matter
 from foldwise.export.sql.query_translation import SqlColumn, SqlTable, Translator
 from foldwise.export.sql.query_values import Digits, Kind, NotPortableError, SqlValue
-from foldwise.export.sql.respelling import partners_spellings, respelt, usual_spellings
+from foldwise.export.sql.respelling import Respelling
 from foldwise.export.sql.writer import LINE_BREAK, Writer, indented, select
 from foldwise.reading.engine import is_integer
 from foldwise.reading.sql.join_keys import WORDS, compared_names
@@ -72,10 +72,10 @@ def write_query(
     names = [column.name for column in wanted]
     further = {name: read_table(name, query, names) for name in plan.tables}
     stages = []
-    spellings = _spellings(sql, query, source, further.values(), merged)
-    if spellings:
+    respelling = _respelling(sql, query, source, further.values(), merged)
+    if respelling:
         stage = sql.alias("foldwise_respelt", source.stage.removeprefix("foldwise_"))
-        stages.append((stage, respelt(sql, source.stage, source.columns, spellings)))
+        stages = respelling.stages(stage, source.columns)
         source = source._replace(stage=stage)
 
     tables = {SOURCE: source, **further}
@@ -95,16 +95,16 @@ def write_query(
     return written._replace(select=text, stages=stages)
 
 
-def _spellings(
+def _respelling(
     sql: Writer,
     query: Query,
     source: QueriedTable,
     further: Collection[QueriedTable],
     merged: Collection[str],
-) -> dict[str, str]:
-    """Return a SELECT of new spellings for each of the source's columns that needs one, by its alias."""
+) -> Respelling:
+    """Return the new spellings of the source's columns that are joined to words, or are to be `merged`."""
     compared = compared_names(query, [column.name for column in source.columns.values()])
-    spellings = {}
+    respelling = Respelling(sql, source.stage)
     for alias, column in source.columns.items():
         partners = [
             (table.stage, key)
@@ -113,10 +113,10 @@ def _spellings(
             if (column.name.lower(), partner.name.lower()) in compared and partner.kind in WORDS
         ]
         if partners and column.kind in WORDS:
-            spellings[alias] = partners_spellings(sql, source.stage, alias, partners)
+            respelling.match(alias, partners)
         elif column.name in merged:
-            spellings[alias] = usual_spellings(sql, source.stage, alias, column.fixed_levels)
-    return spellings
+            respelling.merge(alias, column.fixed_levels)
+    return respelling
 
 
 def in_dialect(
