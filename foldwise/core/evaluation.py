@@ -149,7 +149,7 @@ def _train_final_model(study: Study, champion: Champion | None) -> Trained:
     root = trained.fit.leverage_root
     if inference and inference.noise is not None and inference.dof > 0 and root is not None:
         # A new row is taken to have the mean weight.
-        typical = np.sqrt(trained.design.total / trained.design.n)
+        typical = np.sqrt(trained.design.total / trained.design.n_cases)
         model = replace(
             model, uncertainty=Uncertainty(root * typical, inference.noise / typical, inference.dof)
         )

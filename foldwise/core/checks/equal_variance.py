@@ -153,7 +153,9 @@ def _dispersion(evidence: Evidence) -> Finding:
     statistics = evidence.fit.statistics
     errors, information = model.family.errors_and_information(outcomes.y, outcomes.fitted)
     weight = 1 if outcomes.prior_weights is None else outcomes.prior_weights / evidence.fit.weight_per_case
-    value: float = statistics.get("dispersion", float(np.mean(weight * np.square(errors) / information)))
+    cases_per_row = evidence.n_cases / evidence.data.rows_used
+    mean_square = float(np.mean(weight * np.square(errors) / information)) / cases_per_row
+    value: float = statistics.get("dispersion", mean_square)
     if np.isnan(value):
         return Finding(Status.SKIP, "The dispersion can be measured only with more rows than terms.")
     if not model.family.dispersion:

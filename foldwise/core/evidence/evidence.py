@@ -156,7 +156,7 @@ class Evidence:
     def n_cases(self) -> int:
         """The number of used rows or, if a frequency table's cases were dealt among the folds, of those."""
         if self.model.features.has_dealt_cases:
-            return int(np.asarray(self.fit.counts).sum())
+            return sum(fold.n_test for fold in self.folds)
         return self.data.rows_used
 
     def held_out_classes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

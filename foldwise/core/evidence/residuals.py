@@ -118,7 +118,7 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
     kept = [together[np.argsort(together.rows)], Outcomes.join(notable).most_notable()]
     if fit.leverage_root is not None:
         # Cook's distance is in units of the noise and per term, which are known only now.
-        residual_dof = design.n - total_leverage
+        residual_dof = design.n_cases - total_leverage
         if model.family.dispersion:
             noise = model.family.dispersion * design.weight_per_case
         else:

@@ -149,7 +149,7 @@ def _fit_fold(study: Study, k: int, sink: Sink | None) -> FoldResult:
         if losses:
             losses.add(rows, output)
         if study.plan.folds.cases is not None:  # Every fold scores some of a row's cases, and one reports it.
-            if len(sample) == study.plan.rows_used:
+            if task.has_classes and len(sample) == study.plan.rows_used:
                 cases.append(HeldOutCases(rows.y, weights_of(rows), output))
             is_reported = np.isin(study.plan.folds.cells[rows.index], fold.test)
             rows = rows[is_reported]

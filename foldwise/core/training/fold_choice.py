@@ -52,7 +52,11 @@ def _folds_of_cases(
     found: UsableRows, experiment: Experiment, counts: np.ndarray, combinations: np.ndarray
 ) -> tuple[Folds, list[Note]]:
     """Return the folds of a frequency table's cases, no more than its rarest class has, and their notes."""
-    assert found.labels is not None
+    if found.labels is None:
+        one_stratum = np.zeros(len(counts), dtype=np.intp)
+        count, reason = _fold_count(found, experiment)
+        chosen = folds.by_case(found.used, count, experiment.seed, counts, one_stratum, combinations)
+        return chosen, list(_notes(found, experiment, count, reason))
     sizes = np.bincount(found.labels, counts)
     size = round(sizes.min())
     count = min(experiment.folds, max(size, 2))

@@ -155,3 +155,37 @@ def test_models_of_other_features_report_the_same_case_of_each_row():
     )
 
     np.testing.assert_array_equal(one, both)
+
+
+def visits():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"age": random.integers(0, 6, 1_500), "sex": random.choice(["f", "m"], 1_500)})
+    return frame.assign(y=random.poisson(np.exp(0.2 * frame.age)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["ols", "poisson", "additive"])
+def test_amounts_whose_equal_rows_were_collapsed_give_the_model_of_the_rows(model):
+    frame = visits()
+    keys = {"target": "y", "model": model, "folds": 3}
+
+    ours = foldwise.evaluate(frame.value_counts().reset_index(), weight="count", **keys)
+
+    theirs = foldwise.evaluate(frame, **keys)
+    assert ours.evidence.metrics.skill == pytest.approx(theirs.evidence.metrics.skill, abs=0.015)
+    for name, value in theirs.evidence.fit.statistics.items():
+        expected = value if isinstance(value, str) else pytest.approx(value, rel=1e-3)
+        assert ours.evidence.fit.statistics[name] == expected
+    our_scores, their_scores = (each.predict(frame, interval=0.9) for each in (ours, theirs))
+    np.testing.assert_allclose(our_scores.prediction, their_scores.prediction, rtol=1e-3)
+    assert our_scores.prediction_high.mean() == pytest.approx(their_scores.prediction_high.mean(), rel=0.1)
+    assert frame.y.between(our_scores.prediction_low, our_scores.prediction_high).mean() >= 0.9
+
+
+@pytest.mark.parametrize("noise", quick_at([0], [0, 0.01]))
+def test_a_survey_with_whole_weights_is_no_tally(noise):
+    random = np.random.default_rng(1)
+    frame = visits()[:200].assign(w=random.integers(1, 30, 200))
+    frame["y"] += random.normal(0, noise, 200)
+
+    assert not study_of(frame, target="y", weight="w").plan.features.is_frequency_table

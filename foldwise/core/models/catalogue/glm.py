@@ -147,7 +147,7 @@ def _statistics(likelihood: Likelihood, predictor: Linear) -> dict[str, float]:
     totals = np.sum(list(likelihood.over_blocks(sums)), axis=0) / design.weight_per_case
     deviance, null_deviance, pearson, saturated = totals.tolist()
     n_parameters = design.moments.decomposition.rank + design.intercept
-    dof = design.n - n_parameters
+    dof = design.n_cases - n_parameters
     statistics = {
         "deviance": deviance,
         "null_deviance": null_deviance,
@@ -161,7 +161,7 @@ def _statistics(likelihood: Likelihood, predictor: Linear) -> dict[str, float]:
     return statistics | {
         "log_likelihood": log_likelihood,
         "aic": 2 * n_parameters - 2 * log_likelihood,
-        "bic": float(np.log(design.n)) * n_parameters - 2 * log_likelihood,
+        "bic": float(np.log(design.n_cases)) * n_parameters - 2 * log_likelihood,
     }
 
 

@@ -133,7 +133,7 @@ def _statistics(design: Design, log_likelihood: float) -> dict[str, float]:
         "likelihood_ratio": 2 * (log_likelihood - null),
         "likelihood_ratio_p_value": float(chdtrc(n_slopes, max(2 * (log_likelihood - null), 0))),
         "aic": 2 * n_parameters - 2 * log_likelihood,
-        "bic": float(np.log(design.n)) * n_parameters - 2 * log_likelihood,
+        "bic": float(np.log(design.n_cases)) * n_parameters - 2 * log_likelihood,
         "rank": n_parameters,
     }
 

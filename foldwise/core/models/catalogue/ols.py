@@ -30,7 +30,7 @@ def _with_inference(design: Design, settings: OlsSettings, fit: Fit[Linear]) -> 
     refined = refine(design, fit.predictor)
     decomposition = moments.decomposition
     leverage_root = moments.with_intercept(decomposition.whitener)
-    dof = design.n - decomposition.rank - design.intercept
+    dof = design.n_cases - decomposition.rank - design.intercept
     noise = np.sqrt(refined.squared_error / dof) if dof > 0 else np.nan
     robust = settings.std_errors != "classic"
     middle = (
@@ -75,9 +75,10 @@ def _statistics(design: Design, squared_error: float, dof: int) -> dict[str, Any
     Without an intercept, the model is compared with zero and not with the mean.
     """
     moments = design.moments
-    weighted = design.encoding.features.weight
+    features = design.encoding.features
+    weighted = features.weight and not features.has_dealt_cases
     log_weights = sum(np.log(np.asarray(rows.weight)).sum() for rows in design.blocks()) if weighted else 0
-    n = moments.n
+    n = design.n_cases
     rank = moments.decomposition.rank
     total = moments.y @ moments.y
     n_parameters = rank + moments.intercept

@@ -61,7 +61,8 @@ def _with_prior(design: Design, settings: RidgeSettings, fit: Fit[Linear]) -> Fi
     root = leverage_root(moments, penalty)
     effective_dof = float(np.square(moments.X @ root[1:]).sum()) + design.intercept
     squared_error = float(np.square(moments.y - moments.X @ fit.predictor.slopes).sum())
-    noise_variance = squared_error / (design.n - effective_dof) if design.n - effective_dof > 1e-6 else np.nan
+    residual_dof = design.n_cases - effective_dof
+    noise_variance = squared_error / residual_dof if residual_dof > 1e-6 else np.nan
     # As a Gaussian prior on the slopes, the penalty is the noise variance over the prior variance.
     prior_deviation = float(np.sqrt(noise_variance / penalty)) if penalty else np.inf
     statistics = {

@@ -34,10 +34,9 @@ class Cases(RowArrays):
     entities: np.ndarray | None = None  # None unless they repeat.
     counts: np.ndarray | None = None  # Of a frequency table: the independent cases that each row stands for.
 
-    @property
-    def weight_per_case(self) -> np.ndarray:
-        """The weight of one independent observation in each row, with shape (n_rows,)."""
-        return self.weight if self.counts is None else self.weight / self.counts
+    def as_single_cases(self, squares: np.ndarray) -> np.ndarray:
+        """Return the rows' squared gradients as sums over their cases. The shape is (n_scores, n_rows)."""
+        return squares if self.counts is None else squares / self.counts
 
 
 class Products(Protocol):
@@ -75,8 +74,8 @@ class Point:
         self.gradient += terms.sums(gradient)
         self.loss += float(losses @ cases.weight)
         self.curvature += float(curvature.sum())
-        spread = np.square(gradient) if loss.has_dispersion else curvature * cases.weight_per_case
-        self.squared_gradient += float(spread.sum())
+        spread = np.square(gradient) if loss.has_dispersion else curvature * cases.weight
+        self.squared_gradient += float(cases.as_single_cases(spread).sum())
         return gradient, curvature
 
     def include(self, other: "Point") -> None:

@@ -145,9 +145,12 @@ class SparseFit:
         self.curvature = curvature * cases.weight
         if self._loss.has_dispersion:
             free_share = max(1 - (self._dense_dof + self.terms.dof) / len(cases), 0.02)
-            self.dispersion = max(np.square(self.gradient).sum() / self.curvature.sum() / free_share, 1e-20)
+            squared_gradient = cases.as_single_cases(np.square(self.gradient)).sum()
+            self.dispersion = max(squared_gradient / self.curvature.sum() / free_share, 1e-20)
         else:
-            self.dispersion = (self.curvature * cases.weight_per_case).sum() / self.curvature.sum()
+            self.dispersion = (
+                cases.as_single_cases(self.curvature * cases.weight).sum() / self.curvature.sum()
+            )
 
     @property
     def information(self) -> np.ndarray:
