@@ -253,7 +253,8 @@ def test_bigquery_and_snowflake_get_only_what_their_manuals_allow(group, tmp_pat
     # With one argument, LOG is the natural logarithm in BigQuery, and an error in Snowflake.
     assert not re.search(r"\bLOG\((?!10, )", statements["bigquery"] + statements["snowflake"])
     without_messages = re.sub("'rows tie .*", "", statements["bigquery"])
-    assert not re.search(r"PARTITION BY (?!FORMAT)|NULLS LAST", without_messages)
+    # BigQuery cannot partition by a double. A word's `plain` form is text.
+    assert not re.search(r"PARTITION BY (?!FORMAT|plain)|NULLS LAST", without_messages)
 
 
 def test_bigquery_gets_names_that_it_can_hold(tmp_path):
