@@ -98,6 +98,35 @@ def sound_retrainings(halves: Halves) -> Iterator[tuple[str, pd.DataFrame]]:
     )
     signal = old[target].rank(pct=True)
     yield "An honest new column", old.assign(survey=signal / signal.std() + 2 * random.normal(size=len(old)))
+    yield from moved_on(halves)
+
+
+def moved_on(halves: Halves) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield the name and the table of each sound retraining in which the champion's own rows have changed."""
+    old = halves.old
+    target = str(halves.target)
+    random = np.random.default_rng(1)
+    is_changed = random.random(len(old)) < 0.3
+    # Some rows take the values of other real rows, so features and target move on together.
+    later = old.reset_index(drop=True)
+    later = pd.concat([later[~is_changed], halves.new.reset_index(drop=True)[: len(old)][is_changed]])
+    yield "A snapshot in which some rows move on", later.sort_index()
+    if halves.has_classes:
+        outcomes = old[target].mask(is_changed, old[target].value_counts().index[1])
+    else:
+        outcomes = old[target] + is_changed * random.poisson(2, len(old)) * np.ceil(old[target].std() / 2)
+    yield "Outcomes that move one way", old.assign(**{target: outcomes})
+    if halves.amount:
+        amounts = old[halves.amount]
+        ranks = (amounts.rank(pct=True) + random.normal(0, 0.15, len(old))).clip(0, 1)
+        walked = amounts.quantile(ranks.fillna(0.5)).to_numpy()
+        yield (
+            "A feature that moves on alone",
+            old.assign(**{halves.amount: amounts.mask(amounts.notna(), walked)}),
+        )
+        is_corrected = random.random(len(old)) < 0.03
+        corrected = amounts.mask(is_corrected, random_order(amounts))
+        yield "A few corrected values", old.assign(**{halves.amount: corrected})
 
 
 def broken_exports(halves: Halves) -> Iterator[tuple[str, str, pd.DataFrame]]:
@@ -111,6 +140,8 @@ def broken_exports(halves: Halves) -> Iterator[tuple[str, str, pd.DataFrame]]:
             faulty |= inverted_labels(halves, rows)
         elif halves.target:
             faulty |= other_units(rows, halves.target, "The target")
+        if halves.target and place == PLACES[0]:
+            faulty |= lost_values(halves)
         for fault, table in faulty.items():
             yield fault, place, halves.grown(table) if place == PLACES[-1] else table
 
@@ -128,6 +159,26 @@ def other_units(rows: pd.DataFrame, name: str, role: str) -> dict[str, pd.DataFr
         f"{role}, times 1.3": times(rows, name, 1.3),
         f"{role}, mirrored": rows.assign(**{name: column.min() + column.max() - column}),
     }
+
+
+def lost_values(halves: Halves) -> dict[str, pd.DataFrame]:
+    """Return the champion's rows with one column shuffled or overwritten, by the name of the fault."""
+    old = halves.old
+    target = str(halves.target)
+    lottery = np.random.default_rng(0).random(len(old))
+    columns = {
+        "The target, shuffled": (target, random_order(old[target])),
+        "The target, shifted by a row": (target, np.roll(old[target], 1)),
+    }
+    if halves.amount:
+        amounts = old[halves.amount]
+        far_value = np.floor(amounts.min() - 4 * (amounts.max() - amounts.min()))
+        columns |= {
+            "A feature, shuffled": (halves.amount, random_order(amounts)),
+            "A feature, 0 in 30%": (halves.amount, amounts.mask(lottery < 0.3, 0)),
+            "A feature, far out in 4%": (halves.amount, amounts.mask(lottery < 0.04, far_value)),
+        }
+    return {fault: old.assign(**{name: values}) for fault, (name, values) in columns.items()}
 
 
 def inverted_labels(halves: Halves, rows: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.champion_comparison import ChampionComparison, Drift, HeadToHead
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.finding import Status
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring.challenger.forecasts import forecast_head_to_head
 from foldwise.core.monitoring.challenger.migration import migration
@@ -34,7 +33,9 @@ class ComparisonMethods:
 
 COMPARISON_METHODS = {
     ROWS: ComparisonMethods(
-        lambda champion, new, table: table_drift(champion.evidence, new, champion.table, table),
+        lambda champion, new, table: table_drift(
+            champion.evidence, new, champion.table, table, champion.leaks
+        ),
         head_to_head,
     ),
     FORECAST: ComparisonMethods(
@@ -49,7 +50,6 @@ def against(champion: Champion, new: Evidence, table: Table) -> ChampionComparis
     A measurement that raises is recorded as a crash of its check, so that the model is still registered.
     """
     old = champion.evidence
-    leakage = champion.findings.get("leakage")
     kept = {*new.model.features.columns, *new.selectable, *reselected_features(old, new)}
     comparison = ChampionComparison(
         version=champion.version,
@@ -59,7 +59,7 @@ def against(champion: Champion, new: Evidence, table: Table) -> ChampionComparis
         score=old.judged_metrics[old.metrics.judged],
         coefficients=old.fit.coefficients,
         dropped=tuple(name for name in old.model.features.columns if name not in kept),
-        leaks=leakage.columns if leakage and leakage.status is not Status.PASS else (),
+        leaks=champion.leaks,
         waivers_kept=tuple(
             check
             for check, reason in new.experiment.waive.items()

@@ -9,7 +9,7 @@ from foldwise.core.data.panels import entity_columns, gap_of
 from foldwise.core.data.placeholder_dates import real_times
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.monitoring.versions.champion import Champion
-from foldwise.core.monitoring.versions.matching import OldRows, row_hashes, shared_columns
+from foldwise.core.monitoring.versions.matching import OldRows, match_rows, row_hashes, shared_columns
 
 
 def unseen_rows(champion: Champion, new: Evidence) -> np.ndarray:
@@ -29,6 +29,9 @@ def unseen_rows(champion: Champion, new: Evidence) -> np.ndarray:
 
     time = new.experiment.time
     if not time:
+        if unseen.any():
+            # Without an id, a row in which one value has changed looks new, though the champion knows it.
+            unseen &= ~frame.index.isin(match_rows(old, new, champion.table).now.index)
         return unseen
     if time in shared:
         unseen &= _are_later(old_rows, new, time)

@@ -1,6 +1,6 @@
 """How the table of a model of plain rows differs from the one that the champion was trained on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from foldwise.core.monitoring.drift.columns import (
     is_emptied,
     new_levels_change,
 )
+from foldwise.core.monitoring.drift.damaged_columns import damaged_columns
 from foldwise.core.monitoring.drift.meaning import changes_of_meaning
 from foldwise.core.monitoring.drift.reread_columns import columns_parsed_differently
 from foldwise.core.monitoring.drift.staleness import staleness
@@ -25,11 +26,16 @@ from foldwise.core.table import ROUNDING, Table
 
 
 def table_drift(
-    old: Evidence, new: Evidence, old_table: Table | None = None, new_table: Table | None = None
+    old: Evidence,
+    new: Evidence,
+    old_table: Table | None = None,
+    new_table: Table | None = None,
+    leaks: Collection[str] = (),
 ) -> Drift:
     """Return how the candidate's table differs from the champion's.
 
-    `old_table` is the champion's table, if it is still stored, and `new_table` is the candidate's.
+    `old_table` is the champion's table, if it is still stored, and `new_table` is the candidate's. `leaks`
+    are the columns that the champion's `leakage` check named.
     """
     reread = columns_parsed_differently(old, new)
     changes = list(_row_count_changes(old, new, same_target=new.experiment.target not in reread))
@@ -49,9 +55,13 @@ def table_drift(
 
     comparable = [name for name in _in_the_same_role(old, new) if name not in reread]
     matched = match_rows(old, new, old_table)
+    changes = [*changes_of_meaning(old, new, matched, comparable), *changes]
+    # A fault that has been found says more about the cause than the accuracy that it costs.
+    if not any(change.broken for change in changes):
+        changes = [*damaged_columns(old, new, matched, old_table, reread=reread, leaks=leaks), *changes]
     weight_and_exposure = [name for name in comparable if new.data.roles[name].name in ("weight", "exposure")]
     return Drift(
-        changes=(*changes_of_meaning(old, new, matched, comparable), *changes),
+        changes=tuple(changes),
         shifts=_shifts(old, new, [*intact, *weight_and_exposure]),
         reread=tuple(Change(name, f"{name} {clause}") for name, clause in reread.items()),
         match_counts=_match_counts(new, matched, comparable),

@@ -21,6 +21,16 @@ def swapped_columns(old: Evidence, new: Evidence, matched: MatchedRows, names: S
 
     Values that move one way, as from this month's column to last month's, form no cycle and do not count.
     """
+    origins = column_origins(matched, names)
+    return [
+        Change(name, f"{name} holds the values that {origin} held", broken=not is_redefined(name, old, new))
+        for name, origin in origins.items()
+        if _is_in_a_cycle(name, origins)
+    ]
+
+
+def column_origins(matched: MatchedRows, names: Sequence[str]) -> dict[str, str]:
+    """Return, for each of these columns that holds another's old values, the name of that other."""
     step = len(matched.now) // MOST_ROWS + 1
     before = matched.before.iloc[::step]
     now = matched.now.iloc[::step]
@@ -30,11 +40,7 @@ def swapped_columns(old: Evidence, new: Evidence, matched: MatchedRows, names: S
     origins: dict[str, str] = {}
     for alike in filter(None, (numbers, categories)):
         origins.update(_origins(before[alike], now[alike]))
-    return [
-        Change(name, f"{name} holds the values that {origin} held", broken=not is_redefined(name, old, new))
-        for name, origin in origins.items()
-        if _is_in_a_cycle(name, origins)
-    ]
+    return origins
 
 
 def _origins(before: pd.DataFrame, now: pd.DataFrame) -> Iterator[tuple[str, str]]:

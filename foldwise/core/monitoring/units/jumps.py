@@ -22,6 +22,10 @@ from foldwise.core.monitoring.units.factors import (
 from foldwise.core.monitoring.units.samples import FEWEST_ROWS, unit_factor, values_in_time_order
 from foldwise.core.monitoring.versions.matching import MatchedRows
 
+# In another unit, nearly all of the same rows have changed by the jump's factor, to within this one.
+SAME_FACTOR = 1.5
+NEARLY_ALL = 0.9
+
 
 @dataclass(frozen=True)
 class Jump:
@@ -54,6 +58,8 @@ def find_jump(name: str, old: Evidence, new: Evidence, matched: MatchedRows) -> 
         if factor is None:
             continue
         is_whole_column = len(values) >= 0.9 * column.count()
+        if not is_whole_column and _have_moved_on(name, column.index[rows], factor, matched):
+            continue
         # New customers have a short tenure and few orders. Such values are small, but not unheard of.
         typical = np.median(np.abs(values[values != 0]))
         is_feature = new.data.roles[name].name == "feature"
@@ -61,6 +67,19 @@ def find_jump(name: str, old: Evidence, new: Evidence, matched: MatchedRows) -> 
             continue
         return Jump(name, column.index[rows], factor, is_whole_column)
     return None
+
+
+def _have_moved_on(name: str, rows: pd.Index, factor: float, matched: MatchedRows) -> bool:
+    """Return whether most of these rows have old values, which were not multiplied by the factor.
+
+    Such rows were picked because they changed most, as some do in any snapshot.
+    """
+    before, now = matched.values(name)
+    is_picked = before.index.isin(rows)
+    if 2 * is_picked.sum() <= len(rows):
+        return False
+    is_multiplied = (now[is_picked] / before[is_picked] / factor).between(1 / SAME_FACTOR, SAME_FACTOR)
+    return bool(is_multiplied.mean() < NEARLY_ALL)
 
 
 def _suspect_rows(

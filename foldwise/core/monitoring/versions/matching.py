@@ -17,6 +17,8 @@ LEAST_RANK_CORRELATION = 0.5
 LEAST_KAPPA = 0.5
 # A customer's usage moves from one export to the next, so most columns of a true match may differ.
 LEAST_SHARE_OF_COLUMNS_AGREEING = 0.25
+# Of two columns, one may be the key, and then any pair of rows differs in a single column.
+FEWEST_COLUMNS_TO_FIND_EDITS = 3
 
 
 @dataclass(frozen=True)
@@ -100,20 +102,55 @@ def match_rows(old: Evidence, new: Evidence, old_table: Table | None) -> Matched
         return MatchedRows(pd.DataFrame(), pd.DataFrame())
     possible_matches = len(frame) * min(len(old_rows) / new.data.profile.n_rows, 1)
 
-    for key, may_coincide in _candidate_keys(new, shared, content):
+    keys = _candidate_keys(new, shared, content)
+    for key, may_coincide in keys:
         # Rows that share a measured value by chance also agree in the columns that are correlated with it.
         least_share = LEAST_SHARE_MATCHED_BY_CONTENT if may_coincide else 0
         fewest = max(FEWEST_MATCHES, least_share * possible_matches)
         positions = _old_positions(old_rows, frame, key)
         if len(positions) < fewest:
             continue
-        before = _rows_at(old_rows, positions, names)
+        before = rows_at(old_rows, positions, names)
         if len(before) < fewest:
             continue
         matched = MatchedRows(before, frame.loc[before.index, names], positions.loc[before.index].to_numpy())
-        if key == content or _are_the_same_records(matched, [name for name in content if name not in key]):
+        if key == content:
+            return _with_edited_rows(matched, old_rows, new, [later for later, _ in keys])
+        if _are_the_same_records(matched, [name for name in content if name not in key]):
             return matched
     return MatchedRows(pd.DataFrame(), pd.DataFrame())
+
+
+def _with_edited_rows(
+    matched: MatchedRows, old_rows: OldRows, new: Evidence, keys: Sequence[Sequence[str]]
+) -> MatchedRows:
+    """Return the rows that were matched by their features, and those that differ in a single column.
+
+    The features cannot match an edited row. One of the other `keys` does, if most of the remaining rows that
+    it pairs are alike in all columns but one.
+    """
+    names = list(matched.now.columns)
+    compared = [name for name in names if new.data.roles[name].name != "id"]
+    remaining = new.sample.frame.drop(matched.now.index)
+    if len(remaining) < FEWEST_MATCHES or len(compared) < FEWEST_COLUMNS_TO_FIND_EDITS:
+        return matched
+    for key in keys:
+        positions = _old_positions(old_rows, remaining, key)
+        is_free = ~positions.isin(matched.old_positions) & (positions < old_rows.evidence.data.profile.n_rows)
+        positions = positions[is_free]
+        if len(positions) < FEWEST_MATCHES:
+            continue
+        before = rows_at(old_rows, positions, names)
+        now = remaining.loc[before.index, names]
+        n_differing = np.sum([row_hashes(before[[name]]) != row_hashes(now[[name]]) for name in compared], 0)
+        is_alike = n_differing <= 1
+        if np.sum(n_differing == 1) >= FEWEST_MATCHES and is_alike.mean() > 0.5:
+            return MatchedRows(
+                pd.concat([matched.before, before[is_alike]]),
+                pd.concat([matched.now, now[is_alike]]),
+                np.r_[matched.old_positions, positions.loc[before.index[is_alike]]],
+            )
+    return matched
 
 
 def shared_columns(old: Evidence, new: Evidence) -> list[str]:
@@ -162,7 +199,7 @@ def _old_positions(old_rows: OldRows, frame: pd.DataFrame, key: Sequence[str]) -
     return pd.Series(old_hashes.index, index=new_hashes.index[places])
 
 
-def _rows_at(old_rows: OldRows, positions: pd.Series, names: Sequence[str]) -> pd.DataFrame:
+def rows_at(old_rows: OldRows, positions: pd.Series, names: Sequence[str]) -> pd.DataFrame:
     """Return the old rows at those of these positions that exist, under the index of `positions`."""
     rows = pd.concat(batch[batch.index.isin(positions)] for batch in old_rows.batches(names))
     present = positions[positions.isin(rows.index)]
