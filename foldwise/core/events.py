@@ -3,7 +3,7 @@
 These are plain facts. `reading.events` chooses and computes the features, and docs/events.md defines them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -50,6 +50,8 @@ class Recipe:
     # last. Whole numbers add exactly, so the result is the same in any order of rows and in any engine.
     decimals: int = 0
     is_category: bool = False  # The column is read as levels. Then so is a `last` or a `value`.
+    # The numbers that count as blanks, such as -999.
+    missing_codes: tuple[float, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,10 @@ class Column:
     computed_from: tuple[str, ...] = field(default=(), compare=False, kw_only=True)
     low: float | None = field(default=None, compare=False)
     high: float | None = field(default=None, compare=False)
+    # Of a column that a query makes or computes with, or of a further table: the codes or placeholder days
+    # that it held, and the limits beyond which a scored value is not plausible.
+    missing_codes: tuple[float, ...] = field(default=(), compare=False, kw_only=True)
+    limits: tuple[float, float] | None = field(default=None, compare=False, kw_only=True)
     only_rounding: bool = False  # The numbers differ by no more than the rounding of floats.
     # How a query computes it from the target or from later events: a clause that follows its name.
     leak: str | None = field(default=None, compare=False)

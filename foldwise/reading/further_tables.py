@@ -23,6 +23,7 @@ from foldwise.reading.parsing.typed_table import TypedTable, as_typed, typed
 from foldwise.reading.querying import made_by, query_cells
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
+from foldwise.reading.sql.coded_inputs import with_codes
 from foldwise.reading.sql.stored_levels import with_levels
 from foldwise.reading.table_order import all_queries, joined_by, own_query, reading_order
 
@@ -169,6 +170,8 @@ def _typed_and_queried(
         table = with_table_lookahead(table, experiment, keys, queried, raw.spool)
     queries = all_queries(experiment)
     columns = tuple(with_levels(column, table, queries) for column in table.profile.columns)
+    if not scoring:
+        columns = tuple(with_codes(column, table, declared) for column in columns)
     as_read = (
         tuple(with_levels(column, source, queries) for column in source.profile.columns) if query else ()
     )

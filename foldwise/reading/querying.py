@@ -10,6 +10,7 @@ from foldwise.core.experiment import ReadOptions
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
+from foldwise.reading.sql.coded_inputs import with_codes_traced
 from foldwise.reading.sql.execution import run_query
 from foldwise.reading.sql.join_keys import matched_to_partners, matched_to_source
 from foldwise.reading.sql.passed_clocks import with_passed_clocks
@@ -59,6 +60,8 @@ def query_cells(
             raise
         source = restrict(typed(raw, before | plain, read, scoring=scoring))
         result = run(source, raw.spool, after)
+    if not scoring:
+        result = with_codes_traced(result, query, source, tables, {**before, **after})
     return Queried(query, after, source, tables, with_passed_clocks(result, query, source, raw.spool, tables))
 
 

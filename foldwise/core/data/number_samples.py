@@ -13,6 +13,7 @@ from foldwise.core.data.missing_codes import (
     count_outer_values,
     find_missing_codes,
 )
+from foldwise.core.table import Column
 
 MOST_KEPT = 50_000
 FEWEST_ROWS_BESIDE_LONE_CODE = 30
@@ -70,3 +71,10 @@ class NumberSample:
         """Return the kept values and the outermost ones, less these codes."""
         values = np.append(self._kept, np.setdiff1d(list(self.sizes), self._kept))
         return values[~np.isin(values, list(codes))]
+
+
+def scored_codes(column: Column) -> tuple[float, ...]:
+    """Return, in ascending order, the codes that a number held in training and those beyond its limits."""
+    lower, upper = column.limits or (-np.inf, np.inf)
+    common = (float(sign * size) for size in SCORED_CODES for sign in (-1, 1))
+    return tuple(sorted({*column.missing_codes, *(code for code in common if not lower <= code <= upper)}))

@@ -12,6 +12,12 @@ LATEST = float(np.datetime64("2900-01-01").astype(np.int64))
 YEARS_1_TO_9999 = (-719_162.0, 2_932_897.0)  # The range of a column whose real dates pass those limits.
 # A lone date between these may be a real one, such as a survey's late wave, so it keeps its place in time.
 ORDINARY_DATES = (np.datetime64("1970-01-03"), np.datetime64("2049-01-01"))
+# A scored date outside these days may be a placeholder that training never saw.
+USUAL_DAYS = (
+    float(np.datetime64("1900-01-02").astype(np.int64)),
+    float(np.datetime64("2098-12-31").astype(np.int64)),
+)
+TYPED_DAYS = ("-01-01", "-12-30", "-12-31")
 
 
 def real_date_range(days: np.ndarray) -> tuple[float, float]:
@@ -40,6 +46,13 @@ def real_date_range(days: np.ndarray) -> tuple[float, float]:
             return float(max(earliest, EARLIEST)), float(min(latest, LATEST))
         return YEARS_1_TO_9999
     return EARLIEST, LATEST
+
+
+def looks_typed(day: float) -> bool:
+    """Return whether a far day, counted from 1970, also looks like a placeholder."""
+    date = np.datetime64(int(day), "D")
+    is_ordinary = ORDINARY_DATES[0] <= date < ORDINARY_DATES[1]
+    return not EARLIEST <= day <= LATEST or (str(date).endswith(TYPED_DAYS) and not is_ordinary)
 
 
 def is_placeholder_time(times: pd.Series) -> np.ndarray:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from datetime import date
 
 from foldwise.core.data.roles import matching_names
 from foldwise.core.table import Column
@@ -58,6 +59,15 @@ def blank_codes(blanks: Sequence[str]) -> list[float]:
         with suppress(ValueError):
             numbers.append(float(blank))
     return numbers
+
+
+def blank_days(blanks: Sequence[str]) -> list[int]:
+    """Return those of the user's blanks that are ISO dates, such as 9999-12-31, as days since 1970."""
+    days = []
+    for blank in blanks:
+        with suppress(ValueError):
+            days.append((date.fromisoformat(blank.strip()) - date(1970, 1, 1)).days)
+    return days
 
 
 def own_blanks(column: Column, blanks: Sequence[str]) -> list[str]:

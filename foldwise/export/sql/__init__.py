@@ -14,6 +14,7 @@ from foldwise.core.table import SOURCE, Column
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
 from foldwise.core.tasks.classification import labels, predict_classes
 from foldwise.export.sql import cells, clocks
+from foldwise.export.sql.coded_inputs import unless_codes_are_amounts
 from foldwise.export.sql.dialects import Dialect, find_dialect
 from foldwise.export.sql.events import EventStages
 from foldwise.export.sql.expectations import Expectations
@@ -151,6 +152,10 @@ class _Statement:
             self._add("query", derived.written.select)
             self.expected = derived.needs
             self.cell = derived.written.aliases
+            results = {self.cell[column.name]: column for column in wanted}
+            checked = unless_codes_are_amounts(sql, self.last, results, SOURCE, derived.needs, self.blanks)
+            if checked:
+                self._add("checked", checked)
         sql.require_distinct(column.name for column in self.expected)
 
     def _add(self, name: str, query: str, *, once: bool = False) -> None:

@@ -60,6 +60,15 @@ def as_number(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> 
 
 
 def as_timestamp(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> str:
+    """Return the cell as a time in UTC, or NULL on a day that `blanks` names."""
+    timestamp = _in_utc(sql, cell, column, blanks)
+    days = spellings.blank_days(spellings.own_blanks(column, blanks))
+    if not days:
+        return timestamp
+    return case([(f"FLOOR({as_days(sql, timestamp)}) NOT IN ({', '.join(map(number, days))})", timestamp)])
+
+
+def _in_utc(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> str:
     """Return the cell as a time in UTC, in a type on which the connection's time zone has no effect.
 
     Engines guess whether the day or the month comes first, and what a zone such as IST means, so text must

@@ -167,6 +167,10 @@ class EventStages:
         for recipe in recipes:
             value = cell(recipe.column)
             column = self._tables.column(keyed.name, str(recipe.column))
+            if recipe.missing_codes:
+                value = case(
+                    [(f"{value} IN ({', '.join(map(number, recipe.missing_codes))})", "NULL")], value
+                )
             columns[self._field(recipe)] = self._as_level(value, column) if recipe.is_category else value
         events = f"(\n{indented(select(columns.items(), table))}\n) AS e"
         return select([("e.*", "e.*"), ("moment", last_moment(self._sql, keyed, "e.written"))], events)

@@ -7,6 +7,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import SOURCE, Column
 from foldwise.export.sql import cells
+from foldwise.export.sql.coded_inputs import unless_codes_are_amounts
 from foldwise.export.sql.misread_numbers import unless_numbers_are_misread
 from foldwise.export.sql.query import named_columns, refuse_stored_order
 from foldwise.export.sql.query_text import QueriedTable, query_source, write_query
@@ -121,7 +122,12 @@ class FurtherTables:
             typed.append((alias, value))
         yield source.stage, select(typed, unless_numbers_are_misread(sql, placeholder(name), needs, blanks))
         yield from written.stages
-        yield stage, written.select
+        results = {written.aliases[column.name]: column for column in wanted}
+        unchecked = sql.alias("foldwise_unchecked", name)
+        checked = unless_codes_are_amounts(sql, unchecked, results, name, needs, blanks)
+        if checked:
+            yield unchecked, written.select
+        yield stage, checked or written.select
         return written.aliases
 
     def _keeps_spellings(self, table: str, column: Column) -> bool:

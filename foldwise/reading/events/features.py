@@ -58,12 +58,15 @@ def _summarise(
     """Return an iterator over the values of each recipe, with one entry for each row of `cutoffs`."""
     is_category = {recipe.column: recipe.is_category for recipe in recipes if recipe.column}
     require_columns(keyed, table, is_category)
+    codes = {recipe.column: recipe.missing_codes for recipe in recipes}
     fields = {name: f"column_{place}" for place, name in enumerate(is_category)}
     columns: dict[str, Callable[[pd.DataFrame], pa.Array]] = {}
     for name, field in fields.items():
-        if not is_category[name]:
+        if is_category[name]:
+            columns[field] = partial(_levels, name)
+        else:
             _require_numbers(keyed, table, name)
-        columns[field] = partial(_levels if is_category[name] else _numbers, name)
+            columns[field] = partial(_numbers, name, codes[name])
     if keyed.is_dated_by_day:
         columns["written"] = lambda batch: as_array(batch[str(keyed.time)])
     query = RunningTotals(recipes, fields, "written" if keyed.is_dated_by_day else "moment")
@@ -80,8 +83,9 @@ def _levels(name: str, batch: pd.DataFrame) -> pa.Array:
     return as_text(as_array(batch[name]))
 
 
-def _numbers(name: str, batch: pd.DataFrame) -> pa.Array:
-    return with_nulls(batch[name]).cast(NUMBER)
+def _numbers(name: str, codes: Sequence[float], batch: pd.DataFrame) -> pa.Array:
+    cells = batch[name]
+    return with_nulls(cells.mask(cells.isin(codes))).cast(NUMBER)
 
 
 def _require_numbers(keyed: KeyedTable, table: Table, name: str) -> None:

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.column_uses import MOST_LEVELS, NEARLY_ALL, is_numeric_code, is_text
+from foldwise.core.data.features import spelling
+from foldwise.core.data.number_samples import scored_codes
 from foldwise.core.data.roles import MOST_ROWS_IN_A_TINY_TABLE, matching_names, named_like_an_id
 from foldwise.core.events import KeyedTable, Recipe, Statistic
 from foldwise.core.experiment import Kind
@@ -129,7 +131,7 @@ def choose_recipes(
     spans: Sequence[int],
     newest_row: pd.Timestamp | None,
 ) -> tuple[list[Recipe], list[Note]]:
-    """Return the table's recipes, and a note on the columns that give none.
+    """Return the table's recipes, and notes on its codes and on the columns that give none.
 
     `kinds` are those that the user gave its columns. Levels are chosen from the events before `newest_row`.
     """
@@ -164,8 +166,19 @@ def choose_recipes(
                 recipes.append(_column_recipe(recipe, "last", column, is_category[column.name]))
 
     reasons = [f"{name!r} ({why})" for name, why in unused.items() if why]
-    notes = [Note(f"The table {keyed.name!r} gives no features from {listing(reasons, most=12)}.")]
-    return [replace(each, name=_feature_name(each, keyed)) for each in recipes], notes if reasons else []
+    notes = [_code_note(keyed, each) for each in used if each.missing_codes and not is_category[each.name]]
+    if reasons:
+        notes.append(Note(f"The table {keyed.name!r} gives no features from {listing(reasons, most=12)}."))
+    return [replace(each, name=_feature_name(each, keyed)) for each in recipes], notes
+
+
+def _code_note(keyed: KeyedTable, column: Column) -> Note:
+    codes = listing([spelling(code) for code in column.missing_codes])
+    return Note(
+        f"In {column.name!r} of the table {keyed.name!r}, the features take {codes} to stand for a missing "
+        "value, and treat it as a blank. To keep it as an amount, give the column the kind numeric.",
+        warning=True,
+    )
 
 
 def _has_repeated_keys(keyed: KeyedTable, table: Table) -> bool:
@@ -206,18 +219,25 @@ def _count_columns(
 ) -> tuple[dict[str, ColumnCounts], int]:
     """Return the counts of each column over the events before the newest row, and the number of those."""
     counts_by_column = {name: ColumnCounts() for name in is_category}
+    columns = table.profile.by_name
     n_events = 0
     for batch in table.batches([*is_category, keyed.time or keyed.key]):
         earlier = batch[batch[keyed.time] < newest_row] if keyed.time else batch
         n_events += len(earlier)
         for name, column_counts in counts_by_column.items():
-            column_counts.add(earlier[name], is_category[name])
+            cells = earlier[name]
+            if not is_category[name]:
+                cells = cells.mask(cells.isin(columns[name].missing_codes))
+            column_counts.add(cells, is_category[name])
     return counts_by_column, n_events
 
 
 def _column_recipe(recipe: Recipe, statistic: Statistic, column: Column, is_category: bool) -> Recipe:
     """Return a copy of the recipe that computes this statistic of this column."""
-    return replace(recipe, statistic=statistic, column=column.name, is_category=is_category)
+    codes = () if is_category else scored_codes(column)
+    return replace(
+        recipe, statistic=statistic, column=column.name, is_category=is_category, missing_codes=codes
+    )
 
 
 def _row_recipes(recipe: Recipe, spans: Sequence[int]) -> Iterator[Recipe]:

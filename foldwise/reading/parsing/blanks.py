@@ -12,9 +12,13 @@ REGION = re.compile(r"(?i)\b(?:europe|asia|africa|oceania|america|emea|apac|apj|
 CODE_SHAPES = {"NA": "[A-Z]{2}", "Na": "[A-Z][a-z]?", "na": "[a-z]{2}"}
 
 
-def blank_flag(name: str, value: str) -> str:
-    """Return the command-line option that makes `value` a blank in the column `name`."""
-    return f"--read {shlex.quote(f'blanks={name}={value}')}"
+def blank_flag(name: str, value: str, table: str | None = None) -> str:
+    """Return the command-line option that makes `value` a blank in the column `name`.
+
+    `table` names the further table that has the column, if the source does not.
+    """
+    setting = f"blanks={name}={value}"
+    return f"--table {shlex.quote(f'{table}.read.{setting}')}" if table else f"--read {shlex.quote(setting)}"
 
 
 def blank_words_of(name: str, counts: CellCounts, declared: bool, elsewhere: Collection[str]) -> set[str]:

@@ -11,7 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.core.data.clocks import offsets_in
-from foldwise.core.data.spellings import ABBREVIATED_BLANKS, BLANKS, DASHES, blank_codes, blanks_for
+from foldwise.core.data.spellings import (
+    ABBREVIATED_BLANKS,
+    BLANKS,
+    DASHES,
+    blank_codes,
+    blank_days,
+    blanks_for,
+)
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.table import POSIX_FIRST_YEAR, Column, Note
@@ -283,6 +290,11 @@ class Conversion:
             if not np.isnan(parsed.offsets).all():
                 has_zones = True
                 offsets[-1] = keep(pa.array(parsed.written_offsets(day_first)[index]))
+        days = np.array(blank_days(self.blanks), dtype="datetime64[D]")
+        for place, chunk in enumerate(chunks if len(days) else ()):
+            is_blank = np.isin(chunk().to_numpy(zero_copy_only=False).astype(days.dtype), days)
+            chunks[place] = keep(blanked(chunk(), is_blank))
+            offsets[place] = keep(pa.array(np.where(is_blank, np.nan, offsets[place]())))
         if local_clock:
             pairs = zip(chunks, offsets, strict=True)
             local_chunks = [keep(on_local_clock(utc(), minutes())) for utc, minutes in pairs]

@@ -18,6 +18,7 @@ from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
+from foldwise.reading.sql.coded_inputs import with_scored_codes_refused
 from foldwise.reading.sql.ingredients import ingredients
 from foldwise.reading.sql.join_counts import join_notes
 from foldwise.reading.sql.lineage import Lineage, TooIntricateError
@@ -109,9 +110,9 @@ def run_query(
         *result.profile.notes,
     )
     columns = tuple(map(described, result.profile.columns))
-    return replace(
-        result, profile=replace(result.profile, origin=source.profile.origin, columns=columns, notes=notes)
-    )
+    profile = replace(result.profile, origin=source.profile.origin, columns=columns, notes=notes)
+    result = replace(result, profile=profile)
+    return with_scored_codes_refused(result, source, wanted) if scoring else result
 
 
 def _had_blanks(wanted: Mapping[str, Wanted]) -> bool:

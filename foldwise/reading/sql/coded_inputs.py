@@ -1,0 +1,231 @@
+"""Finds the columns of a query that take a missing-value code or a placeholder date for an amount.
+
+A query may well handle such a value itself, in more ways than its syntax could show. So its results decide.
+A column at fault gets an `error_if_used`, and one that no model reads does no harm.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import duckdb
+import numpy as np
+
+from foldwise.core.data.features import as_dates, as_numbers, spelling
+from foldwise.core.data.missing_codes import is_customary, may_hold_codes
+from foldwise.core.data.number_samples import NumberSample, scored_codes
+from foldwise.core.data.placeholder_dates import EARLIEST, LATEST, USUAL_DAYS, looks_typed, real_date_range
+from foldwise.core.data.roles import matching_names
+from foldwise.core.table import SOURCE, Column, Table
+from foldwise.core.wording import quoted
+from foldwise.reading.engine import as_source, sql_names
+from foldwise.reading.parsing.blanks import blank_flag
+from foldwise.reading.parsing.kinds import Wanted
+from foldwise.reading.parsing.typed_table import TypedTable
+from foldwise.reading.sql.queries import Query, mentions, nodes
+from foldwise.reading.sql.syntax import as_text
+
+DAYS_MOVED = 400  # A placeholder date is moved by over a year, so that its year changes too.
+ARITHMETIC = frozenset(
+    {"COLUMN_REF", "CONSTANT", "CAST", "+", "-", "*", "/", "**", "^", "pow", "power", "sqrt", "date_diff"}
+)
+FILTERS = ("where_clause", "condition", "having", "qualify")
+
+
+def with_codes(column: Column, table: Table, wanted: Mapping[str, Wanted]) -> Column:
+    """Return a column of numbers or dates with its `missing_codes` and `limits`.
+
+    One whose kind is declared in `wanted` gets neither, since its values are all meant as they are.
+    """
+    if any(how.kind and matching_names(name, [column.name]) for name, how in wanted.items()):
+        return replace(column, missing_codes=(), limits=None)
+    if column.kind == "numeric" and not column.counter:
+        sample = NumberSample(column.name)
+        for values in _values(table, column.name):
+            sample.add(values)
+        codes = sample.codes() if may_hold_codes(column) else ()
+        return replace(column, missing_codes=codes, limits=sample.limits(codes))
+    if column.kind != "date":
+        return column
+    days = np.empty(0)
+    for values in _values(table, column.name):
+        days = np.union1d(days, np.floor(values[~np.isnan(values)]))
+    first, last = real_date_range(days)
+    placeholders = [day for day in days[(days < first) | (days > last)].tolist() if looks_typed(day)]
+    real_days = np.setdiff1d(days, placeholders)
+    earliest = EARLIEST if (real_days < USUAL_DAYS[0]).any() else USUAL_DAYS[0]
+    latest = LATEST if (real_days > USUAL_DAYS[1]).any() else USUAL_DAYS[1]
+    return replace(column, missing_codes=tuple(placeholders), limits=(earliest, latest))
+
+
+def _values(table: Table, name: str) -> Iterator[np.ndarray]:
+    """Yield a column's numbers, or its days since 1970, batch by batch."""
+    return (as_numbers(batch[name]) for batch in table.batches([name]))
+
+
+def with_codes_traced(
+    result: TypedTable,
+    query: Query,
+    source: TypedTable,
+    tables: Mapping[str, TypedTable],
+    wanted: Mapping[str, Wanted],
+) -> TypedTable:
+    """Return the result of a training query, with an error on each number that takes a code for an amount.
+
+    Those numbers and their `parts` also get their limits. `wanted` has the declared kinds of the source.
+    """
+    made = [column for column in result.profile.columns if column.made_from and column.kind == "numeric"]
+    if not made:
+        return result
+    parts = tuple(with_codes(part, source, wanted) for part in made[0].parts)
+    named = query.among(tables)
+    inputs = [(SOURCE, part) for part in parts]
+    inputs += [(name, column) for name, table in named.items() for column in table.profile.columns]
+    coded = [
+        (table, column)
+        for table, column in inputs
+        if column.missing_codes and any(each.comes_from([column.name]) for each in made)
+    ]
+    errors = {}
+    if coded:
+        with as_source(source, named) as database:
+            for table, column in coded:
+                for code in column.missing_codes:
+                    for name in _following(database, query, table, column, code, made):
+                        errors[name] = _error(result.profile.origin, name, table, column, code)
+
+    def described(column: Column) -> Column:
+        if column not in made:
+            return replace(column, parts=parts) if column.made_from else column
+        error = column.error_if_used or errors.get(column.name)
+        column = replace(with_codes(column, result, {}), parts=parts, error_if_used=error)
+        if column.limits and _is_plain_arithmetic(query, column.name):
+            # Nothing can have handled a code, so it need not throw the number far to be at fault.
+            return replace(column, limits=(column.low or 0.0, column.high or 0.0))
+        return column
+
+    columns = tuple(map(described, result.profile.columns))
+    return replace(result, profile=replace(result.profile, columns=columns))
+
+
+def _is_plain_arithmetic(query: Query, name: str) -> bool:
+    """Return whether the query computes `name` by arithmetic alone, from columns that it never tests."""
+    items = [item for node in query.all_nodes for item in node.get("select_list", ())]
+    defining = [item for item in items if item["alias"].lower() == name.lower()]
+    if len(defining) != 1 or defining[0]["class"] != "FUNCTION":
+        return False
+    steps = {node.get("function_name", node["class"]) for node in nodes(defining) if "class" in node}
+    tested = mentions([node.get(clause) for node in query.all_nodes for clause in FILTERS])
+    return steps <= ARITHMETIC and mentions(defining).isdisjoint(tested.union(dict(query.definitions)))
+
+
+def _following(
+    database: duckdb.DuckDBPyConnection,
+    query: Query,
+    table: str,
+    column: Column,
+    code: float,
+    made: Sequence[Column],
+) -> list[str]:
+    """Return the names of those `made` columns whose lowest or highest value follows the size of the code.
+
+    The query is run with the code a little lower, as it is, and a little higher. An end follows the code if
+    it moves the same way in both steps. Where the query tests for the code or caps it, it does not.
+    """
+    cell = quoted(column.name)
+    if column.kind == "date":
+        holds_code = f"CAST({cell} AS DATE) = DATE '{_spelt(column, code)}'"
+        step = f"INTERVAL {DAYS_MOVED} DAY"
+    else:
+        holds_code = f"{cell} = CAST({code!r} AS DOUBLE)"
+        step = str(max(round(abs(code) / 100), 1))
+    # Sums that are taken in another order may differ in their last digits.
+    names = map(quoted, sql_names([each.name for each in made]))
+    ends = ", ".join(f"CAST(MIN({name}) AS FLOAT), CAST(MAX({name}) AS FLOAT)" for name in names)
+    runs = []
+    for moved in (f"{cell} - {step}", cell, f"{cell} + {step}"):
+        changed = f"CASE WHEN {holds_code} THEN {moved} ELSE {cell} END AS {cell}"
+        rows = f"{quoted(table)} AS (SELECT * REPLACE ({changed}) FROM {quoted(table)})"
+        try:
+            database.execute("SELECT setseed(0)").fetchall()
+            runs += database.execute(f"WITH {rows} SELECT {ends} FROM ({as_text(query.tree)})").fetchall()
+        except duckdb.Error:
+            return []  # The query runs on the code, but not on a value beside it. So it tests for the code.
+    lower, same, higher = np.array(runs, dtype=float).reshape(3, len(made), 2)
+    follows = ((lower < same) & (same < higher)) | ((lower > same) & (same > higher))
+    return [
+        each.name
+        for each, (low_follows, high_follows) in zip(made, follows, strict=True)
+        if (low_follows and _is_amount(each.low)) or (high_follows and _is_amount(each.high))
+    ]
+
+
+def _is_amount(value: float | None) -> bool:
+    """Return whether a result is an amount. A code that the query passes on is still a code."""
+    return value is not None and not is_customary(value)
+
+
+def with_scored_codes_refused(
+    result: TypedTable, source: TypedTable, wanted: Mapping[str, Wanted]
+) -> TypedTable:
+    """Return the result of a scoring query, with an error on each number that a code has thrown far out.
+
+    That is a number with a value beyond its trained limits, where a column that it is computed from holds a
+    code. `wanted` has the trained columns.
+    """
+
+    def described(column: Column) -> Column:
+        trained = wanted.get(column.name, Wanted()).trained
+        if trained is None or not _leaves_limits(result, column, trained):
+            return column
+        for part in coded_parts(trained):
+            for name in matching_names(part.name, source.profile.by_name):
+                codes = np.concatenate([_codes_among(values, part) for values in _values(source, name)])
+                if len(codes):
+                    error = _error(result.profile.origin, column.name, SOURCE, part, codes[0].item())
+                    return replace(column, error_if_used=error)
+        return column
+
+    columns = tuple(map(described, result.profile.columns))
+    return replace(result, profile=replace(result.profile, columns=columns))
+
+
+def coded_parts(trained: Column) -> list[Column]:
+    """Return the source's columns from which a code could throw this trained number beyond its limits."""
+    if trained.kind != "numeric" or not trained.limits:
+        return []
+    return [part for part in trained.parts if part.limits and trained.comes_from([part.name])]
+
+
+def _leaves_limits(result: TypedTable, column: Column, trained: Column) -> bool:
+    """Return whether the column has a value beyond its trained limits, other than a code."""
+    if column.kind != "numeric" or not trained.limits:
+        return False
+    lower, upper = trained.limits
+    if lower <= (column.low or 0) and (column.high or 0) <= upper:
+        return False
+    far = np.concatenate([each[(each < lower) | (each > upper)] for each in _values(result, column.name)])
+    return not np.isin(far, scored_codes(trained)).all()
+
+
+def _codes_among(values: np.ndarray, part: Column) -> np.ndarray:
+    """Return those of the values that are codes, or placeholder days, in the trained column `part`."""
+    if part.kind == "numeric":
+        return np.asarray(values[np.isin(values, scored_codes(part))])
+    days = np.floor(values)
+    first, last = part.limits or USUAL_DAYS
+    return np.asarray(days[(days < first) | (days > last) | np.isin(days, part.missing_codes)])
+
+
+def _spelt(column: Column, code: float) -> str:
+    return as_dates(np.array([code]))[0] if column.kind == "date" else spelling(code)
+
+
+def _error(origin: str, name: str, table: str, column: Column, code: float) -> str:
+    """Return the message for the result `name`, which takes a code of a table's column for an amount."""
+    value = _spelt(column, code)
+    flag = blank_flag(column.name, value, None if table == SOURCE else table)
+    return (
+        f"{origin}: column {column.name!r} holds {value}, which usually stands for a missing value. The "
+        f"query computes {name!r} from it as if it were real. Add {flag}, or handle it in the query. If it "
+        f"is real, train with the kind {column.kind} for {column.name!r}."
+    )

@@ -1,0 +1,153 @@
+"""A code such as -999 never reaches a model as an amount by way of a query or of a keyed table."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+import foldwise
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import Experiment
+from foldwise.reading.sources import open_table
+from tests.scoring.engines import ENGINES, assert_same_scores, exported, in_duckdb
+from tests.sweeps import quick_at
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+BMI = "kg / pow(cm / 100, 2)"
+TERM = "date_diff('day', start, ends)"
+
+
+def members(n_coded=0, n=200):
+    random = np.random.default_rng(0)
+    start = np.datetime64("2022-01-01", "s") + random.integers(0, 500, n) * np.timedelta64(1, "D")
+    frame = pd.DataFrame(
+        {
+            "kg": random.normal(78, 14, n).round(),
+            "cm": random.normal(172, 9, n).round(),
+            "start": start,
+            "ends": start + random.integers(10, 400, n) * np.timedelta64(1, "D"),
+        }
+    )
+    frame["y"] = frame.kg + random.normal(0, 9, n)
+    frame.loc[: n_coded - 1, "kg"] = -999
+    frame.loc[: n_coded - 1, "ends"] = np.datetime64("9999-12-31T23:59:59")
+    return frame
+
+
+def made_column(expression, frame, rest="", **keys):
+    query = f"SELECT {expression} AS made, y FROM source {rest}"
+    with open_table(Experiment(name="e", source="frame", target="y", query=query, **keys), frame) as table:
+        return table.profile.by_name["made"]
+
+
+@pytest.mark.parametrize(
+    ("expression", "blank", "n_coded"),
+    quick_at(
+        [
+            (BMI, "kg=-999", 1),
+            (TERM, "ends=9999-12-31", 10),
+            ("100 / kg", "kg=-999", 10),
+            ("avg(kg) OVER (PARTITION BY cm)", "kg=-999", 10),
+            ("year(ends) - year(start)", "ends=9999-12-31", 1),
+        ],
+        0,
+        1,
+    ),
+)
+def test_training_names_the_blank_that_gives_the_right_column(expression, blank, n_coded):
+    frame = members(n_coded)
+    assert f"--read blanks={blank}" in made_column(expression, frame).error_if_used
+
+    blanked = made_column(expression, frame, read={"blanks": [blank]})
+    by_hand = frame.assign(kg=frame.kg[n_coded:], ends=frame.ends[n_coded:])
+    assert blanked.error_if_used is None
+    assert blanked.mean == pytest.approx(made_column(expression, by_hand).mean)
+
+
+@pytest.mark.parametrize(
+    ("expression", "rest"),
+    quick_at(
+        [
+            ("nullif(kg, -999) * 2", ""),
+            ("CASE WHEN kg = -999 THEN -5000 ELSE kg END", ""),
+            ("kg", ""),
+            ("year(ends)", ""),
+            ("greatest(kg, 0)", ""),
+            (BMI, "WHERE kg > 0"),
+            (BMI, "WHERE kg <> -999"),
+            (TERM, "WHERE ends < '9999-01-01'"),
+            ("(ends::DATE = DATE '9999-12-31')::INT", ""),
+            ("date_diff('day', start, least(ends, DATE '2024-06-01'))", ""),
+            ("(SELECT count(*) FROM source b WHERE b.start <= source.start AND source.start < b.ends)", ""),
+        ],
+        1,
+    ),
+)
+def test_a_query_may_handle_a_code_itself(expression, rest):
+    assert made_column(expression, members(10), rest).error_if_used is None
+
+
+@pytest.mark.slow
+def test_a_declared_kind_keeps_a_code_as_an_amount():
+    assert made_column(BMI, members(10), kinds={"kg": "numeric"}).low < -250
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("expression", "column", "code"),
+    [
+        (BMI, "kg", -999),
+        (BMI, "cm", -999),
+        (TERM, "ends", "9999-12-31"),
+        (f"abs({TERM})", "ends", "1900-01-01"),
+    ],
+)
+def test_every_route_refuses_a_code_that_training_never_saw(expression, column, code, tmp_path):
+    query = f"SELECT {expression} AS made, y FROM source"
+    result = foldwise.evaluate(members(), target="y", query=query, folds=2)
+    rows = members().head(3).drop(columns="y").astype({"start": str, "ends": str})
+    for dialect, run in ENGINES.items():
+        assert_same_scores(run(exported(result, tmp_path, dialect), rows), result.predict(rows))
+
+    rows.loc[1, column] = code
+    for predict in (result.predict, result.model.predict):
+        with pytest.raises(InputError, match=f"blanks={column}={code}"):
+            predict(rows)
+    with pytest.raises(duckdb.Error, match="holds a code for a missing value"):
+        in_duckdb(exported(result, tmp_path), rows)
+
+
+@pytest.mark.slow
+def test_every_route_scores_a_handled_code_and_a_blanked_day_as_blanks(tmp_path):
+    query = f"SELECT nullif(kg, -999) / cm AS build, {TERM} AS term, y FROM source"
+    read = {"blanks": ["ends=9999-12-31"]}
+    result = foldwise.evaluate(members(10), target="y", query=query, read=read, folds=2)
+    rows = members(2).head(4).drop(columns="y")
+    expected = result.predict(rows.assign(kg=rows.kg[2:], ends=rows.ends[2:]))
+    assert_same_scores(result.predict(rows), expected)
+    for dialect, run in ENGINES.items():
+        as_text = rows.astype({"start": str, "ends": str})
+        assert_same_scores(run(exported(result, tmp_path, dialect), as_text), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_coded_in_training", [True, False])
+def test_a_code_among_events_counts_as_a_blank(is_coded_in_training, tmp_path):
+    random = np.random.default_rng(0)
+    people = pd.DataFrame({"person_id": np.arange(200), "y": random.normal(120, 15, 200)})
+    clean = pd.DataFrame({"person_id": people.person_id.repeat(5), "bp": people.y.repeat(5)})
+    clean = clean.reset_index(drop=True).assign(bp=lambda rows: (rows.bp + random.normal(0, 9, 1000)).round())
+    coded = clean.assign(bp=clean.bp.mask(clean.index % 40 == 0, -999))
+    blanked = coded.replace(-999, np.nan)
+
+    def trained_on(visits):
+        tables = {"visits": {"source": visits, "key": "person_id"}}
+        return foldwise.evaluate(people, target="y", id="person_id", tables=tables, folds=2)
+
+    result = trained_on(coded if is_coded_in_training else clean)
+    reference = trained_on(blanked) if is_coded_in_training else result
+    expected = reference.predict(people, tables={"visits": blanked})
+    assert_same_scores(result.predict(people, tables={"visits": coded}), expected)
+    in_sql = in_duckdb(exported(result, tmp_path), {"source": people, "visits": coded})
+    assert_same_scores(in_sql.sort_values("person_id"), expected)
