@@ -44,6 +44,7 @@ def made_column(expression, frame, rest="", **keys):
 @pytest.mark.parametrize(
     ("expression", "blank", "n_coded"),
     quick_at(
+        [1],
         [
             (BMI, "kg=-999", 1),
             (TERM, "ends=9999-12-31", 10),
@@ -51,8 +52,6 @@ def made_column(expression, frame, rest="", **keys):
             ("avg(kg) OVER (PARTITION BY cm)", "kg=-999", 10),
             ("year(ends) - year(start)", "ends=9999-12-31", 1),
         ],
-        0,
-        1,
     ),
 )
 def test_training_names_the_blank_that_gives_the_right_column(expression, blank, n_coded):
@@ -68,6 +67,7 @@ def test_training_names_the_blank_that_gives_the_right_column(expression, blank,
 @pytest.mark.parametrize(
     ("expression", "rest"),
     quick_at(
+        [1],
         [
             ("nullif(kg, -999) * 2", ""),
             ("CASE WHEN kg = -999 THEN -5000 ELSE kg END", ""),
@@ -81,7 +81,6 @@ def test_training_names_the_blank_that_gives_the_right_column(expression, blank,
             ("date_diff('day', start, least(ends, DATE '2024-06-01'))", ""),
             ("(SELECT count(*) FROM source b WHERE b.start <= source.start AND source.start < b.ends)", ""),
         ],
-        1,
     ),
 )
 def test_a_query_may_handle_a_code_itself(expression, rest):
@@ -151,3 +150,21 @@ def test_a_code_among_events_counts_as_a_blank(is_coded_in_training, tmp_path):
     assert_same_scores(result.predict(people, tables={"visits": coded}), expected)
     in_sql = in_duckdb(exported(result, tmp_path), {"source": people, "visits": coded})
     assert_same_scores(in_sql.sort_values("person_id"), expected)
+
+
+@pytest.mark.slow
+def test_a_label_may_handle_a_code_but_not_add_it_up():
+    random = np.random.default_rng(0)
+    times = np.datetime64("2023-01-01", "s") + random.integers(0, 400 * 86_400, 3000)
+    orders = pd.DataFrame({"person_id": random.integers(0, 60, 3000), "placed": times})
+    orders["amount"] = np.where(orders.index % 50, random.uniform(5, 60, 3000).round(2), -999)
+
+    def evaluated(value):
+        tables = {"orders": {"source": orders, "key": "person_id", "time": "placed"}}
+        label = {"table": "orders", "value": value, "within": "30 days"}
+        people = pd.DataFrame({"person_id": np.arange(60)})
+        return foldwise.evaluate(people, target="spent", id="person_id", tables=tables, label=label, folds=2)
+
+    with pytest.raises(InputError, match=r"orders\.read\.blanks=amount=-999"):
+        evaluated("coalesce(sum(amount), 0)")
+    assert evaluated("coalesce(sum(nullif(amount, -999)), 0)").evidence.data.profile.by_name["spent"].low >= 0

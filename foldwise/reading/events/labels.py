@@ -1,7 +1,7 @@
 """Computes a label's cutoffs, the entities that are active at each, and their targets."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 
@@ -15,16 +15,17 @@ from foldwise.core.errors import InputError
 from foldwise.core.events import MICROSECONDS_PER_DAY, EventFeatures, KeyedTable
 from foldwise.core.experiment import CUTOFF_TIME, Label
 from foldwise.core.span import Span, moment_text
-from foldwise.core.table import Column, Table
+from foldwise.core.table import SOURCE, Column, Table
 from foldwise.core.wording import counted, quoted
 from foldwise.reading.arrays import NUMBER, TEXT, as_mask, blanked, from_arrow
-from foldwise.reading.engine import is_integer, sql_names
+from foldwise.reading.engine import as_source, is_integer, sql_names
 from foldwise.reading.events.extent import TableExtent
 from foldwise.reading.events.keyed_tables import require_columns
 from foldwise.reading.events.keys import Entities
 from foldwise.reading.events.label_value import LabelValue
 from foldwise.reading.events.parts import Cutoffs, event_times, query_by_entity, with_nulls
 from foldwise.reading.parsing.typed_table import as_frame
+from foldwise.reading.sql.coded_inputs import code_error, results_following
 from foldwise.reading.sql.misread_words import refuse_misread_words
 from foldwise.reading.sql.queries import Query
 
@@ -165,6 +166,7 @@ def label_column(label: Label, keyed: KeyedTable, table: Table, cutoffs: Cutoffs
     used_names = [column.name for column in used.values()]
     require_columns(keyed, table, used_names)
     refuse_misread_words(Query.parse(f"SELECT {value.sql} AS label"), [table], "label.value")
+    _refuse_codes_as_amounts(value, keyed, table, used.values())
 
     fields = {f"column_{place}": name for place, name in enumerate(used)}
     columns = {field: partial(_in_sql_type, used[name]) for field, name in fields.items()}
@@ -201,6 +203,21 @@ def label_column(label: Label, keyed: KeyedTable, table: Table, cutoffs: Cutoffs
             f"{cause:.400}"
         ) from None
     return values.fill_null(np.nan) if values.type == NUMBER else values
+
+
+def _refuse_codes_as_amounts(
+    value: LabelValue, keyed: KeyedTable, table: Table, used: Iterable[Column]
+) -> None:
+    """Raise if the label computes with a missing-value code in one of the `used` columns."""
+    codes = [(column, code) for column in used if column.kind == "numeric" for code in column.missing_codes]
+    if not codes:
+        return
+    rows = f"source AS {quoted(keyed.name)} GROUP BY {quoted(keyed.key)}"
+    query = Query.parse(f"SELECT {value.sql} AS label FROM {rows}")
+    with as_source(table) as database:
+        for column, code in codes:
+            if results_following(database, query, ["label"], SOURCE, column, code):
+                raise InputError(code_error("label.value", "label", keyed.name, column, code))
 
 
 def _in_sql_type(column: Column, batch: pd.DataFrame) -> pa.Array:

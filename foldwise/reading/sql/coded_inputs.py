@@ -85,13 +85,14 @@ def with_codes_traced(
         for table, column in inputs
         if column.missing_codes and any(each.comes_from([column.name]) for each in made)
     ]
+    names = [column.name for column in made]
     errors = {}
     if coded:
         with as_source(source, named) as database:
             for table, column in coded:
                 for code in column.missing_codes:
-                    for name in _following(database, query, table, column, code, made):
-                        errors[name] = _error(result.profile.origin, name, table, column, code)
+                    for name in results_following(database, query, names, table, column, code):
+                        errors[name] = code_error(result.profile.origin, name, table, column, code)
 
     def described(column: Column) -> Column:
         if column not in made:
@@ -118,50 +119,60 @@ def _is_plain_arithmetic(query: Query, name: str) -> bool:
     return steps <= ARITHMETIC and mentions(defining).isdisjoint(tested.union(dict(query.definitions)))
 
 
-def _following(
+def results_following(
     database: duckdb.DuckDBPyConnection,
     query: Query,
+    names: Sequence[str],
     table: str,
     column: Column,
     code: float,
-    made: Sequence[Column],
 ) -> list[str]:
-    """Return the names of those `made` columns whose lowest or highest value follows the size of the code.
+    """Return those of the query's results `names` whose lowest or highest value follows the size of a code.
 
-    The query is run with the code a little lower, as it is, and a little higher. An end follows the code if
-    it moves the same way in both steps. Where the query tests for the code or caps it, it does not.
+    The query is run with the code, in this table's column, a little lower, as it is, and a little higher. An
+    end follows it by moving the same way in both steps. Where the query tests for the code, it does not.
     """
+    try:
+        runs = [_ends(database, query, names, table, column, code, direction) for direction in (-1, 0, 1)]
+    except duckdb.Error:
+        return []  # The query runs on the code, but not on a value beside it. So it tests for the code.
+    lower, same, higher = np.array(runs, dtype=float).reshape(3, len(names), 2)
+    follows = ((lower < same) & (same < higher)) | ((lower > same) & (same > higher))
+    # A result such as the year 9999 is a code in its turn, and the model sets it apart.
+    is_amount = ~np.vectorize(is_customary)(same.round(3))
+    return [name for name, flags in zip(names, follows & is_amount, strict=True) if flags.any()]
+
+
+def _ends(
+    database: duckdb.DuckDBPyConnection,
+    query: Query,
+    names: Sequence[str],
+    table: str,
+    column: Column,
+    code: float,
+    direction: int,
+) -> tuple[float | None, ...]:
+    """Return the lowest and highest value of each result in turn, with the code moved a step this way."""
     cell = quoted(column.name)
     if column.kind == "date":
         holds_code = f"CAST({cell} AS DATE) = DATE '{_spelt(column, code)}'"
-        step = f"INTERVAL {DAYS_MOVED} DAY"
+        moved = f"{cell} + to_days({direction * DAYS_MOVED})"
+        passed_on = []
     else:
-        holds_code = f"{cell} = CAST({code!r} AS DOUBLE)"
-        step = str(max(round(abs(code) / 100), 1))
+        step = direction * max(round(abs(code) / 100), 1)
+        holds_code = f"{cell} = {code!r}"
+        moved = f"{cell} + {step}"
+        passed_on = [*column.missing_codes, code + step]
+    changed = f"CASE WHEN {holds_code} THEN {moved} ELSE {cell} END AS {cell}"
+    rows = f"{quoted(table)} AS (SELECT * REPLACE ({changed}) FROM {quoted(table)})"
     # Sums that are taken in another order may differ in their last digits.
-    names = map(quoted, sql_names([each.name for each in made]))
-    ends = ", ".join(f"CAST(MIN({name}) AS FLOAT), CAST(MAX({name}) AS FLOAT)" for name in names)
-    runs = []
-    for moved in (f"{cell} - {step}", cell, f"{cell} + {step}"):
-        changed = f"CASE WHEN {holds_code} THEN {moved} ELSE {cell} END AS {cell}"
-        rows = f"{quoted(table)} AS (SELECT * REPLACE ({changed}) FROM {quoted(table)})"
-        try:
-            database.execute("SELECT setseed(0)").fetchall()
-            runs += database.execute(f"WITH {rows} SELECT {ends} FROM ({as_text(query.tree)})").fetchall()
-        except duckdb.Error:
-            return []  # The query runs on the code, but not on a value beside it. So it tests for the code.
-    lower, same, higher = np.array(runs, dtype=float).reshape(3, len(made), 2)
-    follows = ((lower < same) & (same < higher)) | ((lower > same) & (same > higher))
-    return [
-        each.name
-        for each, (low_follows, high_follows) in zip(made, follows, strict=True)
-        if (low_follows and _is_amount(each.low)) or (high_follows and _is_amount(each.high))
-    ]
-
-
-def _is_amount(value: float | None) -> bool:
-    """Return whether a result is an amount. A code that the query passes on is still a code."""
-    return value is not None and not is_customary(value)
+    ends = ", ".join(
+        f"CAST({end}({name}) FILTER ({name} NOT IN {passed_on}) AS FLOAT)"
+        for name in map(quoted, sql_names(names))
+        for end in ("MIN", "MAX")
+    )
+    database.execute("SELECT setseed(0)").fetchall()
+    return database.execute(f"WITH {rows} SELECT {ends} FROM ({as_text(query.tree)})").fetchall()[0]
 
 
 def with_scored_codes_refused(
@@ -181,7 +192,7 @@ def with_scored_codes_refused(
             for name in matching_names(part.name, source.profile.by_name):
                 codes = np.concatenate([_codes_among(values, part) for values in _values(source, name)])
                 if len(codes):
-                    error = _error(result.profile.origin, column.name, SOURCE, part, codes[0].item())
+                    error = code_error(result.profile.origin, column.name, SOURCE, part, codes[0].item())
                     return replace(column, error_if_used=error)
         return column
 
@@ -220,7 +231,7 @@ def _spelt(column: Column, code: float) -> str:
     return as_dates(np.array([code]))[0] if column.kind == "date" else spelling(code)
 
 
-def _error(origin: str, name: str, table: str, column: Column, code: float) -> str:
+def code_error(origin: str, name: str, table: str, column: Column, code: float) -> str:
     """Return the message for the result `name`, which takes a code of a table's column for an amount."""
     value = _spelt(column, code)
     flag = blank_flag(column.name, value, None if table == SOURCE else table)
