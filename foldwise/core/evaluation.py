@@ -13,6 +13,7 @@ from foldwise.core.data.spellings import level_behind_blanks, levels_lost_to_pan
 from foldwise.core.diff import diff_versions
 from foldwise.core.diff.statuses import statuses_of
 from foldwise.core.evidence import coefficients, collinearity
+from foldwise.core.evidence.cases import sample_of_cases
 from foldwise.core.evidence.champion_comparison import ChampionComparison
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence, Sample
 from foldwise.core.evidence.exposures import level_exposures
@@ -62,9 +63,10 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
     profile = study.table.profile
     inspection = inspect(trained, plan.sample)
     sample = _sample(study, inspection.sampled, folds)
+    cases = sample_of_cases(trained, folds)
     assessment = assessment_of(plan.experiment)
     is_sampled = len(plan.sample) < plan.rows_used
-    fitted = FittedStudy(study.table, trained.model, inspection.metrics, folds, sample, is_sampled)
+    fitted = FittedStudy(study.table, trained.model, inspection.metrics, folds, sample, is_sampled, cases)
     measured = assessment.measure(fitted)
     model = measured.model
     exposures = None
@@ -79,7 +81,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
         *_std_error_notes(trained),
         *_client_notes(model),
         *_tuning_notes(trained.tuning),
-        *_measurement_notes(measured.metrics, plan.rows_used, len(plan.sample)),
+        *_measurement_notes(measured.metrics, trained.design.n_cases, len((cases or sample).frame)),
     )
     evidence = Evidence(
         data=DataSummary(profile, plan.roles, notes, plan.rows_used, plan.blanks, exposures),
@@ -96,6 +98,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
             rows_apart=inspection.apart,
         ),
         backtest=measured.backtest,
+        cases=cases,
     )
     trained.design.release()
     evidence = assessment.describe_source(evidence, study.table)

@@ -55,7 +55,7 @@ def strongest(evidence: Evidence) -> list[Coefficient]:
     if not slopes:
         return []
     encoding = evidence.model.encoding
-    rows = evidence.sampled_rows
+    rows = evidence.by_case.sampled_rows
     features = encoding.features
     terms = [term.name for term in encoding.terms]
     stride = len(rows) // ROWS_FOR_SHARES + 1

@@ -24,6 +24,7 @@ class FittedStudy:
     folds: Sequence[FoldResult]
     sample: Sample
     is_sampled: bool  # The sample lacks some of the rows.
+    cases: Sample | None  # As in `Evidence`.
 
 
 @dataclass(frozen=True)

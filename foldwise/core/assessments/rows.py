@@ -13,7 +13,9 @@ from foldwise.core.models.model import Model
 
 def _measure(fitted: FittedStudy) -> HeldOutResults:
     """Return the model with its conformal intervals and limits, and its metrics combined over the folds."""
-    model = replace(_with_amount_limits(fitted), conformal=conformal(fitted.model, fitted.sample))
+    model = replace(
+        _with_amount_limits(fitted), conformal=conformal(fitted.model, fitted.cases or fitted.sample)
+    )
     metrics = combine(model, fitted.train_metrics, fitted.folds, fitted.sample.outcomes.targets)
     return HeldOutResults(model, metrics)
 

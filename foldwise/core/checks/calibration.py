@@ -59,12 +59,17 @@ def calibration(evidence: Evidence) -> Finding:
     if not evidence.task.has_classes:
         return _calibration_of_total(evidence)
     classes = evidence.model.features.classes
-    y, probabilities, weight = evidence.held_out_classes()
-    if len(y) < 2 * ROWS_PER_BAND:
+    evidence = evidence.by_case
+    sample = evidence.sample
+    scored = sample.scored
+    if scored.sum() < 2 * ROWS_PER_BAND:
         return Finding(
             Status.SKIP, f"Calibration can be measured only on {2 * ROWS_PER_BAND} held-out rows or more."
         )
-    entities = evidence.entities_at(evidence.sample.scored)
+    y = sample.outcomes.y[scored]
+    probabilities = sample.output[scored]
+    weight = weights_of(sample.outcomes[scored].targets)
+    entities = evidence.entities_at(scored)
     bands_by_class = {
         k: _bands(y == k, probabilities[:, k], weight, entities)
         for k in ([1] if len(classes) == 2 else range(len(classes)))

@@ -67,12 +67,26 @@ def is_positive_by_rarity(classes: tuple[str, ...], experiment: Experiment) -> b
     return len(classes) == 2 and experiment.positive is None and classes[1].casefold() not in POSITIVE_WORDS
 
 
-def positive_notes(classes: tuple[str, ...], labels: np.ndarray, experiment: Experiment) -> list[Note]:
-    """Return a note if the positive class was chosen only for being the rarer."""
+def with_rarer_as_positive(
+    classes: tuple[str, ...], labels: np.ndarray, counts: np.ndarray, experiment: Experiment
+) -> tuple[tuple[str, ...], np.ndarray]:
+    """Return the classes and the labels as `find_classes` would, if each row were repeated by its count."""
     if not is_positive_by_rarity(classes, experiment):
+        return classes, labels
+    sizes = dict(zip(classes, np.bincount(labels, counts), strict=True))
+    if _positive_class(sorted(classes), sizes, experiment) == classes[1]:
+        return classes, labels
+    return classes[::-1], 1 - labels
+
+
+def positive_notes(
+    classes: tuple[str, ...], labels: np.ndarray | None, counts: np.ndarray | None, experiment: Experiment
+) -> list[Note]:
+    """Return a note if the positive class was chosen only for being the rarer, by any `counts` of cases."""
+    if labels is None or not is_positive_by_rarity(classes, experiment):
         return []
     message = f"The positive class is {classes[1]!r}, the rarer one."
-    could_flip = bool(labels.mean() > NEARLY_EVEN)
+    could_flip = bool(np.average(labels, weights=counts) > NEARLY_EVEN)
     if could_flip:
         message += " The two are nearly even, so check that it is the one you mean, or set --positive."
     return [Note(message, experiment.target, warning=could_flip)]

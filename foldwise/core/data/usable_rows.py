@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.amount_limits import has_amount_limits
-from foldwise.core.data.classes import find_classes, positive_notes
+from foldwise.core.data.classes import find_classes
 from foldwise.core.data.features import BLANK, as_dates, as_numbers, factorize, refuse_rows
 from foldwise.core.data.missing_codes import find_missing_codes
 from foldwise.core.data.number_samples import NumberSample
@@ -168,7 +168,7 @@ def find_usable_rows(
         times=_time_ranks(key_columns[experiment.time]) if experiment.time else None,
         entities=number_entities(pd.DataFrame({name: key_columns[name] for name in entity_keys})),
         closed=count_times_before_gap(key_columns[str(experiment.time)], gap) if gap else None,
-        notes=(*notes, *(() if labels is None else positive_notes(classes, labels, experiment))),
+        notes=tuple(notes),
         date_ranges=date_ranges,
         placeholders={name: as_dates(found) for name, found in placeholders.items() if len(found)},
         missing_codes={name: codes for name, codes in missing_codes.items() if codes},

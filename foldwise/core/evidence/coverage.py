@@ -5,11 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.frequency_tables import repeat_by_count
 from foldwise.core.data.panels import entity_columns
 from foldwise.core.evidence.evidence import Evidence, Sample
 from foldwise.core.evidence.metrics import Coverage
-from foldwise.core.families.family import weights_of
 from foldwise.core.models.error_scales import Columns, columns_of
 from foldwise.core.models.intervals import Conformal
 from foldwise.core.models.model import Model
@@ -21,15 +19,9 @@ FEWEST_ROWS_FOR_FIFTHS = 50
 
 
 def _held_out_predictions(model: Model, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions in the sample of the rows that a fold predicted, and those predictions.
-
-    The rows of a frequency table are repeated by their counts.
-    """
+    """Return the positions in the sample of the rows that a fold predicted, and those predictions."""
     predicted = model.family.mean(sample.output)
     places = np.flatnonzero(sample.scored & np.isfinite(predicted))
-    if model.features.has_dealt_cases:
-        copied, _ = repeat_by_count(weights_of(sample.outcomes.targets)[places])
-        places = places[copied]
     return places, predicted[places]
 
 
@@ -64,8 +56,6 @@ def _fit_conformal(
 ) -> Conformal:
     """Return the intervals that the held-out rows at these places in the sample give."""
     y, weight, _ = sample.outcomes.targets.take(places)
-    if model.features.has_dealt_cases:
-        weight = None
     clusters = _clusters(model, sample.frame, places)
     fitted = Conformal.fit(
         y, predicted, weight, proportional=model.family.log_link, columns=columns, clusters=clusters
@@ -84,6 +74,7 @@ def coverage(evidence: Evidence) -> Coverage | None:
     if evidence.coverage:
         return evidence.coverage
     model = evidence.model
+    evidence = evidence.by_case
     sample = evidence.sample
     if not (model.uncertainty or model.conformal):
         return None

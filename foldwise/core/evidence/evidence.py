@@ -4,14 +4,13 @@ Its size does not grow with the table: it holds totals over all rows, and a seed
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from foldwise.core.data.features import Rows
-from foldwise.core.data.frequency_tables import repeat_by_count
 from foldwise.core.data.panels import entity_columns, number_entities
 from foldwise.core.evidence.backtest import BacktestResult
 from foldwise.core.evidence.champion_comparison import ChampionComparison, ScoreSource
@@ -21,11 +20,10 @@ from foldwise.core.evidence.parts import DataSummary, FinalFit, UnusualRows
 from foldwise.core.evidence.residuals import Outcomes
 from foldwise.core.evidence.test_score import TestScore
 from foldwise.core.experiment import Experiment
-from foldwise.core.families.family import weights_of
 from foldwise.core.models.model import Model
 from foldwise.core.serialization import Array, Frame, read_only
 from foldwise.core.tasks.task import Task
-from foldwise.core.training.fitting import FoldResult, HeldOutCases
+from foldwise.core.training.fitting import FoldResult
 from foldwise.core.training.plan import selectable_features
 
 NEVER_HELD_OUT = 0
@@ -72,6 +70,7 @@ class Evidence:
     explanation: Explanation | None = None
     test: TestScore | None = None  # On the rows that `test` sets apart. No check of ours reads it.
     erased_champion: int | None = None  # The champion's version, if its files were gone from MLflow.
+    cases: Sample | None = None  # Of a frequency table whose cases were dealt. Read it through `by_case`.
 
     def __post_init__(self) -> None:
         _make_read_only(self)
@@ -159,18 +158,24 @@ class Evidence:
             return sum(fold.n_test for fold in self.folds)
         return self.data.rows_used
 
-    def held_out_classes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the class, the probabilities and the weight of each held-out row of a classifier's sample.
+    @property
+    def by_case(self) -> "Evidence":
+        """This Evidence or, for a frequency table, the one that its repeated rows would give.
 
-        A frequency table's rows are repeated by their counts, with the probabilities of each case's own fold.
+        Whatever counts, draws or shuffles observations reads this. Whatever names or matches rows does not.
         """
-        by_fold = [fold.cases for fold in self.folds if fold.cases is not None]
-        if by_fold:
-            cases = HeldOutCases.join(by_fold)
-            copied, counts = repeat_by_count(cases.counts)
-            return cases.y[copied], cases.output[copied], counts
-        outcomes = self.sample.outcomes[self.sample.scored]
-        return outcomes.y, self.sample.output[self.sample.scored], weights_of(outcomes.targets)
+        return self if self.cases is None else self._of_cases
+
+    @cached_property
+    def _of_cases(self) -> "Evidence":
+        cases = self.cases
+        assert cases is not None
+        folds = []
+        for fold in self.folds:
+            places = np.flatnonzero(cases.fold == fold.k)
+            folds.append(replace(fold, places=places, output=cases.output[places]))
+        data = replace(self.data, rows_used=self.n_cases)
+        return replace(self, data=data, folds=tuple(folds), sample=cases, cases=None)
 
     @property
     def sample_counts_cases(self) -> bool:

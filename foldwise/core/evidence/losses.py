@@ -61,15 +61,6 @@ def std_error(values: np.ndarray, clusters: np.ndarray | None = None) -> float:
     return float(np.linalg.norm(totals) * np.sqrt(len(totals) / (len(totals) - 1)) / len(values))
 
 
-def std_error_of_cases(totals: np.ndarray, counts: np.ndarray) -> float:
-    """Return the standard error of the mean of `totals`, each of which sums that many equal cases.
-
-    Both arguments have shape (n_rows,).
-    """
-    deviations = totals / counts - totals.sum() / counts.sum()
-    return float(np.sqrt(counts @ np.square(deviations)) / len(totals))
-
-
 def capped_gain(before: np.ndarray, after: np.ndarray) -> float:
     """Return how far the same rows' mean loss has fallen, in standard errors. Both have shape (n_rows,)."""
     if not len(before):

@@ -9,11 +9,12 @@ import pandas as pd
 
 from foldwise.core.data.clocks import offset_columns
 from foldwise.core.data.features import as_numbers, codes_among
+from foldwise.core.data.frequency_tables import repeat_by_count
 from foldwise.core.data.panels import entity_columns
 from foldwise.core.data.placeholder_dates import real_times
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.losses import jackknife, metrics_of
-from foldwise.core.families.family import Targets
+from foldwise.core.families.family import Targets, weights_of
 from foldwise.core.models.model import Model
 from foldwise.core.table import Table, test_rows_of
 from foldwise.core.wording import counted, listing
@@ -26,7 +27,7 @@ FEWEST_ROWS_FOR_A_JACKKNIFE = 20
 class TestScore:
     """The final model's metrics on the test rows."""
 
-    rows: int  # Those that could be scored.
+    rows: int  # Those that could be scored or, of a frequency table, their cases.
     metrics: dict[str, float] = field(default_factory=dict)
     std_error: float | None = None  # Of the judged metric.
     notes: tuple[str, ...] = ()  # What a reader must know to trust the score.
@@ -68,7 +69,7 @@ def _score(model: Model, training: Table, test: Table, judged: str) -> TestScore
     for batch in test.batches(list(dict.fromkeys(names))):
         usable = _usable(model, batch, training, dropped)
         unfamiliar.update(model.unfamiliar(usable))
-        n_rows += len(usable)
+        n_rows += round(usable[features.weight].sum()) if features.has_dealt_cases else len(usable)
         for start in range(0, len(usable), model.rows_per_step):
             frame = usable[start : start + model.rows_per_step]
             rows = features.rows(frame, frame.index.to_numpy())
@@ -120,6 +121,10 @@ def _std_error(model: Model, metric: str, parts: list[tuple], output: np.ndarray
     targets = Targets(*(None if each[0] is None else np.concatenate(each) for each in arrays))  # type: ignore[arg-type]
     keys = pd.concat(frames)
     clusters = None if keys.empty else keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
+    if model.features.has_dealt_cases:
+        copied, counts = repeat_by_count(weights_of(targets))
+        targets = targets.take(copied)._replace(weight=counts)
+        output = output[copied]
 
     def statistic(kept: np.ndarray) -> float:
         return metrics_of(model, targets.take(kept), output[kept], model.cutoff)[metric]

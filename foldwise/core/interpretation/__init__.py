@@ -33,7 +33,7 @@ class Interpretation:
     """The explanations of one version, each computed from its Evidence when it is first asked for."""
 
     def __init__(self, evidence: Evidence) -> None:
-        self._evidence = evidence
+        self._evidence = evidence.by_case
         self._contrasts = dict(evidence.explanation.contrasts) if evidence.explanation else {}
 
     @cached_property

@@ -19,7 +19,7 @@ SIGNIFICANCE = 1e-4
 
 def positions(evidence: Evidence, effect: Effect) -> list[Position]:
     """Return where the sampled rows lie along each of the effect's axes."""
-    values = values_of(Cells(evidence.model.features, evidence.sampled_rows))
+    values = values_of(Cells(evidence.model.features, evidence.by_case.sampled_rows))
     return [axis.locate(values) for axis in effect.axes]
 
 

@@ -23,7 +23,7 @@ def typical_row(evidence: Evidence) -> pd.DataFrame:
     the levels chosen before it, and the numbers are the medians of the rows that remain.
     """
     features = evidence.model.features
-    rows = evidence.sample.frame
+    rows = evidence.by_case.sample.frame
     fewest = max(FEWEST_ROWS, LEAST_SHARE * len(rows))
     cells: dict[str, Any] = {}
     for name in features.levels:

@@ -250,7 +250,7 @@ class ReferencePerformance:
 
 def _from_held_out_rows(evidence: Evidence) -> ReferencePerformance:
     metrics = evidence.metrics
-    sample = evidence.sample
+    sample = evidence.by_case.sample
     has_clusters = evidence.experiment.time or evidence.experiment.group
     return ReferencePerformance(
         model=evidence.model,

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.features import RowArrays, Rows
+from foldwise.core.data.features import Rows
 from foldwise.core.data.folds import CellSet
 from foldwise.core.errors import InputError
-from foldwise.core.families.family import weights_of
 from foldwise.core.models.model import Model
 from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.preprocessing.design import Design
@@ -37,15 +36,6 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class HeldOutCases(RowArrays):
-    """The rows of a frequency table that have cases in a fold: their class, those cases, and the output."""
-
-    y: Array
-    counts: Array
-    output: Array
-
-
-@dataclass(frozen=True)
 class FoldResult:
     """The model that was trained without fold k, and its scores on that fold's held-out rows."""
 
@@ -65,7 +55,6 @@ class FoldResult:
     # The mean held-out loss of the model and of the training rows' best constant, in the model's own loss.
     loss: float | None = None
     baseline_loss: float | None = None
-    cases: HeldOutCases | None = None  # Only of a frequency table that is wholly in the sample.
 
 
 @on_fitting_threads
@@ -138,7 +127,6 @@ def _fit_fold(study: Study, k: int, sink: Sink | None) -> FoldResult:
     baseline_tallies = []
     places = []
     outputs = []
-    cases = []
     for rows, X in model.predictor.batches(test):
         output = rows.shifted(model.predictor.output(X))
         tallies.append(task.tally(context, X, rows, output))
@@ -149,8 +137,6 @@ def _fit_fold(study: Study, k: int, sink: Sink | None) -> FoldResult:
         if losses:
             losses.add(rows, output)
         if study.plan.folds.cases is not None:  # Every fold scores some of a row's cases, and one reports it.
-            if task.has_classes and len(sample) == study.plan.rows_used:
-                cases.append(HeldOutCases(rows.y, weights_of(rows), output))
             is_reported = np.isin(study.plan.folds.cells[rows.index], fold.test)
             rows = rows[is_reported]
             output = output[is_reported]
@@ -176,7 +162,6 @@ def _fit_fold(study: Study, k: int, sink: Sink | None) -> FoldResult:
         output=np.concatenate(outputs),
         loss=loss,
         baseline_loss=baseline_loss,
-        cases=HeldOutCases.join(cases) if cases else None,
     )
 
 

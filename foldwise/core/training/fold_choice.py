@@ -32,7 +32,7 @@ def choose_folds(
     found: UsableRows, experiment: Experiment, frequencies: FrequencyTable | None
 ) -> tuple[Folds, list[Note]]:
     """Return the folds of the usable rows, with the notes that describe them."""
-    if frequencies and frequencies.counts is not None:
+    if frequencies and frequencies.is_dealt:
         return _folds_of_cases(found, experiment, frequencies.counts, frequencies.combinations)
     if frequencies:
         found = replace(found, groups=frequencies.combinations)

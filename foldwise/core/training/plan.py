@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from foldwise.core.data import column_uses
-from foldwise.core.data.classes import FOR_A_NUMBER
+from foldwise.core.data.classes import FOR_A_NUMBER, positive_notes, with_rarer_as_positive
 from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import Features, Transform, spelling
 from foldwise.core.data.folds import Folds
@@ -110,8 +110,13 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
         table, features, usable.used, as_prior_weights=grid.first.has_prior_weights
     )
     frequencies = find_frequency_table(table, experiment, features, usable)
+    counts = frequencies.counts if frequencies else None
     if frequencies:
-        features = replace(features, is_frequency_table=True, has_dealt_cases=frequencies.counts is not None)
+        features = replace(features, is_frequency_table=True, has_dealt_cases=frequencies.is_dealt)
+    if counts is not None and usable.labels is not None:
+        classes, labels = with_rarer_as_positive(usable.classes, usable.labels, counts, experiment)
+        usable = replace(usable, classes=classes, labels=labels)
+        features = replace(features, classes=classes)
     n = int(usable.used.sum())
 
     require_measurable(experiment, features)
@@ -141,6 +146,7 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
         sample=_sample_positions(usable, len(profile.columns), experiment.seed),
         notes=(
             *usable.notes,
+            *positive_notes(usable.classes, usable.labels, counts, experiment),
             *([frequencies.note] if frequencies else []),
             *_target_notes(features, profile, spec),
             *_weight_notes(features, spec),
@@ -441,10 +447,15 @@ def _summary_method(features: Features, n: int, terms: int, spec: ModelSpec) -> 
     return "qr" if n * columns**2 < CHEAP_QR or n < 20 * columns else "products"
 
 
+def sample_size(n_columns: int) -> int:
+    """Return the most rows that the Evidence keeps of a table with this many columns."""
+    return min(SAMPLE_ROWS, max(SAMPLE_CELLS // n_columns, 1_000))
+
+
 def _sample_positions(found: UsableRows, n_columns: int, seed: int) -> np.ndarray:
     """Return the ascending table positions of a seeded sample of the used rows."""
     n = int(found.used.sum())
-    size = min(SAMPLE_ROWS, max(SAMPLE_CELLS // n_columns, 1_000))
+    size = sample_size(n_columns)
     random = np.random.default_rng(seed)
     if n <= size:
         chosen = np.arange(n)

@@ -72,7 +72,7 @@ def precision_recall(result: Result) -> Canvas:
 
 def calibration(result: Result) -> Canvas:
     """Draw the observed rate against the predicted probability, in bins, with 95% Wilson intervals."""
-    y, probabilities, weight = result.evidence.held_out_classes()
+    y, probabilities, weight = _held_out(result.evidence)
     classes = result.evidence.model.features.classes
     if len(classes) == 2:
         predicted = probabilities[:, 1]
@@ -144,7 +144,7 @@ def _held_out(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray | 
 
     Their shapes are (n_rows,), (n_rows, n_classes) and (n_rows,).
     """
-    sample = evidence.sample
+    sample = evidence.by_case.sample
     scored = sample.fold != NEVER_HELD_OUT
     rows = sample.outcomes[scored]
     return rows.y, np.asarray(sample.held_out)[scored], rows.prior_weights

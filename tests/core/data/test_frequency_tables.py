@@ -1,5 +1,7 @@
 """A table of counts by class gets the score and the verdict of its repeated rows."""
 
+from datetime import UTC, datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +11,16 @@ import statsmodels.api as sm
 import foldwise
 from foldwise.core.checks.baseline import baseline
 from foldwise.core.checks.calibration import calibration
+from foldwise.core.checks.challenger import challenger
 from foldwise.core.checks.influence import influence
 from foldwise.core.data import folds
+from foldwise.core.families.family import Targets
+from foldwise.core.interpretation import Interpretation
+from foldwise.core.monitoring.live.incomplete_outcomes import LiveOutcomes
+from foldwise.core.monitoring.live.performance import judge_batches
+from foldwise.core.monitoring.live.review import Batch, review
+from foldwise.core.monitoring.reference import ReferencePerformance
+from tests.core.checks.retraining import retrained
 from tests.sweeps import quick_at
 from tests.tables import cross_validated, study_of
 
@@ -189,3 +199,90 @@ def test_a_survey_with_whole_weights_is_no_tally(noise):
     frame["y"] += random.normal(0, noise, 200)
 
     assert not study_of(frame, target="y", weight="w").plan.features.is_frequency_table
+
+
+@pytest.fixture(scope="module")
+def titanic():
+    return cross_validated(counts_of("Titanic"), target="Survived", weight="Freq", slices=["Sex"]).evidence
+
+
+def test_slices_count_cases(titanic):
+    women = next(each for each in Interpretation(titanic).slices["Sex"] if each.level == "Female")
+
+    assert (women.rows, women.recall.positives) == (470, 344)
+    assert (women.actual_low, women.actual_high) == pytest.approx(
+        sm.stats.proportion_confint(344, 470, method="wilson")
+    )
+
+
+def test_each_sampled_case_has_the_output_of_the_fold_that_held_it_out(titanic):
+    cases = titanic.by_case
+
+    for fold in cases.folds:
+        own = fold.output[np.arange(fold.n_test), cases.sample.outcomes.y[fold.places]]
+        assert -np.log(own).mean() == pytest.approx(fold.metrics["log_loss"])
+
+
+@pytest.mark.slow
+def test_importance_and_the_test_score_are_those_of_the_repeated_rows():
+    frame = counts_of("Titanic")
+    keys = {"target": "Survived", "test": "Class = '2nd'"}
+
+    ours = foldwise.evaluate(frame, weight="Freq", **keys)
+
+    theirs = foldwise.evaluate(repeated(frame), **keys)
+    pd.testing.assert_frame_equal(ours.importance, theirs.importance, atol=0.005, rtol=0.05)
+    assert ours.evidence.test.rows == 285
+    assert ours.evidence.test.std_error == pytest.approx(theirs.evidence.test.std_error, rel=0.05)
+
+
+@pytest.mark.parametrize("has_fallen", [False, True])
+def test_a_batch_of_counts_is_judged_by_its_cases(titanic, has_fallen):
+    frame = counts_of("Titanic").query("Freq > 0")
+    y = (frame.Survived == "Yes").to_numpy() ^ (has_fallen & (frame.Class == "1st").to_numpy())
+    targets = Targets(y.astype(int), frame.Freq.to_numpy(float))
+    outcomes = LiveOutcomes.final(targets, titanic.model.output(frame), np.ones(len(y), dtype=bool))
+    batch = Batch("key", datetime(2024, 1, 1, tzinfo=UTC), 1, len(y))
+
+    [judged] = judge_batches([review(batch, ReferencePerformance.of(titanic), outcomes, tolerance=0.1)])
+
+    assert judged.matched == 2201
+    assert bool(judged.fall) == has_fallen
+
+
+def test_the_positive_class_is_the_one_with_fewer_cases():
+    plan = study_of(counts_of("UCBAdmissions"), target="Admit", weight="Freq").plan
+
+    assert plan.features.classes == ("Rejected", "Admitted")
+    assert "The positive class is 'Admitted', the rarer one." in [note.message for note in plan.notes]
+
+
+@pytest.mark.parametrize("n_columns", quick_at([0], [2, 4]))
+def test_a_tally_of_mostly_small_combinations_is_recognised_and_a_survey_is_not(n_columns):
+    random = np.random.default_rng(0)
+    cases = pd.DataFrame(random.geometric(0.25, (1500, n_columns))).add_prefix("x")
+    cases["y"] = np.where(random.random(1500) < 0.1, "yes", "no")
+    tally = cases.value_counts().rename("Freq").reset_index()
+    survey = cases.assign(Freq=random.integers(1, 9, 1500))
+
+    found = [study_of(each, target="y", weight="Freq").plan.features for each in (tally, survey)]
+
+    assert tally.duplicated(list(cases)[:-1]).mean() < 1 / 3  # Under half of the combinations are mixed.
+    assert found[0].has_dealt_cases
+    assert not found[1].is_frequency_table
+
+
+@pytest.mark.slow
+def test_a_retraining_is_compared_with_the_champion_by_cases():
+    random = np.random.default_rng(0)
+    cases = pd.DataFrame(random.geometric(0.25, (6000, 3)), columns=["a", "b", "c"])
+    cases["y"] = np.where(random.logistic(size=6000) < cases.a - cases.b, "yes", "no")
+    old, new = (each.value_counts().rename("Freq").reset_index() for each in (cases[:3000], cases[3000:]))
+    keys = {"target": "y", "weight": "Freq", "metric": "roc_auc"}
+
+    evidence = retrained(old, new, keys | {"features": ["a", "c"]}, keys)
+
+    assert not evidence.champion_comparison.crashes
+    assert not evidence.champion_comparison.drift.shifts
+    assert evidence.champion_comparison.head_to_head.rows == 3000
+    assert challenger(evidence).status == "FAIL"

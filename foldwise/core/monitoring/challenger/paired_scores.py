@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from foldwise.core.data.frequency_tables import repeat_by_count
 from foldwise.core.evidence.champion_comparison import HeadToHead, HeadToHeadMethod
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import (
@@ -16,7 +17,6 @@ from foldwise.core.evidence.losses import (
     metrics_of,
     row_losses,
     std_error,
-    std_error_of_cases,
 )
 from foldwise.core.families.family import Targets, weights_of
 from foldwise.core.models.model import Model
@@ -57,6 +57,11 @@ def compare_predictions(
     targets = basis.sample.outcomes[rows].targets
     sides = [Predicted(side.values[rows], side.cutoffs[rows]) for side in (ours, theirs)]
     clusterings = _clusterings(basis, rows)
+    if basis.model.features.has_dealt_cases:
+        copied, counts = repeat_by_count(weights_of(targets))
+        targets = targets.take(copied)._replace(weight=counts)
+        sides = [Predicted(side.values[copied], side.cutoffs[copied]) for side in sides]
+        clusterings = [None]
     is_stored_champion = method == "new rows"
 
     with np.errstate(invalid="ignore", over="ignore"):
@@ -64,7 +69,7 @@ def compare_predictions(
         if scores is None:
             scores = _mean_losses(basis.model, targets, sides, clusterings)
             if is_stored_champion:
-                fit_noise = min(_noise_of_the_fit(basis), MOST_NOISE_OF_A_FIT * scores.champion)
+                fit_noise = min(_noise_of_the_fit(basis.by_case), MOST_NOISE_OF_A_FIT * scores.champion)
                 scores = scores._replace(std_error=np.hypot(scores.std_error, fit_noise))
 
     # The rows' noise leaves out that of the folds' own fits, which grows as each learns from fewer rows.
@@ -72,7 +77,7 @@ def compare_predictions(
     inflation = np.sqrt(max(USUAL_SHARE_TRAINED_ON / share_trained_on, 1))
     return HeadToHead(
         method=method,
-        rows=int(rows.sum()),
+        rows=len(targets.y),
         metric=scores.metric,
         candidate=scores.candidate,
         champion=scores.champion,
@@ -138,10 +143,7 @@ def _mean_losses(
 ) -> _PairedScores:
     """Return both sides' means of the model's own loss, with a clustered standard error."""
     ours, theirs = (row_losses(model, targets.y, side.values, targets.weight) for side in sides)
-    if model.features.has_dealt_cases:
-        noise = std_error_of_cases(ours - theirs, weights_of(targets))
-    else:
-        noise = max(std_error(ours - theirs, clusters) for clusters in clusterings)
+    noise = max(std_error(ours - theirs, clusters) for clusters in clusterings)
     return _PairedScores(loss_name(model), float(ours.mean()), float(theirs.mean()), noise)
 
 

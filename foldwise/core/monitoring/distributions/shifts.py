@@ -44,6 +44,9 @@ def shifts(evidence: Evidence, table: Table) -> list[str]:
     growing = grow_with_time(evidence.data.profile)
     steady = [name for name in names if name not in growing]
     found = compare(evidence.sample.frame, frame, steady, evidence.model.encoding)
+    if found and evidence.cases:
+        # After a frequency table, the rows may be a list of combinations like its own, or single cases.
+        found = compare(evidence.cases.frame, frame, steady, evidence.model.encoding)
     dated = evidence.data.profile.dated_features
     if found and dated:
         # The entities' mix moves on from cutoff to cutoff, and the model has learned from the latest too.

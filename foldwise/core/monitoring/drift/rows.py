@@ -76,6 +76,9 @@ def _shifts(old: Evidence, new: Evidence, names: Sequence[str]) -> tuple[Shift, 
     growing = {new.experiment.time, *grow_with_time(new.data.profile)}
     steady = [name for name in names if name not in growing]
     least = min(warn_at, fail_at)
+    if all(each.cases or not each.experiment.weight for each in (old, new)):
+        old = old.by_case
+        new = new.by_case
     return tuple(compare(old.sample.frame, new.sample.frame, steady, new.model.encoding, least))
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
+from foldwise.core.data.frequency_tables import repeat_by_count
 from foldwise.core.families.family import Targets, weights_of
 from foldwise.core.monitoring.excess import BIAS, FALSE_ALARM, Excess
 from foldwise.core.monitoring.reference import ReferencePerformance, group_means
@@ -46,6 +47,22 @@ class LiveOutcomes:
         """
         count = len(targets.y)
         return cls(targets, output[known], output[~known], np.zeros(count, bool), np.full(count, np.nan))
+
+    def by_case(self) -> "LiveOutcomes":
+        """Return these outcomes with each row repeated for the cases that its weight counts.
+
+        The count of an awaited row is not known yet, and is taken to be the mean of the others.
+        """
+        if self.targets.weight is None or not len(self.output):
+            return self
+        copied, counts = repeat_by_count(self.targets.weight)
+        return LiveOutcomes(
+            targets=self.targets.take(copied)._replace(weight=counts),
+            output=self.output[copied],
+            awaited_output=np.repeat(self.awaited_output, round(len(copied) / len(self.output)), axis=0),
+            provisional=self.provisional[copied],
+            earlier=self.earlier[copied],
+        )
 
     def without(self, rows: np.ndarray) -> "LiveOutcomes":
         """Return these outcomes, with the flagged rows among those that still wait."""

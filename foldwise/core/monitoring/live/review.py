@@ -112,6 +112,8 @@ def review(
     estimated: dict[str, float] | None = None,
 ) -> Review:
     """Return the batch's metrics, and how far its errors exceed those of the held-out rows."""
+    if reference.model.features.has_dealt_cases:
+        outcomes = outcomes.by_case()
     caveat = None
     provisional = outcomes.provisional
     provisional_y = outcomes.targets.y[provisional]

@@ -5,7 +5,7 @@ as accurate on them as it was in cross-validation, then the export changed and t
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -78,7 +78,8 @@ class ChampionScorer:
 
     @cached_property
     def reference(self) -> ReferencePerformance:
-        return ReferencePerformance.of(self.old)
+        # New rows are set against rows, also those of a frequency table.
+        return ReferencePerformance.of(replace(self.old, cases=None))
 
     def score(self, rows: pd.DataFrame) -> ScoredRows | None:
         """Return the rows as the champion scores them, or None if it cannot.
