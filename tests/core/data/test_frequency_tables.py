@@ -12,6 +12,7 @@ import foldwise
 from foldwise.core.checks.baseline import baseline
 from foldwise.core.checks.calibration import calibration
 from foldwise.core.checks.challenger import challenger
+from foldwise.core.checks.drift import drift
 from foldwise.core.checks.influence import influence
 from foldwise.core.data import folds
 from foldwise.core.families.family import Targets
@@ -286,3 +287,17 @@ def test_a_retraining_is_compared_with_the_champion_by_cases():
     assert not evidence.champion_comparison.drift.shifts
     assert evidence.champion_comparison.head_to_head.rows == 3000
     assert challenger(evidence).status == "FAIL"
+
+
+@pytest.mark.slow
+def test_rows_that_a_missing_combination_has_shifted_are_not_taken_for_edited_ones():
+    random = np.random.default_rng(0)
+    levels = [[f"region {k}" for k in range(16)], ["female", "male"], ["no", "yes"]]
+    cells = pd.MultiIndex.from_product(levels, names=["region", "sex", "y"]).to_frame(index=False)
+    means = random.integers(5, 300, len(cells))
+    old, new = (cells.assign(Freq=random.poisson(means)) for _ in range(2))
+
+    evidence = retrained(old, new[1:].reset_index(drop=True), {"target": "y", "weight": "Freq"})
+
+    assert drift(evidence).status == "PASS"
+    assert not evidence.champion_comparison.drift.match_counts.relabelled

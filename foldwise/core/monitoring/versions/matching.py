@@ -177,7 +177,9 @@ def _candidate_keys(
             yield [*entity, str(experiment.time)], False
         yield entity, False
     yield content, True
-    yield [], False
+    # Two sorted frequency tables look alike row by row, even where a combination more has shifted all rows.
+    if not new.model.features.has_dealt_cases:
+        yield [], False
     # A column that hardly repeats serves as an id. Two are tried, since one may be the column that changed.
     others = [name for name in names if name not in ids and name != experiment.target]
     distinct = new.sample.frame[others].nunique().nlargest(2)
