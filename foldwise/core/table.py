@@ -85,6 +85,8 @@ class Column:
     # that it held, and the limits beyond which a scored value is not plausible.
     missing_codes: tuple[float, ...] = field(default=(), compare=False, kw_only=True)
     limits: tuple[float, float] | None = field(default=None, compare=False, kw_only=True)
+    # Those of its codes whose rows the query's filter kept out of training. Scoring reads them as blanks.
+    filtered_codes: tuple[str, ...] = field(default=(), compare=False, kw_only=True)
     only_rounding: bool = False  # The numbers differ by no more than the rounding of floats.
     # How a query computes it from the target or from later events: a clause that follows its name.
     leak: str | None = field(default=None, compare=False)

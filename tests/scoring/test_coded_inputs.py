@@ -88,6 +88,20 @@ def test_a_query_may_handle_a_code_itself(expression, rest):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("expression", "condition"), [(BMI, "kg > 0"), (TERM, "ends < DATE '9999-01-01'")])
+def test_a_code_that_a_filter_kept_out_of_training_is_scored_as_a_blank(expression, condition, tmp_path):
+    query = f"SELECT *, {expression} AS made FROM source WHERE {condition}"
+    result = foldwise.evaluate(members(10), target="y", features=["made", "kg"], query=query, folds=2)
+    rows = members(10).drop(columns="y").astype({"start": str, "ends": str})
+    expected = result.predict(rows.assign(kg=rows.kg[10:], ends=rows.ends[10:]))
+
+    assert_same_scores(result.predict(rows), expected)
+    np.testing.assert_allclose(result.model.predict(rows), expected.prediction)
+    for dialect, run in ENGINES.items():
+        assert_same_scores(run(exported(result, tmp_path, dialect), rows), expected)
+
+
+@pytest.mark.slow
 def test_a_declared_kind_keeps_a_code_as_an_amount():
     assert made_column(BMI, members(10), kinds={"kg": "numeric"}).low < -250
 

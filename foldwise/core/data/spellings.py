@@ -71,10 +71,11 @@ def blank_days(blanks: Sequence[str]) -> list[int]:
 
 
 def own_blanks(column: Column, blanks: Sequence[str]) -> list[str]:
-    """Return the user's spellings of a blank in this column. A column that `query` makes has none."""
-    return (
-        [] if column.made_from else [each.strip() for each in blanks_for(column.name, blanks, [column.name])]
-    )
+    """Return the user's blanks for this column, and its filtered codes. One that `query` makes has none."""
+    if column.made_from:
+        return []
+    given = [each.strip() for each in blanks_for(column.name, blanks, [column.name])]
+    return [*given, *column.filtered_codes]
 
 
 def blank_levels(column: Column, levels: Collection[str], blanks: Sequence[str]) -> list[str]:

@@ -75,7 +75,8 @@ class Conversion:
         self.raw = raw
         self.wanted = wanted
         self.scoring = scoring
-        self.blanks = blanks_for(name, read.blanks, raw.columns)
+        filtered_codes = wanted.trained.filtered_codes if wanted.trained else ()
+        self.blanks = [*blanks_for(name, read.blanks, raw.columns), *filtered_codes]
         self._as_written = CellCounts.of(raw, raw.columns[name], self.blanks)
         self._stripped = strip_suffixes(name, raw, self._as_written, wanted, self.blanks)
         self.counts = self._stripped.counts

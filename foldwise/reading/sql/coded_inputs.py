@@ -23,6 +23,7 @@ from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.sql.queries import Query, mentions, nodes
 from foldwise.reading.sql.syntax import as_text
+from foldwise.reading.sql.ties import checksum
 
 DAYS_MOVED = 400  # A placeholder date is moved by over a year, so that its year changes too.
 ARITHMETIC = frozenset(
@@ -87,16 +88,22 @@ def with_codes_traced(
     ]
     names = [column.name for column in made]
     errors = {}
+    filtered = {}
     if coded:
         with as_source(source, named) as database:
             for table, column in coded:
                 for code in column.missing_codes:
                     for name in results_following(database, query, names, table, column, code):
                         errors[name] = code_error(result.profile.origin, name, table, column, code)
+                if table == SOURCE and _is_filtered_out(database, query, column):
+                    filtered[column.name] = tuple(_spelt(column, code) for code in column.missing_codes)
+    parts = tuple(replace(part, filtered_codes=filtered.get(part.name, ())) for part in parts)
 
     def described(column: Column) -> Column:
+        if not column.made_from:
+            return replace(column, filtered_codes=filtered.get(column.name, ()))
         if column not in made:
-            return replace(column, parts=parts) if column.made_from else column
+            return replace(column, parts=parts)
         error = column.error_if_used or errors.get(column.name)
         column = replace(with_codes(column, result, {}), parts=parts, error_if_used=error)
         if column.limits and _is_plain_arithmetic(query, column.name):
@@ -115,8 +122,36 @@ def _is_plain_arithmetic(query: Query, name: str) -> bool:
     if len(defining) != 1 or defining[0]["class"] != "FUNCTION":
         return False
     steps = {node.get("function_name", node["class"]) for node in nodes(defining) if "class" in node}
-    tested = mentions([node.get(clause) for node in query.all_nodes for clause in FILTERS])
-    return steps <= ARITHMETIC and mentions(defining).isdisjoint(tested.union(dict(query.definitions)))
+    tested_or_made = _tested_columns(query).union(dict(query.definitions))
+    return steps <= ARITHMETIC and mentions(defining).isdisjoint(tested_or_made)
+
+
+def _tested_columns(query: Query) -> set[str]:
+    return mentions([node.get(clause) for node in query.all_nodes for clause in FILTERS])
+
+
+def _is_filtered_out(database: duckdb.DuckDBPyConnection, query: Query, column: Column) -> bool:
+    """Return whether a filter tests a source's column, and blanks in place of its codes change no result.
+
+    Scoring may drop that filter, and the query would then compute with the codes.
+    """
+    if column.name.lower() not in _tested_columns(query):
+        return False
+    holds_code = " OR ".join(_holds(column, code) for code in column.missing_codes)
+    cell = quoted(column.name)
+    blanked = f"SELECT * REPLACE (CASE WHEN NOT ({holds_code}) THEN {cell} END AS {cell}) FROM {SOURCE}"
+    sql = as_text(query.tree)
+    try:
+        return checksum(f"WITH {SOURCE} AS ({blanked}) FROM ({sql})", database) == checksum(sql, database)
+    except duckdb.Error:
+        return False
+
+
+def _holds(column: Column, code: float) -> str:
+    """Return the SQL condition that the column holds this code or placeholder day."""
+    if column.kind == "date":
+        return f"CAST({quoted(column.name)} AS DATE) = DATE '{_spelt(column, code)}'"
+    return f"{quoted(column.name)} = {code!r}"
 
 
 def results_following(
@@ -154,13 +189,12 @@ def _ends(
 ) -> tuple[float | None, ...]:
     """Return the lowest and highest value of each result in turn, with the code moved a step this way."""
     cell = quoted(column.name)
+    holds_code = _holds(column, code)
     if column.kind == "date":
-        holds_code = f"CAST({cell} AS DATE) = DATE '{_spelt(column, code)}'"
         moved = f"{cell} + to_days({direction * DAYS_MOVED})"
         passed_on = []
     else:
         step = direction * max(round(abs(code) / 100), 1)
-        holds_code = f"{cell} = {code!r}"
         moved = f"{cell} + {step}"
         passed_on = [*column.missing_codes, code + step]
     changed = f"CASE WHEN {holds_code} THEN {moved} ELSE {cell} END AS {cell}"

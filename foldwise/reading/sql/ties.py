@@ -84,15 +84,15 @@ def repeatable_sql(query: Query, database: duckdb.DuckDBPyConnection) -> str:
     if rewritten is query:
         return query.sql
     try:
-        is_same = _checksum(rewritten, database) == _checksum(query, database)
+        is_same = checksum(rewritten.sql, database) == checksum(query.sql, database)
     except duckdb.Error:  # A fault of the query is reported in the user's own words.
         return query.sql
     return query.sql if is_same else rewritten.sql
 
 
-def _checksum(query: Query, database: duckdb.DuckDBPyConnection) -> list[tuple[int]]:
-    """Return a checksum of the query's rows, which ignores their sequence and the last digits of floats."""
-    result = database.sql(query.sql)
+def checksum(sql: str, database: duckdb.DuckDBPyConnection) -> list[tuple[int]]:
+    """Return a checksum of a query's rows, which ignores their sequence and the last digits of floats."""
+    result = database.sql(sql)
     cells = [
         f"TRY_CAST(#{place} AS FLOAT)" if kind.id == "double" else f"#{place}"
         for place, kind in enumerate(result.types, 1)
