@@ -19,7 +19,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import row_losses, std_error
 from foldwise.core.finding import Finding, Status
 from foldwise.core.flags import flags_for
-from foldwise.core.monitoring.challenger.predictions import comparable_output
+from foldwise.core.monitoring.versions.predictions import comparable_output
 from foldwise.core.preprocessing.moments import MOST_TERMS_DIAGNOSED
 from foldwise.core.tasks import CLUSTERING
 from foldwise.core.tasks.clustering import SILHOUETTE_ROWS

@@ -11,7 +11,7 @@ from foldwise.core.data.placeholder_dates import is_placeholder_time
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.experiment import Experiment
-from foldwise.core.monitoring.challenger.predictions import comparable_output
+from foldwise.core.monitoring.versions.predictions import comparable_output
 from foldwise.core.training.fitting import fit_fold
 from foldwise.core.training.refitting import held_out, recipe
 

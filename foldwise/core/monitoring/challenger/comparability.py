@@ -8,27 +8,6 @@ from foldwise.core.monitoring.versions.pair import IncomparableError, VersionPai
 from foldwise.core.wording import listing
 
 
-def require_the_same_target(old: Model, new: Model) -> None:
-    """Raise IncomparableError unless both models predict the same target in the same sense."""
-    if not (old.task.has_target and new.task.has_target):
-        raise IncomparableError("Without a target, neither model's accuracy can be measured.")
-    if old.features.target != new.features.target:
-        raise IncomparableError(
-            f"It predicts {old.features.target}, and this model predicts {new.features.target}."
-        )
-    labels = [model.experiment.label for model in (old, new)]
-    if len({(label.table, label.value, label.within) for label in labels if label}) > 1:
-        raise IncomparableError(
-            "It predicts something else: its label has another `table`, `value` or `within`."
-        )
-    if old.task is not new.task:
-        raise IncomparableError(f"Its task is {old.task.name}, and this model's is {new.task.name}.")
-    if old.task.has_classes and len({*old.features.classes} & {*new.features.classes}) < 2:
-        raise IncomparableError(f"It knows other classes: {listing(old.features.classes)}.")
-    if (old.family.quantile or 0.5) != (new.family.quantile or 0.5):
-        raise IncomparableError("The two predict different quantiles of the target.")
-
-
 def missing_inputs(model: Model, evidence: Evidence) -> list[str]:
     """Return the model's inputs that the Evidence's table lacks, or holds as another kind."""
     kinds = {column.name: broad_kind(column) for column in evidence.data.profile.columns}

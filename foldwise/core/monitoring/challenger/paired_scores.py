@@ -20,8 +20,8 @@ from foldwise.core.evidence.losses import (
 )
 from foldwise.core.families.family import Targets, weights_of
 from foldwise.core.models.model import Model
-from foldwise.core.monitoring.challenger.predictions import Predicted
 from foldwise.core.monitoring.versions.pair import IncomparableError
+from foldwise.core.monitoring.versions.predictions import Predicted
 from foldwise.core.tasks.metric_names import OF_FAMILIES, oriented
 
 # As a share of the champion's loss. Rows that move a fit by far more are no bad luck, but faults.

@@ -14,15 +14,14 @@ from foldwise.core.monitoring.challenger.comparability import (
     missing_inputs,
     redefined_columns,
     require_no_learned_counter,
-    require_the_same_target,
     withheld_features,
 )
 from foldwise.core.monitoring.challenger.paired_scores import compare_predictions
-from foldwise.core.monitoring.challenger.predictions import comparable_predictions, out_of_fold_predictions
 from foldwise.core.monitoring.challenger.unseen_rows import unseen_rows
 from foldwise.core.monitoring.versions.champion import Champion
 from foldwise.core.monitoring.versions.event_features import reselected_features
-from foldwise.core.monitoring.versions.pair import IncomparableError, VersionPair
+from foldwise.core.monitoring.versions.pair import IncomparableError, VersionPair, require_the_same_target
+from foldwise.core.monitoring.versions.predictions import comparable_predictions, out_of_fold_predictions
 from foldwise.core.table import Table
 from foldwise.core.tasks.metric_names import AT_THE_CUTOFF
 from foldwise.core.training.refitting import held_out, recipe, refit

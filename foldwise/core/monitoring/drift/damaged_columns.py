@@ -17,8 +17,6 @@ from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
 from foldwise.core.evidence.losses import row_losses
 from foldwise.core.families.family import Targets
-from foldwise.core.monitoring.challenger.comparability import require_the_same_target
-from foldwise.core.monitoring.challenger.predictions import comparable_output
 from foldwise.core.monitoring.drift.columns import features_and_target, is_left_out
 from foldwise.core.monitoring.drift.lost_values import ColumnEdit, column_edit
 from foldwise.core.monitoring.drift.swapped_columns import column_origins
@@ -26,7 +24,8 @@ from foldwise.core.monitoring.inversions.matched_rows import MORE_THAN_CORRECTIO
 from foldwise.core.monitoring.versions.intent import is_redefined
 from foldwise.core.monitoring.versions.matching import MatchedRows, OldRows, rows_at, shared_columns
 from foldwise.core.monitoring.versions.new_rows import FEWEST_NEW_ROWS, ChampionScorer
-from foldwise.core.monitoring.versions.pair import IncomparableError, VersionPair
+from foldwise.core.monitoring.versions.pair import IncomparableError, VersionPair, require_the_same_target
+from foldwise.core.monitoring.versions.predictions import comparable_output
 from foldwise.core.table import Table
 
 STANDARD_ERRORS = 3

@@ -9,6 +9,7 @@ import pandas as pd
 from foldwise.core.data.features import as_numbers
 from foldwise.core.data.roles import name_key
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.models.model import Model
 from foldwise.core.monitoring.versions.matching import FEWEST_MATCHES, row_hashes
 from foldwise.core.table import Column
 from foldwise.core.wording import listing
@@ -122,6 +123,27 @@ class VersionPair:
             if is_read_otherwise and _how_parsed(both[0]) != _how_parsed(both[1]):
                 possibly_redefined.add(name)
         return possibly_redefined
+
+
+def require_the_same_target(old: Model, new: Model) -> None:
+    """Raise IncomparableError unless both models predict the same target in the same sense."""
+    if not (old.task.has_target and new.task.has_target):
+        raise IncomparableError("Without a target, neither model's accuracy can be measured.")
+    if old.features.target != new.features.target:
+        raise IncomparableError(
+            f"It predicts {old.features.target}, and this model predicts {new.features.target}."
+        )
+    labels = [model.experiment.label for model in (old, new)]
+    if len({(label.table, label.value, label.within) for label in labels if label}) > 1:
+        raise IncomparableError(
+            "It predicts something else: its label has another `table`, `value` or `within`."
+        )
+    if old.task is not new.task:
+        raise IncomparableError(f"Its task is {old.task.name}, and this model's is {new.task.name}.")
+    if old.task.has_classes and len({*old.features.classes} & {*new.features.classes}) < 2:
+        raise IncomparableError(f"It knows other classes: {listing(old.features.classes)}.")
+    if (old.family.quantile or 0.5) != (new.family.quantile or 0.5):
+        raise IncomparableError("The two predict different quantiles of the target.")
 
 
 def broad_kind(column: Column) -> str:
