@@ -75,6 +75,16 @@ def test_a_shuffled_feature_fails_drift_with_the_rows_changed_and_the_accuracy_l
     assert list(map(float, skills)) == pytest.approx(scores, abs=0.005)
 
 
+@pytest.mark.slow
+def test_a_shuffled_feature_fails_even_where_the_accuracy_lost_is_within_noise():
+    small = with_outcomes(OLD.head(150), noise=70)
+
+    finding = drift(retrained(small, shuffled("balance", small), SPEND))
+
+    assert (finding.status, finding.columns) == ("FAIL", ("balance",))
+    assert "skill" not in finding.message
+
+
 @cases(
     {
         "zeros": (overwritten("age", 0.3, 0), SPEND, "age has become 0"),

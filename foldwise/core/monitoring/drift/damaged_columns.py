@@ -59,9 +59,10 @@ def damaged_columns(
     try:
         require_the_same_target(old.model, new.model)
         rows = _same_rows(old, new, matched, old_table, reread)
-        if rows is None or not rows.edits or not rows.has_lost_accuracy():
+        if rows is None or not rows.edits:
             return []
-        return [_as_change(name, rows, leaks) for name in _to_blame(rows)]
+        blamed = _to_blame(rows) if rows.has_lost_accuracy() else []
+        return [_as_change(name, rows, leaks) for name in blamed] or _shuffled_alone(rows)
     except (IncomparableError, InputError):
         return []  # The champion cannot score these rows, which `challenger` reports.
 
@@ -254,6 +255,23 @@ def _to_blame(rows: _SameRows) -> list[str]:
     if not blamed and len(features) > 1 and not is_target_edited and rows.is_better_with_old_values(features):
         blamed = features
     return blamed or alone(others)
+
+
+def _shuffled_alone(rows: _SameRows) -> list[Change]:
+    """Return a Change for each shuffled column, if no other has changed. Nothing real does that to a table.
+
+    So the loss of accuracy need not be significant, as it may not be for a small table or a weak model.
+    """
+    if not all(edit.is_shuffled for edit in rows.edits.values()):
+        return []
+    old_skill, new_skill = rows.skills()
+    if new_skill >= old_skill:  # It may be the champion's table that was shuffled, and is now mended.
+        return []
+    shared = f"of the {len(rows.now):,} rows that both tables hold"
+    return [
+        Change(name, f"{name} {edit.loss} in {edit.rows.sum():,} {shared}", broken=True)
+        for name, edit in rows.edits.items()
+    ]
 
 
 def _as_change(name: str, rows: _SameRows, leaks: Collection[str]) -> Change:

@@ -3,7 +3,7 @@
 A balance that moves on still says much about the old one. One that is shuffled or overwritten says nothing.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,7 @@ class ColumnEdit:
     extent: float  # Their number, as a share of the rows that a shuffle of the whole column would change.
     loss: str | None  # A clause on how the old values were lost, or None if they may have moved on.
     may_be_recomputed: bool = False  # The whole column may have been computed anew, in another way.
+    is_shuffled: bool = False  # It holds its old amounts, in rows that have nothing to do with their own.
 
 
 def column_edit(before: pd.Series, now: pd.Series, *, as_levels: bool, is_class: bool) -> ColumnEdit | None:
@@ -78,7 +79,10 @@ def column_edit(before: pd.Series, now: pd.Series, *, as_levels: bool, is_class:
     else:
         is_mixed = extent >= LEAST_EXTENT_OF_LEVELS and share_from_other_rows >= LEAST_SHARE_BOTH_WAYS
     if is_mixed:
-        return edit(is_changed, "has taken other rows' values", is_plausible=False)
+        # Ranks that are computed anew are other rows' values too, but they follow the old ones.
+        is_shuffled = is_amount and _are_unrelated(as_numbers(before), as_numbers(now))
+        mixed = edit(is_changed, "has taken other rows' values", is_plausible=False)
+        return replace(mixed, is_shuffled=is_shuffled)
     is_lost = is_amount and _are_unrelated(as_numbers(before), as_numbers(now))
     return edit(is_changed, "has lost its relation to its old values" if is_lost else None, is_plausible=True)
 
