@@ -15,7 +15,7 @@ from foldwise.core.data.missing_codes import is_customary, may_hold_codes
 from foldwise.core.data.number_samples import NumberSample, scored_codes
 from foldwise.core.data.placeholder_dates import EARLIEST, LATEST, USUAL_DAYS, looks_typed, real_date_range
 from foldwise.core.data.roles import matching_names
-from foldwise.core.table import SOURCE, Column, Table
+from foldwise.core.table import SOURCE, Column, Note, Table
 from foldwise.core.wording import quoted
 from foldwise.reading.engine import as_source, sql_names
 from foldwise.reading.parsing.blanks import blank_flag
@@ -112,7 +112,32 @@ def with_codes_traced(
         return column
 
     columns = tuple(map(described, result.profile.columns))
-    return replace(result, profile=replace(result.profile, columns=columns))
+    notes = (*result.profile.notes, *_inherited_warnings(result, query, source, named, parts, made))
+    return replace(result, profile=replace(result.profile, columns=columns, notes=notes))
+
+
+def _inherited_warnings(
+    result: TypedTable,
+    query: Query,
+    source: TypedTable,
+    tables: Mapping[str, TypedTable],
+    parts: Sequence[Column],
+    made: Sequence[Column],
+) -> Iterator[Note]:
+    """Yield the source's warnings of far values, other than codes, that the numbers `made` still follow."""
+    warned = {(note.column, note.far_value) for note in result.advice}
+    for part in parts:
+        names = [column.name for column in made if column.comes_from([part.name])]
+        for note in source.advice:
+            value = note.far_value
+            if not names or note.column != part.name or value is None:
+                continue
+            if value in part.missing_codes or (part.name, value) in warned:
+                continue
+            with as_source(source, tables) as database:
+                is_followed = bool(results_following(database, query, names, SOURCE, part, value))
+            if is_followed:
+                yield note
 
 
 def _is_plain_arithmetic(query: Query, name: str) -> bool:
