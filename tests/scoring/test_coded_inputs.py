@@ -102,6 +102,29 @@ def test_a_code_that_a_filter_kept_out_of_training_is_scored_as_a_blank(expressi
 
 
 @pytest.mark.slow
+def test_a_far_negative_value_is_refused_like_a_customary_code():
+    frame = members(10).replace({"kg": {-999: -200}})
+    assert "--read blanks=kg=-200" in made_column(BMI, frame).error_if_used
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("query", "n_warnings"),
+    [
+        (f"SELECT {BMI} AS made, y FROM source", 1),
+        (f"SELECT {BMI} AS made, kg, y FROM source", 1),
+        (f"SELECT {BMI} AS made, y FROM source WHERE kg < 300", 0),
+        ("SELECT nullif(kg, 700) / cm AS made, y FROM source", 0),
+        ("SELECT least(kg, 150) / cm AS made, y FROM source", 0),
+    ],
+)
+def test_a_far_value_keeps_its_warning_unless_the_query_handles_it(query, n_warnings):
+    frame = members(10).replace({"kg": {-999: 700}})
+    with open_table(Experiment(name="e", source="frame", target="y", query=query), frame) as table:
+        assert sum("'kg' holds 700" in note.message for note in table.profile.notes) == n_warnings
+
+
+@pytest.mark.slow
 def test_a_declared_kind_keeps_a_code_as_an_amount():
     assert made_column(BMI, members(10), kinds={"kg": "numeric"}).low < -250
 
@@ -145,14 +168,14 @@ def test_every_route_scores_a_handled_code_and_a_blanked_day_as_blanks(tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_coded_in_training", [True, False])
-def test_a_code_among_events_counts_as_a_blank(is_coded_in_training, tmp_path):
+@pytest.mark.parametrize(("code", "is_coded_in_training"), [(-999, True), (-999, False), (-200, True)])
+def test_a_code_among_events_counts_as_a_blank(code, is_coded_in_training, tmp_path):
     random = np.random.default_rng(0)
     people = pd.DataFrame({"person_id": np.arange(200), "y": random.normal(120, 15, 200)})
     clean = pd.DataFrame({"person_id": people.person_id.repeat(5), "bp": people.y.repeat(5)})
     clean = clean.reset_index(drop=True).assign(bp=lambda rows: (rows.bp + random.normal(0, 9, 1000)).round())
-    coded = clean.assign(bp=clean.bp.mask(clean.index % 40 == 0, -999))
-    blanked = coded.replace(-999, np.nan)
+    coded = clean.assign(bp=clean.bp.mask(clean.index % 40 == 0, code))
+    blanked = coded.replace(code, np.nan)
 
     def trained_on(visits):
         tables = {"visits": {"source": visits, "key": "person_id"}}

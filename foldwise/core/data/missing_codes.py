@@ -26,6 +26,8 @@ VALUES_KEPT = 30  # At each end of a column.
 MANY_VALUES = 20
 # Codes need this many rows, and a gap of this many times the range of the other values. Either pair will do.
 ROWS_AND_GAPS = ((3, 3.0), (10, 1.0))
+# Among few values, the gap must dwarf theirs too, or the doses 1, 10, 100 and 1000 would qualify.
+TIMES_THE_WIDEST_GAP = 15
 FEWEST_NEGATIVE_ROWS = 5
 LEAST_AMOUNT_BESIDE_MINUS_ONE = 3
 FEWEST_REPEATS = 5  # The rows that `additive` needs to set a code apart.
@@ -49,8 +51,9 @@ def is_customary(value: float) -> bool:
 
 def may_hold_codes(column: Column) -> bool:
     """Return whether the column's lowest or highest number looks like a code."""
-    ends = [end for end in (column.low, column.high) if end is not None]
-    return column.kind == "numeric" and any(map(is_customary, ends))
+    if column.kind != "numeric" or column.low is None or column.high is None:
+        return False
+    return is_customary(column.low) or is_customary(column.high) or _exceeds_refund(column.low, column.high)
 
 
 def count_outer_values(values: np.ndarray) -> Counter[float]:
@@ -71,7 +74,7 @@ def find_missing_codes(sizes: Counter[float]) -> tuple[float, ...]:
             continue
         rest = np.array(values[n_low:stop])
         groups = [group for group in (values[:n_low], values[stop:]) if group]
-        if all(_are_codes(group, sum(sizes[value] for value in group), rest) for group in groups):
+        if all(_are_codes(group, sizes, rest) for group in groups):
             return tuple(value for group in groups for value in group)
     return ()
 
@@ -87,9 +90,13 @@ def repeated_codes(column: Column, values: np.ndarray) -> tuple[float, ...]:
 def find_target_codes(sizes: Counter[float]) -> tuple[float, ...]:
     """Return the codes of a numeric target, as `find_missing_codes` does those of a feature."""
     codes = find_missing_codes(sizes)
+    amounts = sorted(sizes.keys() - set(codes))
     # Beside returns that start near zero, -1 is the loss of all that was put in.
-    is_total_loss = codes == (-1,) and sorted(sizes)[1] < LEAST_AMOUNT_BESIDE_MINUS_ONE
-    return () if is_total_loss else codes
+    if codes == (-1,) and amounts[0] < LEAST_AMOUNT_BESIDE_MINUS_ONE:
+        return ()
+    # A lost stake may well exceed every gain, so any but a customary code needs the wider gap.
+    times = max(times for _, times in ROWS_AND_GAPS)
+    return tuple(code for code in codes if is_customary(code) or amounts[0] - code > times * np.ptp(amounts))
 
 
 def are_prices(values: np.ndarray) -> bool:
@@ -97,10 +104,11 @@ def are_prices(values: np.ndarray) -> bool:
     return 2 * sum(_matches(PRICE, value) for value in values.tolist()) > len(values)
 
 
-def _are_codes(group: list[float], n_rows: int, rest: np.ndarray) -> bool:
+def _are_codes(group: list[float], sizes: Counter[float], rest: np.ndarray) -> bool:
     """Return whether some values at one end of a column are codes. `group` and `rest` are ascending."""
-    if not all(map(is_customary, group)):
+    if not all(is_customary(value) or _is_far_negative(value, sizes[value], rest) for value in group):
         return False
+    n_rows = sum(sizes[value] for value in group)
     gap = max(rest[0] - group[-1], group[0] - rest[-1])
     steps = np.diff(rest)
     are_only_negatives = group[-1] < 0 <= rest[0]
@@ -111,6 +119,26 @@ def _are_codes(group: list[float], n_rows: int, rest: np.ndarray) -> bool:
     is_sparse = len(rest) < MANY_VALUES and np.median(steps) != 1
     if group[0] > -99 and (is_sparse or are_prices(rest)):
         return False
+    return _is_wide_gap(gap, n_rows, rest)
+
+
+def _is_far_negative(value: float, n_rows: int, rest: np.ndarray) -> bool:
+    """Return whether a value such as -200 repeats far below the ascending `rest`, which is never negative."""
+    if rest[0] < 0 or not _exceeds_refund(value, rest[-1]) or are_prices(rest):
+        return False
+    gap = rest[0] - value
+    if len(rest) < MANY_VALUES and gap <= TIMES_THE_WIDEST_GAP * np.diff(rest).max():
+        return False
+    return _is_wide_gap(gap, n_rows, rest)
+
+
+def _exceeds_refund(value: float, highest: float) -> bool:
+    """Return whether the value is a negative whole number, and larger than a refund of the highest amount."""
+    return bool(0 < highest < -value and value % 1 == 0)
+
+
+def _is_wide_gap(gap: float, n_rows: int, rest: np.ndarray) -> bool:
+    """Return whether this gap to the other values is wide enough for codes that `n_rows` rows hold."""
     return any(n_rows >= rows and gap > times * np.ptp(rest) for rows, times in ROWS_AND_GAPS)
 
 

@@ -41,20 +41,22 @@ class NumberSample:
         amounts = self._without(codes)
         return amount_limits(self.name, amounts) if len(amounts) and np.ptp(amounts) else None
 
-    def codes(self, set_apart: Collection[float] = ()) -> tuple[float, ...]:
-        """Return the column's codes in ascending order, together with the values that are `set_apart`.
+    def codes(self) -> tuple[float, ...]:
+        """Return the column's codes in ascending order.
 
         Besides those that repeat beyond a gap, they are the ones that scoring would take for codes if
         training had not seen them.
         """
-        known = {*set_apart, *find_missing_codes(self.sizes)}
+        known = set(find_missing_codes(self.sizes))
         values = sorted(self.sizes.keys() - known)
         # The widest cuts come first, since a code that is left in would widen the limits.
         cuts = product(range(min(MOST_AT_ONE_END, len(values) // 2) + 1), repeat=2)
         for n_low, n_high in sorted(cuts, key=sum, reverse=True):
             outer = [*values[:n_low], *values[len(values) - n_high :]]
             if outer and self._lie_beyond_limits(outer, known):
-                return tuple(sorted(known.union(outer)))
+                # The lone codes may have hidden the gap beside a repeated one.
+                others = Counter({value: size for value, size in self.sizes.items() if value not in outer})
+                return tuple(sorted(known.union(outer, find_missing_codes(others))))
         return tuple(sorted(known))
 
     def _lie_beyond_limits(self, values: list[float], known: set[float]) -> bool:

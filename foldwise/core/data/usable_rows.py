@@ -1,7 +1,7 @@
 """A first look at the table: which rows can be used, and their levels, classes, groups and times."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,7 +21,6 @@ from foldwise.core.table import Note, Profile, Table
 from foldwise.core.wording import counted, listing
 
 MOST_TEXTS_COUNTED = 100_000  # A longer table's words are counted in evenly spaced rows.
-FEWEST_ROWS_OF_FAR_VALUE = 3
 
 
 @dataclass(frozen=True)
@@ -52,13 +51,12 @@ def find_usable_rows(
     has_classes: bool,
     categories: Sequence[str],
     texts: Sequence[str] = (),
-    coded: Mapping[str, Collection[float]] = {},
+    coded: Sequence[str] = (),
 ) -> UsableRows:
     """Return the usable rows, with their levels, words, classes, groups and times.
 
-    `coded` has the numbers that are searched for missing-value codes, each with its values that lie far from
-    the rest. It reads only those, and categories, texts, dates, keys, weights, exposures and columns with
-    blanks. So most numeric tables cost no pass.
+    `coded` names the numbers that are searched for missing-value codes. It reads only those, and categories,
+    texts, dates, keys, weights, exposures and columns with blanks. So most numeric tables cost no pass.
     """
     columns = table.profile.by_name
 
@@ -156,7 +154,7 @@ def find_usable_rows(
         name: days[name][(days[name] < first) | (days[name] > last)]
         for name, (first, last) in date_ranges.items()
     }
-    missing_codes = {each.name: _codes(each, coded[each.name], table.profile, experiment) for each in samples}
+    missing_codes = {each.name: _codes(each, table.profile, experiment) for each in samples}
     return UsableRows(
         used=used,
         blanks={name: int(count) for name, count in blanks.items() if count},
@@ -175,13 +173,11 @@ def find_usable_rows(
     )
 
 
-def _codes(
-    sample: NumberSample, far_values: Collection[float], profile: Profile, experiment: Experiment
-) -> tuple[float, ...]:
-    """Return the values of a feature that get a term of their own: its codes, and far values that repeat."""
+def _codes(sample: NumberSample, profile: Profile, experiment: Experiment) -> tuple[float, ...]:
+    """Return a feature's missing-value codes. A lone one counts only in a number that has limits."""
     if not has_amount_limits(sample.name, profile, experiment):
         return find_missing_codes(sample.sizes)
-    return sample.codes([value for value in far_values if sample.sizes[value] >= FEWEST_ROWS_OF_FAR_VALUE])
+    return sample.codes()
 
 
 def group_numbers(column: pd.Series) -> np.ndarray:

@@ -12,13 +12,14 @@ from foldwise.core.data.missing_codes import (
     count_outer_values,
     find_missing_codes,
     find_target_codes,
+    is_customary,
 )
 from foldwise.core.data.roles import matching_names
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note
 from foldwise.core.wording import counted, listing
 
-# A code outside this range counts even in one row, since a forecast may rest on that row alone.
+# A customary code outside this range counts even in one row, since a forecast may rest on that row alone.
 PLAUSIBLE_AMOUNTS = (-99, 999)
 
 
@@ -52,11 +53,11 @@ def without_missing_codes(
 
 
 def _sizes(values: np.ndarray) -> Counter[float]:
-    """Return the rows of each outer value, with an implausible one counted as if it were repeated."""
+    """Return the rows of each outer value, with an implausible code counted as if it were repeated."""
     sizes = count_outer_values(values)
     fewest_rows = min(rows for rows, _ in ROWS_AND_GAPS)
     low, high = PLAUSIBLE_AMOUNTS
     for value, size in sizes.items():
-        if not low < value < high:
+        if is_customary(value) and not low < value < high:
             sizes[value] = max(size, fewest_rows)
     return sizes

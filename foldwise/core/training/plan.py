@@ -12,7 +12,7 @@ from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import Features, Transform, spelling
 from foldwise.core.data.folds import Folds
 from foldwise.core.data.frequency_tables import find_frequency_table
-from foldwise.core.data.missing_codes import is_customary, may_hold_codes
+from foldwise.core.data.missing_codes import may_hold_codes
 from foldwise.core.data.roles import NOT_KEPT, Role, assign_roles, matching_names, name_key, resolve_columns
 from foldwise.core.data.usable_rows import UsableRows, find_usable_rows
 from foldwise.core.data.weights import with_kind_of_weights
@@ -99,7 +99,7 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
             + (", or forecast the target from its own past with --horizon." if is_series else ".")
         )
     categories, texts = _categories_and_texts(names, experiment, profile, spec)
-    coded = _columns_to_search_for_codes(names, experiment, profile, grid, spec)
+    coded = _columns_to_search_for_codes(names, experiment, profile, spec)
     usable = find_usable_rows(table, experiment, names, spec.task.has_classes, categories, texts, coded)
     wordless = [name for name in texts if name not in usable.words and name not in categories]
     roles |= dict.fromkeys(wordless, Role("ignored", "free text in which no word recurs"))
@@ -228,21 +228,14 @@ def _categories_and_texts(
 
 
 def _columns_to_search_for_codes(
-    names: list[str], experiment: Experiment, profile: Profile, grid: ParameterGrid, spec: ModelSpec
-) -> dict[str, list[float]]:
-    """Return the features that may hold a code which the model must set apart, each with its far values."""
+    names: list[str], experiment: Experiment, profile: Profile, spec: ModelSpec
+) -> list[str]:
+    """Return the features in which a value such as -999 may be a missing-value code that the model needs."""
     if spec.isolates_values or spec.any_column or spec.typed_columns:
-        return {}
+        return []
     columns = profile.by_name
     declared = {name for given in experiment.kinds for name in matching_names(given, columns)}
-    asked = {} if spec.is_estimator else getattr(grid.first, "transform", {})
-    transformed = {name for given in asked for name in matching_names(given, columns)}
-    far_values: dict[str, list[float]] = {name: [] for name in names if name not in declared}
-    for note in profile.notes:
-        # A transform such as the logarithm is there to bring a large amount near the others.
-        if note.far_value is not None and note.column in far_values and note.column not in transformed:
-            far_values[note.column].append(note.far_value)
-    return {name: far for name, far in far_values.items() if far or may_hold_codes(columns[name])}
+    return [name for name in names if name not in declared and may_hold_codes(columns[name])]
 
 
 def _features(
@@ -376,19 +369,12 @@ def _placeholder_notes(features: Features, usable: UsableRows) -> Iterator[Note]
                 name,
             )
     for name, codes in features.missing_codes.items():
-        values = listing([spelling(code) for code in codes])
-        if all(map(is_customary, codes)):
-            finding = (
-                f"In {name!r}, the model takes {values} to stand for a missing value. Such a cell is filled "
-                "with the training mean, and each code gets an indicator term."
-            )
-        else:
-            finding = (
-                f"In {name!r}, the model sets {values} apart, since a value so far from the others may be a "
-                "code. Such a value gets an indicator term, and has no part in the slope."
-            )
         yield Note(
-            f"{finding} To keep it as an amount, give the column the kind numeric.", name, warning=True
+            f"In {name!r}, the model takes {listing([spelling(code) for code in codes])} to stand for a "
+            "missing value. Such a cell is filled with the training mean, and each code gets an indicator "
+            "term. To keep it as an amount, give the column the kind numeric.",
+            name,
+            warning=True,
         )
 
 

@@ -6,7 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from foldwise.core.data.missing_codes import MANY_VALUES, MOST_AT_ONE_END, count_outer_values
+from foldwise.core.data.missing_codes import (
+    MANY_VALUES,
+    MOST_AT_ONE_END,
+    TIMES_THE_WIDEST_GAP,
+    count_outer_values,
+)
 from foldwise.core.wording import counted
 from foldwise.reading.parsing.blanks import blank_flag
 from foldwise.reading.spool import Chunk
@@ -15,8 +20,6 @@ from foldwise.reading.spool import Chunk
 FAR = 1
 VERY_FAR = 3
 EXTREMELY_FAR = 50
-# Among few values, the gap must dwarf theirs too, or the doses 1, 10, 100 and 1000 would qualify.
-TIMES_THE_WIDEST_GAP = 15
 # A real value may repeat far out too, as a big city's does. One that looks typed needs a smaller gap.
 SENTINEL_PATTERN = re.compile(r"-\d0+\.0|-?(?:9[9.]*[5-9]|([1-8])\1{2,})(?:\.0)?")
 NINES = [10.0**digits - 1 for digits in range(2, 10)]

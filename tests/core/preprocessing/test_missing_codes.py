@@ -60,6 +60,17 @@ def people(n=400, seed=0):
         (range(-30, 40), [-999.9], 5, True),
         (range(1, 6), [-9, 99], 10, True),
         ([0, 1], [-999], 5, True),
+        (AGES, [-200], 3, True),
+        (AGES, [-200, -1], 10, True),
+        (range(60, 180), [-200], 10, True),
+        ([0, 1], [-200], 5, True),
+        (AGES, [-200], 2, False),
+        (range(-30, 40), [-500], 50, False),
+        (range(5, 500), [-200], 50, False),
+        (range(80, 121), [-100], 50, False),
+        (AGES, [-249.5], 50, False),
+        (np.arange(499, 5_000, 100) / 100, [-100], 50, False),
+        ([0, 1, 2], [-3], 50, False),
         (AGES, [-999], 2, False),
         (AGES, [99], 50, False),
         (AGES, [500], 50, False),
@@ -72,7 +83,9 @@ def people(n=400, seed=0):
         ([0], [999], 50, False),
     ],
 )
-def test_only_a_repeated_customary_value_beyond_a_gap_is_a_code(amounts, repeated, n_rows, are_codes):
+def test_only_a_repeated_customary_or_negative_value_beyond_a_gap_is_a_code(
+    amounts, repeated, n_rows, are_codes
+):
     values = np.r_[amounts, np.repeat(repeated, n_rows), np.nan]
 
     assert find_missing_codes(count_outer_values(values)) == (tuple(repeated) if are_codes else ())
@@ -338,6 +351,13 @@ def test_a_lost_stake_is_no_code_in_a_target():
     assert find_target_codes(count_outer_values(returns)) == ()
 
 
+@pytest.mark.parametrize(("loss", "codes"), [(-100, ()), (-500, (-500,))])
+def test_a_negative_value_in_a_target_needs_the_wider_gap(loss, codes):
+    gains = np.r_[np.full(60, loss), np.arange(20.0, 90)]
+
+    assert find_target_codes(count_outer_values(gains)) == codes
+
+
 @pytest.mark.slow
 def test_a_forecast_takes_a_code_in_its_target_for_a_blank():
     random = np.random.default_rng(0)
@@ -354,7 +374,7 @@ def test_a_forecast_takes_a_code_in_its_target_for_a_blank():
 
 
 @pytest.mark.parametrize(("value", "n_rows"), [(9999, 1), (-999, 2), (-200, 3), (-200, 50)])
-def test_a_lone_code_or_a_repeated_far_value_leaves_the_slope_to_the_other_rows(value, n_rows):
+def test_a_lone_code_or_a_far_negative_one_leaves_the_slope_to_the_other_rows(value, n_rows):
     frame = people().query("0 < age < 999").reset_index(drop=True)[["age", "y"]]
     frame.loc[: n_rows - 1, "age"] = value
     study = study_of(frame, target="y", model="ols")
@@ -365,9 +385,20 @@ def test_a_lone_code_or_a_repeated_far_value_leaves_the_slope_to_the_other_rows(
     assert scored.prediction.tolist() == pytest.approx(expected)
 
 
+def test_a_repeated_far_amount_is_scored_like_its_neighbours():
+    frame = people().query("0 < age < 999").reset_index(drop=True)[["age", "y"]]
+    frame.loc[:49, "age"] = 500
+    study = study_of(frame, target="y", model="ols")
+    model = train(study, study.plan.folds.everything, final=True).model
+    ages = [499.0, 500.0, 501.0]
+    expected = np.polyval(np.polyfit(frame.age, frame.y, 1), ages)
+    assert model.score(pd.DataFrame({"age": ages})).prediction.tolist() == pytest.approx(expected)
+
+
 @pytest.mark.parametrize(
     ("amounts", "lone", "codes"),
     [
+        ([*AGES, -200, -200, -200], [9999], (-200, 9999)),
         (AGES, [-999, 9999], (-999, 9999)),
         (AGES, [5_000], ()),
         (AGES[:20], [9999], ()),

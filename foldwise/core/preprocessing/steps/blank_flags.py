@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from foldwise.core.data.features import Features, spelling
-from foldwise.core.data.missing_codes import is_customary
 from foldwise.core.preprocessing.expressions import Expression, HoldsCode, IsBlank
 from foldwise.core.preprocessing.steps.step import Basis, Step, SummaryMap, TrainingSet
 from foldwise.core.preprocessing.sufficient_statistics import Summary
@@ -24,9 +23,8 @@ class BlankFlags(Step):
                 column = features.numbers[position]
                 yield Term(f"{column}[blank]", "blank", self.name, IsBlank(column))
         for (column, position), size in zip(features.code_flags, training.totals.code_sizes, strict=True):
-            code = features.missing_codes[column][position]
-            # Any other far value may be real, and without a term it would be scored as the mean.
-            if size > (too_few if is_customary(code) else 0):
+            if size > too_few:
+                code = features.missing_codes[column][position]
                 label = spelling(code)
                 yield Term(f"{column}[{label}]", "blank", self.name, HoldsCode(column, code), label)
 
