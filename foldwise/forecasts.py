@@ -12,13 +12,14 @@ from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.evidence.outlook import Outlook, outlook_of
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.forecasting.history import read_panel
-from foldwise.core.forecasting.panel import Panel
+from foldwise.core.forecasting.panel import ForecastInputs, Panel
 from foldwise.core.forecasting.plans import require_plans, with_capped_plans, with_future
 from foldwise.core.forecasting.unfinished import without_running_period
 from foldwise.core.monitoring.drift.forecasts import history_changes, usual_unfinished_share
 from foldwise.core.table import Profile, Table
 from foldwise.core.training.forecaster import forecast_rows
 from foldwise.core.wording import listing
+from foldwise.reading.parsing.words import trained_spellings
 from foldwise.reading.scoring import open_scoring_table
 from foldwise.reading.table_sources import TableSources
 
@@ -57,11 +58,17 @@ def forecast(
     `written_at` is the local time at which the history was written, which shows a period that had not ended.
     """
     backtest = backtest_of(evidence)
-    panel = read_panel(history, evidence.experiment, backtest.inputs)
+    spellings = _other_spellings(history, backtest.inputs)
+    panel = read_panel(history, evidence.experiment, backtest.inputs, spellings=spellings)
     panel = without_running_period(panel, written_at, usual_unfinished_share(evidence, panel))
     if future is not None:
         plans = _read_future(
-            evidence, history, future, read or ReadOptions(), tables or TableSources.of(evidence)
+            evidence,
+            history,
+            panel.inputs,
+            future,
+            read or ReadOptions(),
+            tables or TableSources.of(evidence),
         )
         panel = with_future(panel, plans)
     doubts = _refuse_broken_export(evidence, panel, history.profile, has_future=future is not None)
@@ -79,7 +86,7 @@ def outcomes_by_period(table: Table, evidence: Evidence, columns: list[str]) -> 
     `columns` are those of the series, the time and the target that the table has.
     """
     experiment = evidence.experiment
-    inputs = replace(backtest_of(evidence).inputs, known={}, lagged=())
+    inputs = replace(backtest_of(evidence).inputs, known={}, lagged=(), unlearned={})
     try:
         panel = read_panel(table, experiment.changed(known=()), inputs)
     except InputError:
@@ -90,6 +97,15 @@ def outcomes_by_period(table: Table, evidence: Evidence, columns: list[str]) -> 
     else:
         series, periods = np.nonzero(~np.isnan(panel.y))
         yield panel.keyed(series, periods, {str(experiment.target): panel.y[series, periods]})
+
+
+def _other_spellings(history: Table, inputs: ForecastInputs) -> dict[str, dict[str, str]]:
+    """Return, by known category, the trained level that each of the history's other spellings stands for."""
+    spellings = {}
+    for name in inputs.categories.keys() & history.profile.by_name.keys():
+        cells = {str(cell) for batch in history.batches([name]) for cell in batch[name].dropna().unique()}
+        spellings[name] = trained_spellings(cells, inputs.all_levels(name))
+    return {name: found for name, found in spellings.items() if found}
 
 
 def _refuse_broken_export(
@@ -115,7 +131,12 @@ def _refuse_broken_export(
 
 
 def _read_future(
-    evidence: Evidence, history: Table, source: str | pd.DataFrame, read: ReadOptions, sources: TableSources
+    evidence: Evidence,
+    history: Table,
+    inputs: ForecastInputs,
+    source: str | pd.DataFrame,
+    read: ReadOptions,
+    sources: TableSources,
 ) -> pd.DataFrame:
     """Return the planned values of the `known` columns, with their time and any series columns."""
     experiment = evidence.experiment
@@ -139,7 +160,7 @@ def _read_future(
             read=experiment.read.model_copy(update=read.model_dump(exclude_defaults=True)),
             query=experiment.query if is_derived else None,
             target=experiment.target,
-            levels={name: levels for name, levels in backtest_of(evidence).inputs.known.items() if levels},
+            levels={name: inputs.all_levels(name) for name in inputs.categories},
             kinds=experiment.kinds,
             tables=tables,
         ) as table,

@@ -20,6 +20,7 @@ from foldwise.core.forecasting.periods import Calendar, find_calendar
 from foldwise.core.forecasting.totals import whole_periods
 from foldwise.core.table import SOURCE, PartialPeriods, Table
 from foldwise.core.wording import quoted
+from foldwise.reading.blank_sums import totals_lost_to_blanks
 from foldwise.reading.events.columns import taken_rows, whole_column
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.querying import Queried
@@ -30,7 +31,7 @@ from foldwise.reading.sql.syntax import conjuncts, expression_text, joined_table
 
 
 def with_partial_periods(experiment: Experiment, queried: Queried, spool: Spool) -> TypedTable:
-    """Return the query's result, with `partial_periods` in its profile if the source's dates show any."""
+    """Return the query's result, with `partial_periods` in its profile if the source shows any."""
     result = queried.result
     times = matching_names(experiment.time or "", result.profile.by_name)
     targets = matching_names(experiment.target or "", result.profile.by_name)
@@ -39,13 +40,17 @@ def with_partial_periods(experiment: Experiment, queried: Queried, spool: Spool)
     source_columns = queried.source.profile.by_name
     made_from = result.profile.by_name[times[0]].made_from
     dates = [name for name, kind in made_from if kind == "date" and name in source_columns]
-    if len(dates) != 1:
-        return result
+    series = [found for name in experiment.series for found in matching_names(name, result.profile.by_name)]
+    partial = None
     # Periods that cannot be read are refused later, with a message that names the cause.
     with suppress(InputError):
-        partial = _partial_periods(queried, times[0], targets[0], dates[0], spool, experiment.holidays)
-        return replace(result, profile=replace(result.profile, partial_periods=partial))
-    return result
+        if len(dates) == 1:
+            partial = _partial_periods(queried, times[0], targets[0], dates[0], spool, experiment.holidays)
+        lost, notes = totals_lost_to_blanks(queried, [*series, times[0]], targets[0], spool)
+        if lost:
+            partial = partial or PartialPeriods(is_first_partial=False, is_last_partial=False, notes=())
+            partial = replace(partial, lost_to_blanks=lost, notes=partial.notes + notes)
+    return replace(result, profile=replace(result.profile, partial_periods=partial))
 
 
 def _partial_periods(

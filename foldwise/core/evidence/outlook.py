@@ -10,6 +10,7 @@ from foldwise.core.forecasting.intervals import StepIntervals
 from foldwise.core.forecasting.origins import at_origins
 from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.periods import Calendar
+from foldwise.core.forecasting.plans import unlearned_plans
 from foldwise.core.models.model import Model
 from foldwise.core.serialization import Frame
 from foldwise.core.training.forecaster import corrections
@@ -68,7 +69,7 @@ def outlook_of(panel: Panel, model: Model, intervals: StepIntervals) -> Outlook:
             places = np.arange(start, ahead[k, -1] + 1)
             past = {"series": name, "period": panel.first + places, "actual": panel.y[series, places]}
             lines.append(pd.DataFrame(past).assign(backtest=np.nan).merge(rows[-1], how="left"))
-    has_plans = not any(
+    has_plans = not any(unlearned_plans(panel)) and not any(
         np.isnan(panel.columns[name][origins.targets])[is_open].any() for name in panel.inputs.known
     )
     return Outlook(

@@ -14,6 +14,7 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.forecasting.history import read_panel, roles_of
 from foldwise.core.forecasting.origins import at_origins, with_shared_effects
 from foldwise.core.forecasting.panel import Panel
+from foldwise.core.forecasting.plans import unlearned_plans
 from foldwise.core.forecasting.terms import window_length
 from foldwise.core.table import Column, Note, Table
 from foldwise.core.wording import counted
@@ -165,6 +166,7 @@ class Backtest:
                     "value is assumed there."
                 )
                 yield Note(message, name, warning=True)
+        yield from unlearned_plans(panel)
 
 
 def nan_mean(values: np.ndarray) -> float:

@@ -6,6 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainc
 
+from foldwise.core.forecasting.periods import Calendar
+from foldwise.core.table import Note
+from foldwise.core.wording import counted, listing
+
 # The share of its usual values that a period must lack: a multiple of the usual share of blanks, in limits.
 TIMES_THE_USUAL = 1.5
 LIMITS_OF_SHARE_LOST = (0.1, 0.25)
@@ -13,12 +17,13 @@ FALSE_ALARM_RATE = 0.001  # For a whole log.
 LASTING_PERIODS = 7
 
 
-def periods_with_lost_values(is_blank: pd.Series, keys: Sequence[pd.Series]) -> np.ndarray:
+def periods_with_lost_values(sizes: pd.DataFrame, keys: Sequence[pd.Series]) -> np.ndarray:
     """Return a mask of the series' periods that have far more blanks than usual, in the order of their keys.
 
-    `is_blank` has an entry for each row of the log, and `keys` holds the series columns and then the period.
+    `sizes` counts the `rows` and `blanks` of each part of the log, such as a single row. `keys` holds those
+    parts' series columns and then their period.
     """
-    cells = is_blank.groupby(list(keys), dropna=False).agg(rows="size", blanks="sum")
+    cells = sizes.groupby(list(keys), dropna=False).sum()
     periods = cells.index.get_level_values(-1)
     series = cells.groupby(level=list(range(len(keys) - 1)), dropna=False).ngroup() if keys[1:] else 0
     cells = cells.assign(series=series).reset_index(drop=True)
@@ -28,6 +33,19 @@ def periods_with_lost_values(is_blank: pd.Series, keys: Sequence[pd.Series]) -> 
     # Small series show too little by themselves, so the rest are also judged together.
     rest = cells[~is_lost].groupby(periods[~is_lost]).sum().assign(series=0)
     return is_lost | periods.isin(rest.index[_are_unusual(rest)])
+
+
+def blanks_note(target: str, n_blanks: int, lost_periods: np.ndarray, calendar: Calendar) -> Note:
+    """Return the warning on a log's blank amounts. `lost_periods` has the period of each unknown total."""
+    message = f"{target!r} is blank in {counted(n_blanks, 'row')}, which the totals therefore leave out."
+    periods = np.unique(lost_periods)
+    if len(periods):
+        labels = listing([calendar.label(period) for period in periods[:3]], total=len(periods))
+        message += (
+            f" It is blank far more often than usual in {counted(len(periods), calendar.name)}: {labels}. "
+            "The totals that this lowers are treated as unknown. If a blank means 0, fill it in with --query."
+        )
+    return Note(message, target, warning=True)
 
 
 def _are_unusual(cells: pd.DataFrame) -> np.ndarray:

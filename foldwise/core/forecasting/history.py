@@ -1,6 +1,6 @@
 """Reads a table's series into a Panel, with notes on gaps and other problems in them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,8 @@ from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.forecasting.coded_cells import without_missing_codes
 from foldwise.core.forecasting.known_effects import should_be_logged
-from foldwise.core.forecasting.panel import ForecastInputs, KnownEffects, Panel, coded
+from foldwise.core.forecasting.known_levels import with_levels_found, with_new_levels, with_unlearned_levels
+from foldwise.core.forecasting.panel import ForecastInputs, KnownEffects, Panel, coded, keys_as_text
 from foldwise.core.forecasting.period_labels import DIGIT_MONTHS, may_be_weeks
 from foldwise.core.forecasting.periods import Calendar, find_calendar
 from foldwise.core.forecasting.totals import CALENDARS, require_room, total_by_period
@@ -19,7 +20,6 @@ from foldwise.core.forecasting.unfinished import without_unfinished_period
 from foldwise.core.table import Note, PartialPeriods, Profile, Table
 from foldwise.core.wording import amount, counted, listing
 
-MOST_LEVELS = 30
 MOST_MISSING = 0.5
 OTHER_UNIT = 7.5  # A smaller factor cannot be told from growth.
 FEWEST_BEFORE_A_JUMP = 20
@@ -50,12 +50,21 @@ def roles_of(experiment: Experiment, profile: Profile) -> dict[str, Role]:
 
 
 def read_panel(
-    table: Table, experiment: Experiment, trained: ForecastInputs | None = None, *, blends: bool = False
+    table: Table,
+    experiment: Experiment,
+    trained: ForecastInputs | None = None,
+    *,
+    blends: bool = False,
+    spellings: Mapping[str, Mapping[str, str]] = {},
 ) -> Panel:
-    """Return the table's series. Without a `trained` model's inputs, they are found from the table."""
+    """Return the table's series. Without a `trained` model's inputs, they are found from the table.
+
+    `spellings` gives, by known category, the trained level that each other spelling stands for.
+    """
     origin = table.profile.origin
     lagged = trained.lagged if trained else _lagged_columns(experiment, table.profile)
     frame, notes = _dated_rows(table, experiment, trained, lagged)
+    frame = frame.replace(dict(spellings))
     is_cut_short = False
     if experiment.period:
         frame, more_notes, is_cut_short = total_by_period(frame, experiment, lagged)
@@ -71,15 +80,17 @@ def read_panel(
     notes += more_notes
 
     if trained:
-        inputs = replace(trained, calendar=calendar)
+        inputs = with_new_levels(replace(trained, calendar=calendar), frame)
     else:
-        inputs = ForecastInputs(
-            calendar, dict(_known_levels(frame, experiment)), lagged, learns_days=True, blends=blends
-        )
+        known = dict.fromkeys(experiment.known)
+        inputs = ForecastInputs(calendar, known, lagged, learns_days=True, blends=blends)
+        inputs = with_levels_found(inputs, frame, frame[experiment.target].notna())
     panel = _build_panel(frame, experiment, inputs, origin)
     if not trained:
         panel = replace(panel, inputs=replace(inputs, effects=KnownEffects(_logged_columns(panel))))
     panel = replace(panel, is_cut_short=True) if is_cut_short else without_unfinished_period(panel)
+    if not trained:
+        panel = with_unlearned_levels(panel)
     notes += [*panel.notes, *_gap_notes(panel, origin), *_jump_notes(panel)]
     return replace(panel, notes=tuple(notes))
 
@@ -164,6 +175,9 @@ def _without_partial_totals(
     is_partial |= np.isin(periods, in_outages)
     frame = frame.copy()
     frame.loc[frame.index[has_value][is_partial], [target, *lagged]] = np.nan
+    if partial.lost_to_blanks:
+        keys = keys_as_text(frame[[*experiment.series, experiment.time]])
+        frame.loc[pd.MultiIndex.from_frame(keys).isin(partial.lost_to_blanks), target] = np.nan
     return frame
 
 
@@ -232,6 +246,7 @@ def _build_panel(frame: pd.DataFrame, experiment: Experiment, inputs: ForecastIn
         return array
 
     first_rows = np.unique(cells[0], return_index=True)[1]
+    is_planned = frame[experiment.target].isna()
     others = (*inputs.known, *inputs.lagged)
     panel = Panel(
         experiment,
@@ -240,7 +255,7 @@ def _build_panel(frame: pd.DataFrame, experiment: Experiment, inputs: ForecastIn
         first=first,
         y=spread(frame[experiment.target].to_numpy()),
         rows=spread(frame.index.to_numpy(), -1),
-        columns={name: spread(coded(frame[name], inputs.known.get(name))) for name in others},
+        columns={name: spread(coded(frame[name], inputs, is_planned)) for name in others},
     )
     _refuse_repeats(panel, cells, frame.index.to_numpy(), origin)
     return panel
@@ -251,26 +266,6 @@ def _series_numbers(frame: pd.DataFrame, experiment: Experiment) -> np.ndarray:
     if not experiment.series:
         return np.zeros(len(frame), dtype=np.intp)
     return frame.groupby(list(experiment.series), dropna=False, sort=False).ngroup().to_numpy()
-
-
-def _known_levels(
-    frame: pd.DataFrame, experiment: Experiment
-) -> Iterator[tuple[str, tuple[str, ...] | None]]:
-    """Yield each known column's name with its levels, or with None if it is numeric.
-
-    The reference level is left out. It is the blank if the column has blanks, or else the commonest level.
-    """
-    for name in experiment.known:
-        if frame[name].dtype.kind == "f":
-            yield name, None
-            continue
-        counts = frame[name].dropna().astype(str).value_counts()
-        if len(counts) > MOST_LEVELS:
-            raise InputError(
-                f"The known column {name!r} has {len(counts):,} levels, but at most {MOST_LEVELS} are "
-                "allowed. Combine the rare levels with --query."
-            )
-        yield name, tuple(sorted(counts.index[0 if frame[name].hasnans else 1 :]))
 
 
 def _logged_columns(panel: Panel) -> tuple[str, ...]:

@@ -34,6 +34,19 @@ class ForecastInputs:
     effects: KnownEffects | None = None  # None where the model alone learns the known columns' effects.
     learns_days: bool = False  # Whether closures, fixed dates and holidays are learned.
     blends: bool = False  # Whether the first forecast is averaged with Holt-Winters and the theta method.
+    # By category, the level that the others are compared with, or None for the blank. It is not in `known`.
+    references: dict[str, str | None] = field(default_factory=dict)
+    # By category, those of its levels in `known` for which training saw no target.
+    unlearned: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def categories(self) -> dict[str, tuple[str, ...]]:
+        """Return the levels of each known column that is no number."""
+        return {name: levels for name, levels in self.known.items() if levels is not None}
+
+    def all_levels(self, name: str) -> list[str]:
+        """Return a known category's levels, with its reference unless that is the blank."""
+        return list(filter(None, [self.references.get(name), *self.categories[name]]))
 
 
 @dataclass(frozen=True)
@@ -140,8 +153,13 @@ def keys_as_text(keys: pd.DataFrame) -> pd.DataFrame:
     return keys.astype(object).map(lambda cell: "blank" if pd.isna(cell) else spelling(cell))
 
 
-def coded(column: pd.Series, levels: tuple[str, ...] | None) -> np.ndarray:
-    """Return a column as `Panel.columns` holds it."""
+def coded(column: pd.Series, inputs: ForecastInputs, is_planned: pd.Series | bool) -> np.ndarray:
+    """Return a column as `Panel.columns` holds it. A planned blank is a level only if it was in training."""
+    name = str(column.name)
+    levels = inputs.known.get(name)
     if levels is None:
         return column.to_numpy(dtype=float)
-    return pd.Index(levels, dtype=object).get_indexer(column.astype(str).astype(object)).astype(float)
+    codes = pd.Index(levels, dtype=object).get_indexer(column.astype(str).astype(object)).astype(float)
+    if inputs.references[name] is not None:
+        codes[column.isna() & is_planned] = np.nan
+    return codes

@@ -1,5 +1,6 @@
 """The values that the `known` columns are planned to take in the periods to be forecast."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.forecasting.coded_cells import without_missing_codes
 from foldwise.core.forecasting.known_effects import floor_of_logged
+from foldwise.core.forecasting.known_levels import with_new_levels
 from foldwise.core.forecasting.panel import Panel, coded, keys_as_text
 from foldwise.core.forecasting.totals import in_time_order, known_by_period, period_starts
 from foldwise.core.forecasting.windows import logs_column
@@ -46,11 +48,13 @@ def with_future(panel: Panel, future: pd.DataFrame) -> Panel:
     wanted = keys_as_text(panel.keys[key_columns]).iloc[series].assign(**{time: panel.first + periods})
     rows = pd.MultiIndex.from_frame(given[~is_repeated]).get_indexer(pd.MultiIndex.from_frame(wanted))
     found = rows >= 0
+    plans = future[~is_repeated].iloc[rows[found]]
+    inputs = with_new_levels(panel.inputs, plans)
     columns = dict(panel.columns)
-    for name, levels in panel.inputs.known.items():
+    for name in inputs.known:
         columns[name] = columns[name].copy()
-        columns[name][series[found], periods[found]] = coded(future[name][~is_repeated], levels)[rows[found]]
-    return replace(panel, columns=columns, notes=(*panel.notes, *notes))
+        columns[name][series[found], periods[found]] = coded(plans[name], inputs, is_planned=True)
+    return replace(panel, inputs=inputs, columns=columns, notes=(*panel.notes, *notes))
 
 
 def cells_ahead(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
@@ -60,24 +64,57 @@ def cells_ahead(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
 
 
 def require_plans(panel: Panel) -> None:
-    """Raise an InputError if a known column lacks a value in a period to be forecast.
-
-    A series that ended before the others needs none: its known columns are taken to be as usual.
-    """
+    """Raise an InputError if a known column lacks a usable value in a period to be forecast."""
     cells = cells_ahead(panel)
-    is_current = (panel.ends == panel.ends.max())[:, None]
-    may_not_exist = panel.closed_as_absent[cells] | panel.inputs.calendar.may_be_clock_change(
-        panel.first + cells[1]
-    )
+    needs_plan = _needs_plan(panel)
     for name in panel.inputs.known:
-        is_lacking = np.isnan(panel.columns[name][cells]) & is_current & ~may_not_exist
+        is_lacking = np.isnan(panel.columns[name][cells]) & needs_plan
         if is_lacking.any():
             remarks = "".join(f" {note.message}" for note in panel.notes if note.column == name)
+            reference = panel.inputs.references.get(name)
+            if reference is not None:
+                remarks += f" Training saw no blank in it, so name a level, such as {reference!r}."
             raise InputError(
                 f"The known column {name!r} has no value for {_places(panel, is_lacking)}. Give it for the "
                 f"next {counted(panel.horizon, panel.inputs.calendar.name)} with --future, or in rows of the "
                 f"source whose target is blank.{remarks}"
             )
+    for note in unlearned_plans(panel):
+        raise InputError(note.message)
+
+
+def unlearned_plans(panel: Panel) -> Iterator[Note]:
+    """Yield a warning on each known category that is planned at a level whose effect was never learned."""
+    cells = cells_ahead(panel)
+    for name, unlearned in panel.inputs.unlearned.items():
+        levels = panel.inputs.categories[name]
+        codes = panel.columns[name][cells]
+        is_new = np.isin(codes, [levels.index(level) for level in unlearned])
+        is_new &= _needs_plan(panel) & ~panel.closed_as_zero[cells]
+        if not is_new.any():
+            continue
+        planned = [repr(levels[int(code)]) for code in pd.unique(codes[is_new])]
+        learned = [repr(level) for level in panel.inputs.all_levels(name) if level not in unlearned]
+        if panel.inputs.references[name] is None:
+            learned.append("a blank")
+        message = (
+            f"The known column {name!r} is planned as {listing(planned)} in {_places(panel, is_new)}. "
+            "Training saw no outcome of such a period, so it cannot be forecast. The model knows "
+            f"{listing(learned, most=len(learned))}. Map the new level to one of those, in the plan or with "
+            "--query, or train again once the history holds it."
+        )
+        yield Note(message, name, warning=True)
+
+
+def _needs_plan(panel: Panel) -> np.ndarray:
+    """Return a mask of the cells to be forecast that need planned values, in shape (n_series, horizon).
+
+    A series that ended before the others needs none: its known columns are taken to be as usual.
+    """
+    cells = cells_ahead(panel)
+    is_current = (panel.ends == panel.ends.max())[:, None]
+    may_be_skipped = panel.inputs.calendar.may_be_clock_change(panel.first + cells[1])
+    return is_current & ~panel.closed_as_absent[cells] & ~may_be_skipped
 
 
 def with_capped_plans(panel: Panel) -> Panel:

@@ -7,13 +7,13 @@ import pandas as pd
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.core.forecasting.blank_totals import periods_with_lost_values
+from foldwise.core.forecasting.blank_totals import blanks_note, periods_with_lost_values
 from foldwise.core.forecasting.log_outages import closed_days, outage_days
 from foldwise.core.forecasting.opening_times import DAY, MONDAY, WEEK
 from foldwise.core.forecasting.period_labels import DIGIT_WEEKS, read_periods
 from foldwise.core.forecasting.periods import Calendar
 from foldwise.core.table import Note
-from foldwise.core.wording import counted, listing
+from foldwise.core.wording import counted
 
 CALENDARS = {
     "day": Calendar("second", DAY, 0),
@@ -119,18 +119,10 @@ def _totals_lost_to_blanks(
     if not is_blank.any():
         return is_lost, []
     keys = [rows[name] for name in (*experiment.series, time)]
-    is_lost[totals[time] <= last] = periods_with_lost_values(is_blank, keys)
-    n_blanks = counted(int(is_blank.sum()), "row")
-    message = f"{target!r} is blank in {n_blanks}, which the totals therefore leave out."
-    if is_lost.any():
-        calendar = CALENDARS[str(experiment.period)]
-        periods = np.unique(totals[time][is_lost])
-        labels = listing([calendar.label(period) for period in periods[:3]], total=len(periods))
-        message += (
-            f" It is blank far more often than usual in {counted(len(periods), calendar.name)}: {labels}. "
-            "The totals that this lowers are treated as unknown. If a blank means 0, fill it in with --query."
-        )
-    return is_lost, [Note(message, target, warning=True)]
+    sizes = pd.DataFrame({"rows": 1, "blanks": is_blank})
+    is_lost[totals[time] <= last] = periods_with_lost_values(sizes, keys)
+    calendar = CALENDARS[str(experiment.period)]
+    return is_lost, [blanks_note(target, int(is_blank.sum()), totals[time][is_lost].to_numpy(), calendar)]
 
 
 def require_room(n_series: int, n_periods: int, calendar: Calendar, time: str) -> None:

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.core.forecasting.blank_totals import periods_with_lost_values
+from foldwise.core.forecasting.history import read_panel
 from foldwise.forecasts import outcomes_by_period
 from foldwise.reading.sources import open_table
 from tests.core.forecasting.series import fitted
@@ -39,7 +41,7 @@ def test_values_are_lost_where_the_blanks_are_unusual(n_series, rate, share_blan
     is_blank = random.random(len(cells)) < np.broadcast_to(share_blank, shape).ravel()[cells]
     keys = [pd.Series(key) for key in np.divmod(cells, len(PERIODS))]
 
-    found = periods_with_lost_values(pd.Series(is_blank), keys)
+    found = periods_with_lost_values(pd.DataFrame({"rows": 1, "blanks": is_blank}), keys)
 
     np.testing.assert_array_equal(found, np.broadcast_to(is_lost, shape)[sizes > 0])
 
@@ -62,3 +64,35 @@ def test_such_weeks_lower_no_forecast_and_are_no_outcomes(shops):
         [outcomes] = outcomes_by_period(table, result.evidence, ["shop", "t", "y"])
     assert len(outcomes) == 80 * len(shops) - 4
     assert outcomes.y.min() > 600
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("total", "condition", "is_unknown"),
+    [
+        ("sum(y)", "true", True),
+        ("round(sum(y * price) / 2)", "y > 0", True),
+        ("sum(coalesce(y, 0))", "true", False),
+        ("sum(CASE WHEN price > 1 THEN y END)", "y IS NOT NULL", False),
+    ],
+)
+def test_a_plain_sum_in_a_query_is_tested_like_a_period(total, condition, is_unknown):
+    days = pd.date_range("2023-01-02", periods=7 * 80)
+    log = pd.DataFrame({"day": days.repeat(10), "y": 10.0, "price": 2.0})
+    log = log.merge(pd.DataFrame({"shop": ["B", None]}), how="cross")
+    log.loc[(log.day >= days[-28]) & log.shop.isna() & (log.index % 4 == 1), "y"] = np.nan
+    query = f"""
+        WITH weeks AS (
+            SELECT shop, date_trunc('week', day) AS t, {total} AS total
+            FROM source WHERE {condition} GROUP BY ALL
+        )
+        SELECT shop, t, total AS y FROM weeks ORDER BY t DESC"""
+    keys = {"target": "y", "time": "t", "series": ["shop"], "horizon": 2, "query": query}
+    experiment = Experiment.parse({"name": "sums", "source": DATAFRAME} | keys)
+
+    with open_table(experiment, log) as table:
+        panel = read_panel(table, experiment)
+
+    last_four = panel.y[:, 76:80]
+    np.testing.assert_array_equal(last_four[panel.keys.shop.notna()], 700)
+    np.testing.assert_array_equal(last_four[panel.keys.shop.isna()], np.nan if is_unknown else 350)
