@@ -193,10 +193,9 @@ def _pooling_notes(encoding: Encoding) -> Iterator[Note]:
         name = category.column
         rare = [level or "blank" for level in category.rare]
         if rare:
-            baseline = category.kept[0] or "blank"
             fate = f"are pooled as {name}[other]" if category.pooled else "get no term of their own"
-            if encoding.basis.drop_first and not category.pooled:
-                fate += f", and are scored like {baseline}"
+            if category.fitted_as is not None:
+                fate += f", and are fitted and scored as the commonest level, {category.fitted_as or 'blank'}"
             yield Note(
                 f"Some levels of {name!r} are too rare to estimate: {listing(rare)}. They {fate}.", name
             )

@@ -105,7 +105,9 @@ def _entries(predictor: Predictor, model: Model) -> Iterator[Entry]:
     for category in encoding.categories:
         column = category.column
         # The reference level has no term. Levels that were not kept have one only if they are pooled.
-        effects = {level: flags.get((column, level), no_effect) for level in category.named_levels}
+        effects = {level: flags.get((column, level), no_effect) for level in category.kept}
+        if category.shares:
+            effects |= dict.fromkeys(category.rare, effects[category.stand_in])
         yield from (Entry((level_place(column, level),), effect) for level, effect in effects.items())
         of_others = flags.get((column, None), no_effect)
         if category.shares:

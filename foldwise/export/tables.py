@@ -130,6 +130,11 @@ def notes(model: Model, made: list[Sheet]) -> Iterator[tuple[str, str]]:
             yield f"Clock of {column.name}", f"Training was in {column.zone}. First move {moved} there."
     if any(term.step == Dates.name and term.is_derived and not term.cycle for term in model.terms):
         yield "Days from, to", "The second date minus the first, in days. It is blank if either is."
+    for category in model.encoding.categories:
+        if category.fitted_as is not None:
+            rare = ", ".join(level or "blank" for level in category.rare)
+            commonest = category.fitted_as or "blank"
+            yield f"Rare levels of {category.column}", f"These count as the commonest, {commonest}: {rare}."
     if "word" in used_kinds:
         yield "Words", WORDS
     if model.experiment.query:

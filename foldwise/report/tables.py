@@ -194,6 +194,9 @@ def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> It
             yield "its numbers are treated as codes"
         if encoding.basis.drop_first:
             yield f"the reference level is {levels[0] or 'blank'}"
+        category = encoding.category(name)
+        if category.fitted_as is not None:
+            yield f"the rare levels count as the commonest, {category.fitted_as or 'blank'}"
         return
     transform = encoding.features.transforms.get(name)
     if transform:

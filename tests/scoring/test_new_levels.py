@@ -8,10 +8,12 @@ import statsmodels.api as sm
 from sklearn.tree import DecisionTreeRegressor
 
 from foldwise.core.interpretation.adverse import AdverseReasons, Averages
+from foldwise.core.preprocessing import design
 from foldwise.saved_model import save_model
 from tests.scoring.engines import assert_same_scores, exported, in_duckdb
 from tests.scoring.tables import fitted
 from tests.sweeps import quick_at
+from tests.tables import cross_validated
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -46,7 +48,7 @@ def test_it_gets_the_weighted_mean_of_the_levels_effects(model, params, link):
 
     of_training_rows = link(model.score(frame.assign(m2=90.0)).prediction)
     np.testing.assert_allclose(scores[:2], np.average(of_training_rows, weights=frame.weight), rtol=1e-12)
-    assert scores[4] == scores[2]  # Kew is too rare for a term, and was fitted as the baseline.
+    assert scores[4] == pytest.approx(scores[3])  # Kew is too rare for a term, and Ealing weighs most.
     some_rows = result.evidence.sampled_rows[:100]
     for outcome in ("high", "low"):
         reasons = AdverseReasons(model, Averages.of(model, some_rows), outcome).columns(NEW[:2])
@@ -103,7 +105,13 @@ def test_every_route_agrees(tmp_path):
     expected = scores.prediction - scores.prediction[2]
     np.testing.assert_allclose(by_level[["other", "other", "Belgravia", "Ealing", "Kew"]], expected)
     effect = result.interpretation.effects["district"]
-    assert effect.values[0, -1] == effect.values[0, 0]
+    assert homes().district.mode().item() == "Ealing"
+    assert effect.values[0, -1] == effect.values[0, 2]
+    assert by_level["Kew"] == by_level["Ealing"]
+    result.export(tmp_path / "model.xlsx")
+    sheets = pd.read_excel(tmp_path / "model.xlsx", sheet_name=None, engine="openpyxl")
+    assert "These count as the commonest, Ealing: Kew." in pd.concat(sheets).to_numpy().ravel().tolist()
+    assert "scored as the commonest level, Ealing." in str(result.to_dict()["data"]["notes"])
 
 
 @pytest.mark.parametrize("model", quick_at({0}, ["regression_tree", "ols", "boosting", "additive"]))
@@ -117,6 +125,52 @@ def test_its_score_does_not_follow_the_alphabet(model):
 
     np.testing.assert_allclose(first, last, rtol=1e-4)
     assert first.max() < 650_000  # Croydon is at 470,000, and Belgravia at 1,070,000.
+
+
+def test_of_two_commonest_levels_the_rare_ones_join_the_first_in_the_table():
+    frame = homes(202).assign(district=["Kew", "Kew", *["Ealing", "Belgravia"] * 100])
+    X = sm.add_constant(np.column_stack([frame.m2, frame.district == "Belgravia"]))
+    peer = sm.GLM(frame.price, X, sm.families.Gamma(sm.families.links.Log())).fit()
+
+    for name in ("Belgravia", "Westminster"):
+        renamed = frame.replace("Belgravia", name)
+        model = trained(renamed, "gamma").evidence.model
+
+        np.testing.assert_allclose(model.score(renamed).prediction, peer.fittedvalues, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "params"),
+    quick_at({0}, [("ols", {}), ("ols", {"degree": [1, 2]}), ("gamma", {"min_level_rows": 20})]),
+)
+def test_cross_validation_does_not_follow_the_alphabet(model, params):
+    frame = homes().query("district != 'Ealing'").reset_index(drop=True)
+    frame.loc[:1, "district"] = ["Kew", "Sutton"]
+    keys = {"target": "price", "features": ["district", "m2"], "weight": "weight", "folds": 3}
+
+    first, last = (
+        cross_validated(frame.replace("Belgravia", name), model=model, params=params, **keys).out_of_fold
+        for name in ("Belgravia", "Westminster")
+    )
+
+    np.testing.assert_allclose(first.prediction, last.prediction, rtol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["ridge", "gamma"])
+def test_flags_held_as_codes_give_a_held_out_new_level_the_same_score(model, monkeypatch):
+    frame = homes(2000).assign(street=[f"street {i % 40}" for i in range(2000)])
+    frame.loc[5, ["district", "street"]] = ["Sutton", "mews"]
+    keys = {"target": "price", "features": ["district", "street", "m2"], "weight": "weight", "folds": 3}
+    keys |= {"model": model, "params": {"alpha": [0.001, 0.01], "min_level_rows": 1}}
+
+    dense = cross_validated(frame, **keys)
+    monkeypatch.setattr(design, "CELLS_PER_BATCH", 1000)
+    coded = cross_validated(frame, **keys)
+
+    np.testing.assert_allclose(coded.out_of_fold.prediction, dense.out_of_fold.prediction, rtol=1e-6)
+    curves = ([point["validation"] for point in each.to_dict()["tuning"]["curve"]] for each in (coded, dense))
+    np.testing.assert_allclose(*curves, rtol=1e-6)
 
 
 def test_a_tree_that_names_the_smaller_level_keeps_its_fit():

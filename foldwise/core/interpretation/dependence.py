@@ -119,13 +119,15 @@ def _along_a_column(evidence: Evidence, name: str) -> Effect | None:
 def _with_last_node_of(category: Category, curves: np.ndarray) -> np.ndarray:
     """Return the curves, of shape (n_models, n_scores, n_nodes), alike in what their last node stands for.
 
-    It stands for the rare levels if there are any, and else for a new level. Only the final model may score
-    those two differently.
+    It stands for the rare levels if there are any, and else for a new level. A fold's model may have found
+    other levels rare, and has its own shares.
     """
     if not category.shares:
         return curves
     of_kept = curves[..., :-1]
-    return np.dstack([of_kept, of_kept[..., 0] if category.rare else of_kept @ category.shares])
+    if category.rare:
+        return np.dstack([of_kept, of_kept[..., category.kept.index(category.stand_in)]])
+    return np.dstack([of_kept, of_kept @ category.shares])
 
 
 def _with_one_missing_node(curves: np.ndarray, cells: np.ndarray, n_knots: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 The cost of a matrix product then grows with the number of categories, and not with the number of levels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
@@ -17,6 +17,9 @@ MOST_COMBINATIONS = 256
 # With no more flags than this, dense columns are as fast.
 FEW_FLAGS = 8
 
+NO_TERM = -1
+SHARE_OF_EACH = -2  # In place of one flag, a level sets each flag of its category to a fraction.
+
 
 class JoinedCategories(NamedTuple):
     """Neighbouring categories that share one code, which numbers the combinations of their levels."""
@@ -29,11 +32,12 @@ class JoinedCategories(NamedTuple):
 class FlagLayout:
     """The grouping of categories into joined codes, and the flags that each code stands for.
 
-    `lookups` has an array for each category, which gives the flag that each level sets, or -1 for none.
-    The flags are numbered in the order of the categories.
+    `lookups` has an array for each category, which gives the flag that each level sets, or NO_TERM.
+    The flags are numbered in the order of the categories. If rows will hold a level that is SHARE_OF_EACH,
+    `shares` must have its category's position, with what the level puts in every flag, in shape (n_flags,).
     """
 
-    def __init__(self, lookups: Sequence[np.ndarray]) -> None:
+    def __init__(self, lookups: Sequence[np.ndarray], shares: Mapping[int, np.ndarray]) -> None:
         self.joined: list[JoinedCategories] = []
         self.count = 0
         for category, lookup in enumerate(lookups):
@@ -45,6 +49,9 @@ class FlagLayout:
             earlier_lookups, span, flags = self.joined.pop()
             one_hot = np.eye(size + 1)[:, 1:]
             codes = np.where(lookup < 0, 0, lookup + 1 - self.count)
+            if category in shares:
+                one_hot = np.vstack([one_hot, shares[category][self.count : self.count + size]])
+                codes[lookup == SHARE_OF_EACH] = size + 1
             self.count += size
             self.joined.append(
                 JoinedCategories(
@@ -130,4 +137,4 @@ class CompactMatrix:
 
 def without_codes(X: np.ndarray) -> CompactMatrix:
     """Return a dense matrix as a CompactMatrix that has no codes."""
-    return CompactMatrix(X, np.empty((0, len(X)), dtype=np.intp), FlagLayout([]))
+    return CompactMatrix(X, np.empty((0, len(X)), dtype=np.intp), FlagLayout([], {}))

@@ -13,7 +13,7 @@ from foldwise.core.data.folds import UNUSED, CellSet
 from foldwise.core.families import Gaussian
 from foldwise.core.families.categorical import balanced_weights
 from foldwise.core.families.family import weights_of
-from foldwise.core.preprocessing.compact import FEW_FLAGS, CompactMatrix, without_codes
+from foldwise.core.preprocessing.compact import FEW_FLAGS, CompactMatrix, FlagLayout, without_codes
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.moments import Moments
 from foldwise.core.preprocessing.row_source import RowSource
@@ -137,15 +137,19 @@ class Design:
         """Return the number of dense columns and codes in `compact`, or p if codes would save nothing."""
         if self.n * self.p <= CELLS_PER_BATCH:
             return self.p
-        layout = self.encoding.flag_layout
+        layout = self._flag_layout
         if layout.count <= FEW_FLAGS:
             return self.p
         return self.p - layout.count + len(layout.joined)
 
+    @cached_property
+    def _flag_layout(self) -> FlagLayout:
+        return self.encoding.flag_layout(self.level_counts)
+
     def compact(self, rows: Rows) -> CompactMatrix:
         """Return the design of these rows, with its flags held as codes where that is faster."""
         if self.compact_width < self.p:
-            return self.encoding.compact(rows)
+            return self.encoding.compact(rows, self._flag_layout)
         return without_codes(self.encoding.apply(rows))
 
     def blocks(self, *, compact: bool = False, every: int = 1) -> Iterator[Rows]:
@@ -179,11 +183,6 @@ class Design:
     def level_counts(self) -> list[np.ndarray]:
         """Return, for each category, how many of these rows hold each of its levels."""
         return Totals(self.encoding.features, self._row_source.summaries(self.cells)).level_counts
-
-    @property
-    def level_weights(self) -> list[np.ndarray]:
-        """Return, for each category, the total weight of these rows in each of its levels."""
-        return Totals(self.encoding.features, self._row_source.summaries(self.cells)).level_weights
 
     @cached_property
     def word_counts(self) -> np.ndarray:

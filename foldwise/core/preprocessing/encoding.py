@@ -13,16 +13,10 @@ from scipy import sparse
 
 from foldwise.core.data.features import Features, Rows
 from foldwise.core.errors import InputError
-from foldwise.core.preprocessing.compact import CompactMatrix, FlagLayout
+from foldwise.core.preprocessing.compact import NO_TERM, SHARE_OF_EACH, CompactMatrix, FlagLayout
 from foldwise.core.preprocessing.expressions import Cells, Expression, IsBlank, Number
 from foldwise.core.preprocessing.steps import STEPS
-from foldwise.core.preprocessing.steps.levels import (
-    NO_TERM,
-    SHARE_OF_EACH,
-    Category,
-    flag_lookups,
-    learn_categories,
-)
+from foldwise.core.preprocessing.steps.levels import Category, flag_lookups, learn_categories, new_level_flags
 from foldwise.core.preprocessing.steps.numbers import Numbers, Power, label_of
 from foldwise.core.preprocessing.steps.step import Basis, SummaryMap, TrainingSet
 from foldwise.core.preprocessing.terms import PlainNumbers, Term, matrix_of, with_distinct_names
@@ -53,36 +47,20 @@ class Encoding:
             one_by_one = self._plain_numbers.other_places
         for j in one_by_one:
             self.terms[j].values(cells, out=X[:, j])
-        # A row sets at most one flag of a category, so they are written together.
+        # A known level sets at most one flag of its category, so they are written together.
         flags = X[:, len(self._dense_terms) :]
-        has_shares = np.zeros(len(rows), dtype=bool)
-        for codes, lookup in zip(rows.codes.T, self._flag_lookups, strict=True):
+        for codes, lookup, shares in zip(
+            rows.codes.T, self._flag_lookups, self._new_level_flags, strict=True
+        ):
             flag_of_row = lookup[codes]
             flagged = np.flatnonzero(flag_of_row > NO_TERM)
             flags[flagged, flag_of_row[flagged]] = 1
-            has_shares |= flag_of_row == SHARE_OF_EACH
-        if has_shares.any():
-            flag_terms = self.terms[len(self._dense_terms) :]
-            flags[has_shares] = matrix_of(flag_terms, Cells(self.features, rows[has_shares]))
+            flags[np.flatnonzero(flag_of_row == SHARE_OF_EACH)] += shares
         return X
 
-    def averaging_new_levels(self, level_weights: Sequence[np.ndarray]) -> "Encoding":
-        """Return the encoding in which a new level with no pool to join sets each flag to its training mean.
-
-        `level_weights` has the training weight of each level of each category. The training rows keep their
-        design. A linear score gives a new level the mean of the levels' effects, whichever is the baseline.
-        """
-        categories = []
-        terms = list(self._dense_terms)
-        for category, weights in zip(self.categories, level_weights, strict=True):
-            by_level = dict(zip(self.features.levels[category.column], weights.tolist(), strict=True))
-            categories.append(category.averaging_new_levels(by_level))
-            terms += categories[-1].flags(drop_first=self.basis.drop_first)
-        return replace(self, terms=tuple(with_distinct_names(terms)), categories=tuple(categories))
-
-    def compact(self, rows: Rows) -> CompactMatrix:
-        """Return the same design with the levels' flags held as codes. No row may set a flag to a share."""
-        return self.flag_layout.matrix(matrix_of(self._dense_terms, Cells(self.features, rows)), rows.codes)
+    def compact(self, rows: Rows, layout: FlagLayout) -> CompactMatrix:
+        """Return the same design with the levels' flags held as codes."""
+        return layout.matrix(matrix_of(self._dense_terms, Cells(self.features, rows)), rows.codes)
 
     @cached_property
     def _dense_terms(self) -> tuple[Term, ...]:
@@ -97,8 +75,17 @@ class Encoding:
         return flag_lookups(self.features, self.terms[len(self._dense_terms) :])
 
     @cached_property
-    def flag_layout(self) -> FlagLayout:
-        return FlagLayout(self._flag_lookups)
+    def _new_level_flags(self) -> np.ndarray:
+        return new_level_flags(self.features, self.terms[len(self._dense_terms) :])
+
+    def flag_layout(self, level_counts: Sequence[np.ndarray]) -> FlagLayout:
+        """Return the layout of the flags for rows that hold each category's levels this often."""
+        shares = {
+            j: self._new_level_flags[j]
+            for j, lookup in enumerate(self._flag_lookups)
+            if level_counts[j][lookup[:-1] == SHARE_OF_EACH].any()
+        }
+        return FlagLayout(self._flag_lookups, shares)
 
     def summary_maps(self) -> list[tuple[list[int], SummaryMap]] | None:
         """Return the positions of each step's terms, and how they follow from a fold's summary.

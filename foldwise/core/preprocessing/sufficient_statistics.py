@@ -154,7 +154,8 @@ class _Accumulator:
         self.level_weights = np.zeros(self.starts[-1]) if features.weight else None
         self.level_positives = np.zeros(self.starts[-1]) if features.family.takes_exposure else None
         self.code_weights = np.zeros(len(features.code_flags))
-        self.layout = FlagLayout([np.arange(*ends) for ends in pairwise(self.starts)]) if compact else None
+        flag_of_each_level = [np.arange(*ends) for ends in pairwise(self.starts)]
+        self.layout = FlagLayout(flag_of_each_level, {}) if compact else None
         self.width = _dense_width(features) if compact or method == "totals" else width(features)
         size = width(features) if method == "products" else self.width
         self.matrix = np.zeros((size if method == "products" else 0, size))

@@ -62,7 +62,7 @@ def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
     """Return a model that is tuned and fitted on the rows of these cells alone.
 
     `final` marks the model that will be stored, which also gets standard errors where it has them, and the
-    training losses of its tuning curve. If it has coefficients, it scores a new level at the levels' mean.
+    training losses of its tuning curve.
     """
     plan = study.plan
     spec = study.spec
@@ -91,10 +91,7 @@ def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
     to_score = set(plan.features.to_score)
     inputs = tuple(column for column in columns if column.name in to_score)
     ids = tuple(column for column in columns if plan.roles[column.name].name == "id")
-    encoding = design.encoding
-    if final and fit.predictor.coefficients is not None:
-        encoding = encoding.averaging_new_levels(design.level_weights)
-    model = Model(plan.experiment, settings.model_dump(), inputs, ids, encoding, fit.predictor, cutoff)
+    model = Model(plan.experiment, settings.model_dump(), inputs, ids, design.encoding, fit.predictor, cutoff)
     return Trained(model, design, settings, fit, tuning, study)
 
 

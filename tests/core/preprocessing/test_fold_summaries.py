@@ -46,12 +46,25 @@ def untidy(seed):
     return frame
 
 
+class MeanForNewLevels(OneHotEncoder):
+    """Flags in which a new level of the one column gets their training means."""
+
+    def fit(self, X, y=None):
+        self.means_ = OneHotEncoder.transform(super().fit(X), X).mean(axis=0)
+        return self
+
+    def transform(self, X):
+        is_known = X.isin(self.categories_[0]).to_numpy()
+        return np.where(is_known, super().transform(X), self.means_)
+
+
 def plain(estimator, drop="first", degree=1):
     powers = [PolynomialFeatures(degree, include_bias=False), StandardScaler()] * (degree > 1)
+    flags = MeanForNewLevels if drop else OneHotEncoder
     encoder = make_column_transformer(
         (make_pipeline(SimpleImputer(), StandardScaler(), *powers), NUMBERS),
         (MissingIndicator(error_on_new=False), NUMBERS),
-        (OneHotEncoder(drop=drop, handle_unknown="ignore", sparse_output=False), ["kind"]),
+        (flags(drop=drop, handle_unknown="ignore", sparse_output=False), ["kind"]),
     )
     return make_pipeline(encoder, estimator)
 

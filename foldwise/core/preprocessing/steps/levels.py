@@ -1,19 +1,18 @@
 """A flag for each level of each category."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
 from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import Features
+from foldwise.core.preprocessing.compact import NO_TERM, SHARE_OF_EACH
 from foldwise.core.preprocessing.expressions import Lookup
 from foldwise.core.preprocessing.steps.step import ENOUGH_ROWS, Basis, Step, SummaryMap, TrainingSet
-from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals
+from foldwise.core.preprocessing.sufficient_statistics import Summary
 from foldwise.core.preprocessing.terms import Term
-
-NO_TERM = -1
-SHARE_OF_EACH = -2  # In place of one flag, a level sets each flag of its category to a fraction.
 
 
 @dataclass(frozen=True)
@@ -26,18 +25,17 @@ class Category:
     rare: tuple[str, ...]  # Those that were seen, but too seldom for a term of their own.
     # Each kept level's share of the training weight, if a new level is scored at the levels' mean.
     shares: tuple[float, ...] = ()
-
-    def averaging_new_levels(self, weights: Mapping[str, float]) -> "Category":
-        """Return the category with the `shares` of these training weights, unless a new level has a pool."""
-        if self.pooled:
-            return self
-        total = sum(weights.values())
-        return replace(self, shares=tuple(weights[level] / total for level in self.kept))
+    fitted_as: str | None = None  # The kept level whose flag the rare levels set, if they set one.
 
     @property
     def named_levels(self) -> tuple[str, ...]:
-        """Return the levels that the flags tell from a new one. Rare levels are fitted as the baseline."""
+        """Return the levels that the flags tell from a new one."""
         return self.kept + self.rare if self.shares else self.kept
+
+    @property
+    def stand_in(self) -> str:
+        """Return the level as which a linear model scores the rare levels that have no pool."""
+        return self.kept[0] if self.fitted_as is None else self.fitted_as
 
     def flags(self, *, drop_first: bool) -> Iterator[Term]:
         """Yield a term for each kept level, and one for the pooled levels."""
@@ -52,8 +50,10 @@ class Category:
         """Return the flag of a kept level. With `shares`, a new level gets the flag's training mean."""
         if not self.shares:
             return Lookup(self.column, (level,), (1.0,), default=0.0)
-        values = tuple(float(each == level) for each in self.named_levels)
-        return Lookup(self.column, self.named_levels, values, default=self.shares[self.kept.index(level)])
+        position = self.kept.index(level)
+        values = [0.0] * len(self.kept) + [float(level == self.fitted_as)] * len(self.rare)
+        values[position] = 1.0
+        return Lookup(self.column, self.named_levels, tuple(values), default=self.shares[position])
 
     @property
     def code(self) -> Term:
@@ -77,14 +77,18 @@ class Levels(Step):
         return sum(min(len(levels), MOST_LEVELS) - basis.drop_first for levels in features.levels.values())
 
     def from_summaries(self, features: Features, basis: Basis, terms: Sequence[Term]) -> SummaryMap:
-        flag_of_level = np.concatenate([lookup[:-1] for lookup in flag_lookups(features, terms)])
-        has_flag = flag_of_level != NO_TERM
+        lookups = [lookup[:-1] for lookup in flag_lookups(features, terms)]
+        flag_of_level = np.concatenate(lookups)
+        has_flag = flag_of_level > NO_TERM
+        is_new = flag_of_level == SHARE_OF_EACH
+        category_of_level = np.repeat(np.arange(len(lookups)), [len(lookup) for lookup in lookups])
+        shares = new_level_flags(features, terms)[category_of_level[is_new]]
 
         def flags(summary: Summary) -> np.ndarray:
             levels = summary.parts(features).levels
             totals = np.zeros((len(terms), len(levels)))
             np.add.at(totals, flag_of_level[has_flag], levels.T[has_flag])
-            return totals.T
+            return totals.T + levels[:, is_new] @ shares
 
         return flags
 
@@ -93,21 +97,38 @@ def flag_lookups(features: Features, flags: Sequence[Term]) -> list[np.ndarray]:
     """Return, for each category, which of the flags each level sets, and last which a new level sets."""
     lookups = {column: np.full(len(levels) + 1, NO_TERM) for column, levels in features.levels.items()}
     for position, flag in enumerate(flags):
-        assert isinstance(flag.expression, Lookup)
-        lookup = lookups[flag.expression.column]
-        values = flag.expression.table(features)
-        lookup[values > 0] = SHARE_OF_EACH
-        lookup[values == 1] = position
+        expression = flag.expression
+        assert isinstance(expression, Lookup)
+        lookup = lookups[expression.column]
+        codes = features.level_codes[expression.column]
+        # All flags with a default list the same levels, so the first shows which levels are unlisted.
+        if expression.default and lookup[-1] == NO_TERM:
+            is_unlisted = np.ones(len(lookup), dtype=bool)
+            is_unlisted[[codes[level] for level in expression.levels]] = False
+            lookup[is_unlisted] = position if expression.default == 1 else SHARE_OF_EACH
+        for level in compress(expression.levels, expression.values):
+            lookup[codes[level]] = position
     return list(lookups.values())
 
 
+def new_level_flags(features: Features, flags: Sequence[Term]) -> np.ndarray:
+    """Return what a new level of each category puts in each flag, in shape (n_categories, n_flags)."""
+    values = np.zeros((len(features.levels), len(flags)))
+    for position, flag in enumerate(flags):
+        assert isinstance(flag.expression, Lookup)
+        values[features.category_positions[flag.expression.column], position] = flag.expression.default
+    return values
+
+
 def learn_categories(training: TrainingSet) -> tuple[Category, ...]:
-    count = len(training.features.levels)
-    return tuple(_learn_category(training.features, training.basis, training.totals, j) for j in range(count))
+    return tuple(_learn_category(training, j) for j in range(len(training.features.levels)))
 
 
-def _learn_category(features: Features, basis: Basis, totals: Totals, j: int) -> Category:
+def _learn_category(training: TrainingSet, j: int) -> Category:
     """Return the baseline, the kept levels and the rare levels of the category at position `j`."""
+    features = training.features
+    basis = training.basis
+    totals = training.totals
     name = list(features.levels)[j]
     counts = totals.level_counts[j]
     weights = totals.level_weights[j]
@@ -141,4 +162,27 @@ def _learn_category(features: Features, basis: Basis, totals: Totals, j: int) ->
         pooled = True
     in_order = [*baseline, *sorted(kept[len(baseline) :])]
     labels = features.levels[name]
-    return Category(name, tuple(labels[k] for k in in_order), pooled, tuple(labels[k] for k in rare_levels))
+    category = Category(
+        name, tuple(labels[k] for k in in_order), pooled, tuple(labels[k] for k in rare_levels)
+    )
+    if pooled or not basis.drop_first:
+        return category
+    # A level that set no flag would count as the baseline, which depends on what the levels are called.
+    sizes = weights.astype(np.float64)
+    if rare_levels:
+        commonest = _commonest(training, j, in_order)
+        sizes[commonest] += sizes[rare_levels].sum()
+        category = replace(category, fitted_as=labels[commonest])
+    return replace(category, shares=tuple((sizes[in_order] / sum(weights.tolist())).tolist()))
+
+
+def _commonest(training: TrainingSet, j: int, levels: list[int]) -> int:
+    """Return the heaviest of these levels of category `j` or, of equals, the first in the table."""
+    weights = training.totals.level_weights[j]
+    heaviest = list(compress(levels, weights[levels] == weights[levels].max()))
+    if len(heaviest) == 1:
+        return heaviest[0]
+    first_rows = np.full(len(weights), np.iinfo(np.intp).max)
+    for rows in training.blocks():
+        np.minimum.at(first_rows, rows.codes[:, j], rows.index)
+    return heaviest[first_rows[heaviest].argmin()]
