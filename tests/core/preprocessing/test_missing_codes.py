@@ -411,3 +411,26 @@ def test_a_lone_code_must_lie_beyond_the_limits_of_the_other_rows(amounts, lone,
     sample = NumberSample("x")
     sample.add(np.random.default_rng(0).permutation(np.array([*amounts, *lone], dtype=float)))
     assert sample.codes() == codes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("target", "value"), [("y", -200), ("y", 65535), ("is_warm", 65535)])
+def test_a_far_amount_that_flattens_the_slope_fails_unless_it_lies_on_the_line(target, value):
+    def readings(real):
+        random = np.random.default_rng(0)
+        true = random.normal(10, 8, 600).round(1)
+        written = np.where(np.arange(600) % 20, true, value)
+        y = 2 * (written if real else true) + random.normal(0, 5, 600)
+        return pd.DataFrame({"temp": written, "y": y, "is_warm": y > 20})
+
+    keys = {"target": target, "features": ["temp"], "folds": 2}
+    finding = finding_of(cross_validated(readings(real=False), **keys), "outliers")
+
+    assert (finding.status, finding.columns) == (Status.FAIL, ("temp",))
+    assert finding.rows == tuple(range(1, 601, 20))
+    assert f"temp is {value} in rows 1, 21" in finding.message
+    if target == "y":
+        assert (
+            finding_of(cross_validated(readings(real=True), model="ols", **keys), "outliers").status
+            is Status.PASS
+        )

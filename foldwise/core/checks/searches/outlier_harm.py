@@ -43,7 +43,8 @@ def harm_to_other_rows(evidence: Evidence, suspects: np.ndarray) -> OutlierHarm:
     plan = replace(plan, folds=replace(plan.folds, cells=cells), rows_used=int((~suspects).sum()))
     study = Study(table, plan)
     output = held_out([fit_fold(study, k) for k in range(1, plan.n_folds + 1)], len(suspects))
-    others = sample.scored & ~np.isnan(output)
+    is_predicted = ~np.isnan(output).reshape(len(output), -1).any(axis=1)
+    others = sample.scored & is_predicted
     rest = sample.outcomes[others]
     before, after = (rest.losses(model, each[others]) for each in (sample.output, output))
     gain = before - after
