@@ -35,7 +35,7 @@ def with_partial_periods(experiment: Experiment, queried: Queried, spool: Spool)
     result = queried.result
     times = matching_names(experiment.time or "", result.profile.by_name)
     targets = matching_names(experiment.target or "", result.profile.by_name)
-    if experiment.period or not (times and targets):
+    if not (times and targets):
         return result
     source_columns = queried.source.profile.by_name
     made_from = result.profile.by_name[times[0]].made_from
@@ -44,9 +44,11 @@ def with_partial_periods(experiment: Experiment, queried: Queried, spool: Spool)
     partial = None
     # Periods that cannot be read are refused later, with a message that names the cause.
     with suppress(InputError):
-        if len(dates) == 1:
+        if len(dates) == 1 and not experiment.period:
             partial = _partial_periods(queried, times[0], targets[0], dates[0], spool, experiment.holidays)
-        lost, notes = totals_lost_to_blanks(queried, [*series, times[0]], targets[0], spool)
+        lost, notes = totals_lost_to_blanks(
+            queried, [*series, times[0]], targets[0], experiment.period, spool
+        )
         if lost:
             partial = partial or PartialPeriods(is_first_partial=False, is_last_partial=False, notes=())
             partial = replace(partial, lost_to_blanks=lost, notes=partial.notes + notes)

@@ -75,7 +75,7 @@ def read_panel(
     if partial:
         frame = _without_partial_totals(frame, experiment, calendar, partial, lagged)
         notes += partial.notes
-        is_cut_short = partial.is_last_partial
+        is_cut_short |= partial.is_last_partial
     frame, more_notes = _usable_rows(frame, experiment, calendar, origin)
     notes += more_notes
 

@@ -20,6 +20,7 @@ MOST_SCANS = 200
 LABELS = frozenset({"alias", "query_location", "query_location_length"})
 # The key of a scan's rows as such, which is all that count(*) reads.
 ROWS = -1
+NULL_TESTS = ("OPERATOR_COALESCE", "OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL")
 
 
 class TooIntricateError(Exception):
@@ -101,12 +102,19 @@ class Lineage:
         self.plain: dict[int, frozenset[int]] = {key: frozenset([key]) for key in self.names}
         self.conditions: list[TracedCondition] = []
         self.sort_keys: dict[int, int] = {}  # The first key of each window's ORDER BY, by the window's key.
+        self._null_tests: list[TracedValue] = []
         self.has_gaps = False
         self.outputs = self._query(tree["statements"][0]["node"], LineageScope())
 
     def columns(self, value: TracedValue) -> frozenset[int]:
         """Return the keys of the tables' columns that go into the value."""
         return frozenset(key for key, _ in value.parts if key in self.names)
+
+    def tested_for_null(self, value: TracedValue) -> set[int]:
+        """Return the keys of what the value, or a filter, coalesces or tests for NULL row by row."""
+        within = _merged_parts([value, *(condition.whole for condition in self.conditions)])
+        tests = [test for test in self._null_tests if test.parts.keys() <= within.keys()]
+        return {key for test in tests for (key, _), reach in test.parts.items() if reach == Reach()}
 
     def _query(self, node: Node, outer: LineageScope) -> list[TracedColumn]:
         for cte in node["cte_map"]["map"]:
@@ -352,6 +360,8 @@ class Lineage:
                 shape, [_with_changed_reach(each, Reach.pooled, function) for each in operands.values()]
             )
         value = self._made(shape, list(operands.values()))
+        if node["type"] in NULL_TESTS:
+            self._null_tests.append(value)
         if node["class"] == "CONSTANT":
             return replace(value, literal=node["literal"].get("text"))
         if node["class"] == "CAST":

@@ -76,7 +76,7 @@ def test_such_weeks_lower_no_forecast_and_are_no_outcomes(shops):
         ("sum(CASE WHEN price > 1 THEN y END)", "y IS NOT NULL", False),
     ],
 )
-def test_a_plain_sum_in_a_query_is_tested_like_a_period(total, condition, is_unknown):
+def test_a_sum_in_a_query_is_tested_like_a_period(total, condition, is_unknown):
     days = pd.date_range("2023-01-02", periods=7 * 80)
     log = pd.DataFrame({"day": days.repeat(10), "y": 10.0, "price": 2.0})
     log = log.merge(pd.DataFrame({"shop": ["B", None]}), how="cross")
@@ -96,3 +96,57 @@ def test_a_plain_sum_in_a_query_is_tested_like_a_period(total, condition, is_unk
     last_four = panel.y[:, 76:80]
     np.testing.assert_array_equal(last_four[panel.keys.shop.notna()], 700)
     np.testing.assert_array_equal(last_four[panel.keys.shop.isna()], np.nan if is_unknown else 350)
+
+
+WEEK = "date_trunc('week', day) AS t"
+DAILY = "SELECT day, sum(y) AS y FROM source GROUP BY 1"
+CALENDAR = "range(DATE '2023-01-02', DATE '2024-07-15', INTERVAL 1 DAY) AS calendar(day)"
+
+
+def weekly(total, rows="source"):
+    return f"SELECT {WEEK}, {total} AS y FROM {rows} GROUP BY 1"
+
+
+def history_of(query, is_blank, period=None):
+    """Return the 80 weekly values that the query makes of a log with ten amounts of 10 a day."""
+    days = pd.date_range("2023-01-02", periods=7 * 80)
+    log = pd.DataFrame({"day": days.repeat(10), "y": 10.0, "fee": 1.0, "kind": "sale"})
+    keys = {"target": "y", "time": "t", "horizon": 2, "query": query, "period": period}
+    experiment = Experiment.parse({"name": "sums", "source": DATAFRAME} | keys)
+    with open_table(experiment, log.assign(y=log.y.mask(is_blank))) as table:
+        return read_panel(table, experiment).y[0, :-2]
+
+
+HALF_OF_LAST_FOUR = LAST_FOUR.repeat(70) & (np.arange(70 * 80) % 2 == 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("query", "period"),
+    [
+        (weekly("sum(CASE WHEN kind = 'return' THEN -y ELSE y END)"), None),
+        (f"WITH days AS ({DAILY}) {weekly('sum(y)', 'days')}", None),
+        (weekly("sum(y)", f"{CALENDAR} LEFT JOIN source USING (day)"), None),
+        (weekly("sum(coalesce(y, 0))", f"{CALENDAR} LEFT JOIN ({DAILY}) USING (day)"), None),
+        (weekly("coalesce(sum(y), 0)"), None),
+        (f"SELECT * FROM ({weekly('sum(y)')}) WHERE y > 100", None),
+        ("SELECT day AS t, sum(y) AS y FROM source GROUP BY 1", "week"),
+        ("SELECT day AS t, y FROM source WHERE y > 0", "week"),
+    ],
+    ids=["case", "sum of sums", "calendar", "filled calendar", "coalesce", "outer filter", "days", "rows"],
+)
+def test_lowered_totals_are_unknown_whatever_the_form_of_the_query(query, period):
+    np.testing.assert_array_equal(history_of(query, HALF_OF_LAST_FOUR, period), np.full(76, 700))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("total", "last"), [("avg(y)", 10), ("sum(fee) FILTER (y > 0)", 35)])
+def test_blanks_that_are_not_summed_leave_the_values_known(total, last):
+    np.testing.assert_array_equal(history_of(weekly(total), HALF_OF_LAST_FOUR)[76:], np.full(4, last))
+
+
+@pytest.mark.slow
+def test_a_steady_share_of_blanks_leaves_the_totals_known():
+    is_blank = np.random.default_rng(1).random(70 * 80) < 0.3
+    expected = 10 * (~is_blank).reshape(80, 70).sum(axis=1)
+    np.testing.assert_array_equal(history_of(weekly("coalesce(sum(y), 0)"), is_blank), expected)
