@@ -43,7 +43,7 @@ def importance(result: Result) -> TextTable:
             continue
         place = interpretation.map_of(each.column)
         if not each.is_clear:
-            otherwise = "No significant effect." if each.is_used else "Not used."
+            otherwise = "No significant importance." if each.is_used else "Not used."
             effect = pairing_in_words(result, each.column) or otherwise
         elif place and described.intersection(place.columns):
             effect = location_in_words(place, each.column)
@@ -56,7 +56,8 @@ def importance(result: Result) -> TextTable:
     notes = []
     if unimportant:
         notes.append(
-            f"{len(unimportant):,} more columns have no significant effect: {listing(unimportant, 10)}."
+            f"{len(unimportant):,} more columns have no significant importance, though they may still change "
+            f"a prediction: {listing(unimportant, 10)}."
         )
     if overlapped:
         notes.append(COLLINEAR_NOTE)
