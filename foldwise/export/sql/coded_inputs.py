@@ -42,14 +42,10 @@ def _tests(
         holds_code = " OR ".join(_holds_code(sql, part, blanks) for part in parts)
         words = (
             f"{' or '.join(part.name for part in parts)} holds a code for a missing value, from which the "
-            f"query computes {column.name} as if it were real. Make such cells NULL. Rows affected"
+            f"query computes {column.name} as if it were real. Make such cells NULL"
         )
-        failure = sql.failure(words, "COUNT(*)", "double")
-        yield (
-            f"0 = (\n  SELECT CASE WHEN COUNT(*) > 0 THEN {failure} ELSE 0 END"
-            f"\n  FROM {stage} WHERE {is_far}"
-            f"\n  AND EXISTS (SELECT 1 FROM {source} AS t WHERE {holds_code})\n)"
-        )
+        has_code = f"EXISTS (SELECT 1 FROM {source} AS t WHERE {holds_code})"
+        yield sql.unless_any(f"{stage} WHERE {is_far}\nAND {has_code}", words)
 
 
 def _holds_code(sql: Writer, part: Column, blanks: Sequence[str]) -> str:

@@ -66,11 +66,6 @@ class Expectations:
             value = typed_for_query(sql, cell, column, self._evidence, as_integers=written.as_integers)
             typed.append((alias, value))
         self.stages.append((source.stage, select(typed, self._rows)))
-        failure = sql.failure(f"the expectation {name} does not hold. Rows affected", "COUNT(*)", "double")
-        test = (
-            f"SELECT CASE WHEN COUNT(*) > 0 THEN {failure} ELSE 0 END\n"
-            f"FROM (\n{indented(written.select)}\n) AS t\n"
-            f"WHERE NOT {written.aliases['foldwise_met']}"
-        )
-        self.conditions.append(f"0 = (\n{indented(test)}\n)")
+        breaches = f"(\n{indented(written.select)}\n) AS t\nWHERE NOT {written.aliases['foldwise_met']}"
+        self.conditions.append(sql.unless_any(breaches, f"the expectation {name} does not hold"))
         self.remarks.append(f"It stops if a row breaks the expectation {name}: {condition}")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from foldwise.core.table import Column
 from foldwise.export.sql import cells
-from foldwise.export.sql.writer import Writer, case, indented, number, select
+from foldwise.export.sql.writer import Writer, case, indented, number, passes, select
 from foldwise.reading.parsing.conventions import thousands_limits
 from foldwise.reading.parsing.conversion import percentage_limits
 
@@ -27,8 +27,7 @@ def unless_numbers_are_misread(
     tests += [_test_of_percentages(sql, source, column, blanks) for column in columns if column.percentages]
     if not tests:
         return source
-    conditions = [f"0 = (\n{indented(test)}\n)" for test in tests]
-    tested = f"SELECT * FROM {source}\nWHERE {' AND '.join(conditions)}"
+    tested = f"SELECT * FROM {source}\nWHERE {' AND '.join(map(passes, tests))}"
     return f"(\n{indented(tested)}\n) AS t"
 
 

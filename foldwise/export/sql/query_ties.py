@@ -51,14 +51,13 @@ def unless_ties_matter(
     quotations = listing([f"`{part[:LONGEST_QUOTATION]}`" for part in parts], most=3)
     words = (
         f"rows tie in the order of {quotations}, so their scores would depend on the engine. End that "
-        "ORDER BY with a unique column and train again, or score with foldwise predict. Rows affected"
+        "ORDER BY with a unique column and train again, or score with foldwise predict"
     )
-    failure = sql.failure(words, "SUM(surplus)", "double")
-    test = f"SELECT CASE WHEN COUNT(*) > 0 THEN {failure} ELSE 0 END\nFROM (\n{indented(unmatched)}\n) AS t"
+    orders_agree = sql.unless_any(f"(\n{indented(unmatched)}\n) AS t", words, "SUM(surplus)")
     return (
         f"WITH foldwise_ties_ascending AS (\n{indented(ascending)}\n), "
         f"foldwise_ties_descending AS (\n{indented(descending)}\n)\n"
-        f"SELECT * FROM foldwise_ties_ascending\nWHERE 0 = (\n{indented(test)}\n)"
+        f"SELECT * FROM foldwise_ties_ascending\nWHERE {orders_agree}"
     )
 
 

@@ -82,6 +82,14 @@ class Writer:
         # Where the error comes from a cast that fails, one to text would not do.
         return self.cast(self.cast(error, "double") if kind == "text" else error, kind)
 
+    def unless_any(self, rows: str, words: str, count: str = "COUNT(*)") -> str:
+        """Return a condition that holds if there are no `rows`, and otherwise ends the statement.
+
+        `rows` is what follows FROM. The error gives the `words`, and the aggregate `count` of those rows.
+        """
+        failure = self.failure(f"{words}. Rows affected", count, "double")
+        return passes(f"SELECT CASE WHEN COUNT(*) > 0 THEN {failure} ELSE 0 END\nFROM {rows}")
+
     def require_distinct(self, columns: Iterable[str]) -> None:
         """Raise if the engine would take two of the columns of one table for the same."""
         seen: dict[str, str] = {}
@@ -145,6 +153,11 @@ def select(columns: Iterable[tuple[str, str]], table: str) -> str:
     """Return a SELECT from the table. Each of the `columns` is a pair of a name and its SQL."""
     items = ",\n".join(sql if sql == name else f"{sql} AS {name}" for name, sql in columns)
     return f"SELECT\n{indented(items)}\nFROM {table}"
+
+
+def passes(test: str) -> str:
+    """Return the condition that runs a `test`, which is a SELECT that either gives 0 or raises an error."""
+    return f"0 = (\n{indented(test)}\n)"
 
 
 def indented(text: str) -> str:
