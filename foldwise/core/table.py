@@ -77,6 +77,8 @@ class Column:
     flags: bool = field(default=False, compare=False)  # Some numbers had a flag, as in 125 p.
     made_from: tuple[tuple[str, Kind], ...] = ()  # The source's columns that `query` derived this one from.
     parts: tuple["Column", ...] = field(default=(), compare=False)  # Those columns, as they were read.
+    # Of a number that `query` makes: its ingredients from further tables, each after its table's name.
+    joined_parts: tuple[tuple[str, "Column"], ...] = field(default=(), compare=False, kw_only=True)
     # The columns that `query` computes this very one from: those of its tables, and of its result.
     computed_from: tuple[str, ...] = field(default=(), compare=False, kw_only=True)
     low: float | None = field(default=None, compare=False)

@@ -155,6 +155,35 @@ def test_every_route_refuses_a_code_that_training_never_saw(expression, column, 
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("expression", "column", "code", "joining_table"),
+    [(BMI, "kg", -999, "source"), (TERM, "ends", "9999-12-31", "source"), (BMI, "kg", -999, "builds")],
+)
+def test_a_new_code_in_a_joined_table_is_refused_too(expression, column, code, joining_table, tmp_path):
+    everything = members().astype({"start": str, "ends": str}).rename_axis("member").reset_index()
+    people = everything[["member", "cm", "start", "y"]]
+    given = {"records": everything[["member", "kg", "ends"]]}
+    tables = {"records": {"source": given["records"]}}
+    query = f"SELECT member, {expression} AS made, y FROM source JOIN records USING (member)"
+    if joining_table == "builds":
+        given["builds"] = people.drop(columns="y")
+        tables["builds"] = {"source": given["builds"], "query": query.replace(", y FROM", " FROM")}
+        query = "SELECT member, made, y FROM source JOIN builds USING (member)"
+    result = foldwise.evaluate(people, target="y", id="member", query=query, tables=tables, folds=2)
+    rows = people.head(3).drop(columns="y")
+    for dialect, run in ENGINES.items():
+        in_sql = run(exported(result, tmp_path, dialect), {"source": rows, **given})
+        assert_same_scores(in_sql.sort_values("member"), result.predict(rows))
+
+    given["records"] = given["records"].copy()
+    given["records"].loc[1, column] = code
+    with pytest.raises(InputError, match=f"records.read.blanks={column}={code}"):
+        result.predict(rows, tables=given)
+    with pytest.raises(duckdb.Error, match="holds a code for a missing value"):
+        in_duckdb(exported(result, tmp_path), {"source": rows, **given})
+
+
+@pytest.mark.slow
 def test_every_route_scores_a_handled_code_and_a_blanked_day_as_blanks(tmp_path):
     query = f"SELECT nullif(kg, -999) / cm AS build, {TERM} AS term, y FROM source"
     read = {"blanks": ["ends=9999-12-31"]}

@@ -153,7 +153,9 @@ class _Statement:
             self.expected = derived.needs
             self.cell = derived.written.aliases
             results = {self.cell[column.name]: column for column in wanted}
-            checked = unless_codes_are_amounts(sql, self.last, results, SOURCE, derived.needs, self.blanks)
+            checked = unless_codes_are_amounts(
+                sql, self.last, results, SOURCE, derived.needs, self.blanks, self.tables.ingredient
+            )
             if checked:
                 self._add("checked", checked)
         sql.require_distinct(column.name for column in self.expected)

@@ -7,7 +7,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import SOURCE, Column
 from foldwise.export.sql import cells
-from foldwise.export.sql.coded_inputs import unless_codes_are_amounts
+from foldwise.export.sql.coded_inputs import Ingredient, unless_codes_are_amounts
 from foldwise.export.sql.misread_numbers import unless_numbers_are_misread
 from foldwise.export.sql.query import named_columns, refuse_stored_order
 from foldwise.export.sql.query_text import QueriedTable, query_source, write_query
@@ -48,6 +48,12 @@ class FurtherTables:
         columns = named_columns(self._summaries[table].columns, query, results)
         stage = self.read(table, (column.name for column in columns))
         return QueriedTable(stage, {self.alias(column.name): column for column in columns})
+
+    def ingredient(self, table: str, column: Column) -> Ingredient | None:
+        """Return where a table's column is, or None if no query has asked for it."""
+        if column.name not in self._wanted.get(table, ()):
+            return None
+        return Ingredient(self.read(table, ()), f"t.{self.alias(column.name)}")
 
     def stages(self) -> list[tuple[str, str]]:
         """Return each stage's name and SELECT, with every table before those whose queries name it."""
@@ -124,7 +130,7 @@ class FurtherTables:
         yield from written.stages
         results = {written.aliases[column.name]: column for column in wanted}
         unchecked = sql.alias("foldwise_unchecked", name)
-        checked = unless_codes_are_amounts(sql, unchecked, results, name, needs, blanks)
+        checked = unless_codes_are_amounts(sql, unchecked, results, name, needs, blanks, self.ingredient)
         if checked:
             yield unchecked, written.select
         yield stage, checked or written.select

@@ -79,8 +79,8 @@ def with_codes_traced(
         return result
     parts = tuple(with_codes(part, source, wanted) for part in made[0].parts)
     named = query.among(tables)
-    inputs = [(SOURCE, part) for part in parts]
-    inputs += [(name, column) for name, table in named.items() for column in table.profile.columns]
+    joined = [(name, column) for name, table in named.items() for column in table.profile.columns]
+    inputs = [*((SOURCE, part) for part in parts), *joined]
     coded = [
         (table, column)
         for table, column in inputs
@@ -105,7 +105,11 @@ def with_codes_traced(
         if column not in made:
             return replace(column, parts=parts)
         error = column.error_if_used or errors.get(column.name)
-        column = replace(with_codes(column, result, {}), parts=parts, error_if_used=error)
+        joined_parts = tuple(
+            (table, part) for table, part in joined if part.limits and column.comes_from([part.name])
+        )
+        column = with_codes(column, result, {})
+        column = replace(column, parts=parts, joined_parts=joined_parts, error_if_used=error)
         if column.limits and _is_plain_arithmetic(query, column.name):
             # Nothing can have handled a code, so it need not throw the number far to be at fault.
             return replace(column, limits=(column.low or 0.0, column.high or 0.0))
@@ -235,35 +239,35 @@ def _ends(
 
 
 def with_scored_codes_refused(
-    result: TypedTable, source: TypedTable, wanted: Mapping[str, Wanted]
+    result: TypedTable, tables: Mapping[str, TypedTable], wanted: Mapping[str, Wanted]
 ) -> TypedTable:
     """Return the result of a scoring query, with an error on each number that a code has thrown far out.
 
     That is a number with a value beyond its trained limits, where a column that it is computed from holds a
-    code. `wanted` has the trained columns.
+    code. `tables` has the source and the further tables by name, and `wanted` has the trained columns.
     """
 
     def described(column: Column) -> Column:
         trained = wanted.get(column.name, Wanted()).trained
         if trained is None or not _leaves_limits(result, column, trained):
             return column
-        for part in coded_parts(trained):
-            for name in matching_names(part.name, source.profile.by_name):
-                codes = np.concatenate([_codes_among(values, part) for values in _values(source, name)])
-                if len(codes):
-                    error = code_error(result.profile.origin, column.name, SOURCE, part, codes[0].item())
-                    return replace(column, error_if_used=error)
+        for table, part in coded_parts(trained):
+            codes = _held_codes(tables[table], part) if table in tables else []
+            if codes:
+                error = code_error(result.profile.origin, column.name, table, part, codes[0])
+                return replace(column, error_if_used=error)
         return column
 
     columns = tuple(map(described, result.profile.columns))
     return replace(result, profile=replace(result.profile, columns=columns))
 
 
-def coded_parts(trained: Column) -> list[Column]:
-    """Return the source's columns from which a code could throw this trained number beyond its limits."""
+def coded_parts(trained: Column) -> list[tuple[str, Column]]:
+    """Return each table and column from which a code could throw this trained number beyond its limits."""
     if trained.kind != "numeric" or not trained.limits:
         return []
-    return [part for part in trained.parts if part.limits and trained.comes_from([part.name])]
+    own = [(SOURCE, part) for part in trained.parts if part.limits and trained.comes_from([part.name])]
+    return [*own, *trained.joined_parts]
 
 
 def _leaves_limits(result: TypedTable, column: Column, trained: Column) -> bool:
@@ -275,6 +279,13 @@ def _leaves_limits(result: TypedTable, column: Column, trained: Column) -> bool:
         return False
     far = np.concatenate([each[(each < lower) | (each > upper)] for each in _values(result, column.name)])
     return not np.isin(far, scored_codes(trained)).all()
+
+
+def _held_codes(table: TypedTable, part: Column) -> list[float]:
+    """Return the codes, or placeholder days, that a scored table holds in the trained column `part`."""
+    names = matching_names(part.name, table.profile.by_name)
+    batches = (values for name in names for values in _values(table, name))
+    return [code for values in batches for code in np.unique(_codes_among(values, part)).tolist()]
 
 
 def _codes_among(values: np.ndarray, part: Column) -> np.ndarray:

@@ -112,7 +112,7 @@ def run_query(
     columns = tuple(map(described, result.profile.columns))
     profile = replace(result.profile, origin=source.profile.origin, columns=columns, notes=notes)
     result = replace(result, profile=profile)
-    return with_scored_codes_refused(result, source, wanted) if scoring else result
+    return with_scored_codes_refused(result, all_tables, wanted) if scoring else result
 
 
 def _had_blanks(wanted: Mapping[str, Wanted]) -> bool:
