@@ -4,8 +4,7 @@ The query may have any form, since it is only run again. Once all amounts are eq
 number of rows. An average stays the same with or without the blanks, so it is never affected.
 """
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,33 +16,38 @@ from foldwise.core.forecasting.panel import keys_as_text
 from foldwise.core.forecasting.periods import find_calendar
 from foldwise.core.forecasting.totals import CALENDARS, period_starts
 from foldwise.core.table import Column, Note, Table
-from foldwise.reading.events.columns import as_array, new_column, whole_column
+from foldwise.reading.events.columns import whole_column, with_numbers
 from foldwise.reading.querying import Queried
 from foldwise.reading.spool import Spool
-from foldwise.reading.sql.execution import joinable_columns, run_query
-from foldwise.reading.sql.lineage import Lineage, TooIntricateError
-from foldwise.reading.sql.scans import without_source
 
-# Doubling half of the amounts adds half to their sum. A column that adds less than this is no amount.
-LEAST_GAIN = 0.1
+# A query may keep only a range of the amounts. These are tried in turn if the usual amount is outside it.
+OTHER_QUANTILES = (0.25, 0.75, 0, 1)
+# Stand-in amounts keep this share of their differences, so that DISTINCT tells the same rows apart.
+SPREAD_KEPT = 1e-9
+NEGLIGIBLE_SHARE = 1e-4
 
 
 def totals_lost_to_blanks(
-    queried: Queried, keys: Sequence[str], target: str, period: str | None, spool: Spool
+    queried: Queried,
+    amounts: Sequence[tuple[str, Column]],
+    keys: Sequence[str],
+    target: str,
+    period: str | None,
+    spool: Spool,
 ) -> tuple[tuple[tuple[str, ...], ...], tuple[Note, ...]]:
     """Return the `keys`, as text, of the totals with far more blank amounts than usual, and any warnings.
 
-    `keys` holds the result's series columns and then its time. With a `period`, a time is a period's start.
+    `amounts` has the table and the column of each number that goes into the target. `keys` holds the result's
+    series columns and then its time. With a `period`, a time is a period's start.
     """
     time = keys[-1]
     lost: list[tuple[str, ...]] = []
     notes = []
-    for amount in _amounts_with_blanks(queried, target):
-        try:
-            sizes = _sizes(queried, amount.name, keys, target, period, spool)
-        except InputError:  # The query keeps no row with the usual amount.
+    for table, amount in amounts:
+        if not _has_hidden_blanks(queried, table, amount, target):
             continue
-        if not sizes.blanks.any():
+        sizes = _sizes(queried, table, amount.name, keys, target, period, spool)
+        if sizes is None:
             continue
         times = _totals(queried.result, [time], target, period).dropna().index.to_series()
         calendar = CALENDARS[period] if period else find_calendar(times)
@@ -60,55 +64,81 @@ def totals_lost_to_blanks(
     return tuple(lost), tuple(notes)
 
 
-def _amounts_with_blanks(queried: Queried, target: str) -> list[Column]:
-    """Return the source's numbers that go into the target, and have blanks that the query hides."""
-    source = queried.source.profile
+def _has_hidden_blanks(queried: Queried, table: str, amount: Column, target: str) -> bool:
+    """Return whether an input's column has blanks that the target does not show row by row."""
+    n_rows = queried.inputs[table].profile.n_rows
     result = queried.result.profile
-    amounts = [each for each in source.columns if each.kind == "numeric" and 0 < each.missing < source.n_rows]
-    if result.n_rows == source.n_rows:  # Blanks that are passed on row by row are not hidden.
-        amounts = [each for each in amounts if each.missing != result.by_name[target].missing]
-    if amounts:
-        tables = without_source(joinable_columns(queried.query, queried.source, queried.tables))
-        with suppress(TooIntricateError, RecursionError):
-            lineage = Lineage(queried.query.tree, list(source.by_name), tables)
-            if len(lineage.outputs) == len(result.columns):
-                total = lineage.outputs[list(result.by_name).index(target)].value
-                unexplained = lineage.columns(total) - lineage.tested_for_null(total)
-                names = {lineage.names[key] for key in unexplained - lineage.further_tables.keys()}
-                return [each for each in amounts if each.name in names]
-    return []
+    are_passed_on = result.n_rows == n_rows and result.by_name[target].missing == amount.missing
+    return 0 < amount.missing < n_rows and not are_passed_on
 
 
 def _sizes(
-    queried: Queried, name: str, keys: Sequence[str], target: str, period: str | None, spool: Spool
-) -> pd.DataFrame:
-    """Return how many `rows` and `blanks` of the source's column each total is worth, indexed by `keys`."""
-    cells = whole_column(queried.source, name)
-    usual = cells[cells != 0].quantile(interpolation="lower")
+    queried: Queried,
+    table: str,
+    name: str,
+    keys: Sequence[str],
+    target: str,
+    period: str | None,
+    spool: Spool,
+) -> pd.DataFrame | None:
+    """Return how many `rows` and `blanks` of an input's column each total is worth, indexed by `keys`.
 
-    def totals_with(multiples: np.ndarray) -> pd.Series:
-        column = new_column(name, as_array(pd.Series(usual * multiples)), spool)
-        source = replace(queried.source, chunks={**queried.source.chunks, name: column.chunks})
-        result = run_query(queried.query, source, spool, queried.wanted, tables=queried.tables)
-        return _totals(result, keys, target, period).abs().fillna(0)
+    Return None if its blanks lower no total.
+    """
+    rows = queried.inputs[table]
+    cells = whole_column(rows, name)
+    ones_and_twos = np.random.default_rng(0).integers(1, 3, len(cells))
 
-    runs = {
-        "full": totals_with(np.ones(len(cells))),
-        "with_blanks": totals_with(np.where(cells.isna(), np.nan, 1)),
-        "half_doubled": totals_with(np.random.default_rng(0).integers(1, 3, len(cells))),
-    }
-    totals = pd.DataFrame(runs)
-    if period:  # A period whose rows are all filtered out counts as 0. Without `period`, it is a gap.
-        totals = totals.fillna({"with_blanks": 0})
-    totals = totals.dropna().query("full > 0")
+    def totals_with(amounts: pd.Series) -> pd.Series:
+        result = queried.result_with(table, with_numbers(rows, name, amounts, spool), spool)
+        return _totals(result, keys, target, period).fillna(0)
+
+    for stand_ins in _stand_ins(cells):
+        try:
+            totals = totals_with(stand_ins).to_frame("full")
+            totals["with_blanks"] = totals_with(stand_ins.mask(cells.isna()))
+            if period:  # A period whose rows are all filtered out counts as 0. Without `period`, it is a gap.
+                totals = totals.fillna({"with_blanks": 0})
+            if np.allclose(totals.with_blanks.fillna(totals.full), totals.full, NEGLIGIBLE_SHARE, atol=0):
+                continue
+            totals["doubled"] = totals_with(2 * stand_ins)
+            totals["half_doubled"] = totals_with(ones_and_twos * stand_ins)
+        except InputError:  # The query keeps no row with such amounts.
+            continue
+        sizes = _in_rows(totals.dropna(), keys[:-1])
+        if sizes.blanks.any():
+            return sizes
+    return None
+
+
+def _stand_ins(cells: pd.Series) -> Iterator[pd.Series]:
+    """Yield columns without blanks whose amounts are all nearly equal: first to the usual, then to others."""
+    amounts = cells[cells.notna() & (cells != 0)]
+    if amounts.empty:
+        return
+    usual = amounts[amounts * amounts.quantile(interpolation="lower") > 0].mean()
+    drawn = np.random.default_rng(0).choice(cells.dropna(), len(cells))
+    filled = cells.where(cells.notna(), drawn)
+    for amount in dict.fromkeys([usual, *amounts.quantile(OTHER_QUANTILES, interpolation="lower")]):
+        yield amount + SPREAD_KEPT * (filled - amount)
+
+
+def _in_rows(totals: pd.DataFrame, series_columns: Sequence[str]) -> pd.DataFrame:
+    """Return the `rows` and `blanks` that each total is worth, given its value in each run of the query."""
+    # What doubling the amounts adds is their own part of the total, which may have other parts.
+    part = totals.doubled - totals.full
+    # If n rows each add w, twice the gain from doubling half of them has the mean n * w and the variance
+    # n * w**2. Their ratio is w.
     gain = totals.half_doubled - totals.full
-    # If n rows each add w, twice the gain has the mean n * w and the variance n * w**2. Their ratio is w.
-    moments = pd.DataFrame({"full": totals.full, "gain": gain, "squares": (2 * gain - totals.full) ** 2})
-    series = [totals.index.get_level_values(key) for key in keys[:-1]] or np.zeros(len(totals))
+    moments = pd.DataFrame({"part": part.abs(), "squares": (2 * gain - part) ** 2})
+    series = [totals.index.get_level_values(name) for name in series_columns] or np.zeros(len(totals))
     of_series = moments.groupby(series, dropna=False).transform("sum")
-    sizes = pd.DataFrame({"rows": totals.full, "blanks": (totals.full - totals.with_blanks).clip(lower=0)})
-    is_amount = (of_series.gain > LEAST_GAIN * of_series.full) & (of_series.squares > 0)
-    return sizes.div(of_series.squares / of_series.full, axis=0)[is_amount]
+    lost = np.sign(part) * (totals.full - totals.with_blanks)
+    # Blanks matter by their share of the whole total, unless other parts cancel it.
+    whole = np.maximum(part.abs(), totals.full.abs())
+    sizes = pd.DataFrame({"rows": whole, "blanks": lost.clip(0, whole)})
+    is_amount = (whole > 0) & (of_series.part > 0) & (of_series.squares > 0)
+    return sizes.div(of_series.squares / of_series.part, axis=0)[is_amount]
 
 
 def _totals(table: Table, keys: Sequence[str], target: str, period: str | None) -> pd.Series:

@@ -6,6 +6,7 @@ The totals cannot show that the log stops on a Friday, but the source's own date
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from foldwise.core.forecasting.periods import Calendar, find_calendar
 from foldwise.core.forecasting.totals import whole_periods
 from foldwise.core.table import SOURCE, PartialPeriods, Table
 from foldwise.core.wording import quoted
+from foldwise.reading.amounts import amounts_in, refuse_earlier_sums
 from foldwise.reading.blank_sums import totals_lost_to_blanks
 from foldwise.reading.events.columns import taken_rows, whole_column
 from foldwise.reading.parsing.typed_table import TypedTable
@@ -30,6 +32,13 @@ from foldwise.reading.sql.queries import Query, mentions
 from foldwise.reading.sql.syntax import conjuncts, expression_text, joined_tables, table_alias
 
 
+class DatedLog(NamedTuple):
+    """The input whose rows a query may total, and the column that dates them."""
+
+    table: str
+    date: str
+
+
 def with_partial_periods(experiment: Experiment, queried: Queried, spool: Spool) -> TypedTable:
     """Return the query's result, with `partial_periods` in its profile if the source shows any."""
     result = queried.result
@@ -37,26 +46,50 @@ def with_partial_periods(experiment: Experiment, queried: Queried, spool: Spool)
     targets = matching_names(experiment.target or "", result.profile.by_name)
     if not (times and targets):
         return result
-    source_columns = queried.source.profile.by_name
-    made_from = result.profile.by_name[times[0]].made_from
-    dates = [name for name, kind in made_from if kind == "date" and name in source_columns]
     series = [found for name in experiment.series for found in matching_names(name, result.profile.by_name)]
+    profiles = {name: table.profile for name, table in queried.tables.items()}
+    inputs = {name: table.profile.columns for name, table in queried.inputs.items()}
+    amounts = amounts_in(targets[0], queried.query, inputs, result.profile)
+    for table, amount in amounts:
+        refuse_earlier_sums(experiment, profiles, table, amount.name)
+
     partial = None
     # Periods that cannot be read are refused later, with a message that names the cause.
     with suppress(InputError):
-        if len(dates) == 1 and not experiment.period:
-            partial = _partial_periods(queried, times[0], targets[0], dates[0], spool, experiment.holidays)
-        lost, notes = totals_lost_to_blanks(
-            queried, [*series, times[0]], targets[0], experiment.period, spool
-        )
+        logs = [] if experiment.period else _dated_logs(queried, times[0], [table for table, _ in amounts])
+        for log in logs:
+            partial = partial or _partial_periods(
+                queried, times[0], targets[0], log, spool, experiment.holidays
+            )
+        keys = [*series, times[0]]
+        lost, notes = totals_lost_to_blanks(queried, amounts, keys, targets[0], experiment.period, spool)
         if lost:
             partial = partial or PartialPeriods(is_first_partial=False, is_last_partial=False, notes=())
             partial = replace(partial, lost_to_blanks=lost, notes=partial.notes + notes)
     return replace(result, profile=replace(result.profile, partial_periods=partial))
 
 
+def _dated_logs(queried: Queried, time: str, with_amounts: Sequence[str]) -> list[DatedLog]:
+    """Return the inputs that may be the log, if the query reads one date of theirs.
+
+    Those are the source, any table `with_amounts` that go into the target, and any that supplies the time.
+    """
+    periods = queried.result.profile.by_name[time]
+    if not periods.made_from:
+        return []
+    logs = []
+    for name, table in queried.inputs.items():
+        columns = [column for column in table.profile.columns if column.kind == "date"]
+        dates = [column.name for column in columns if column.name.lower() in queried.query.computes_with]
+        if len(dates) > 1:
+            dates = [date for date in dates if periods.comes_from([date])]
+        if len(dates) == 1 and (name in (SOURCE, *with_amounts) or periods.comes_from(dates)):
+            logs.append(DatedLog(name, dates[0]))
+    return logs
+
+
 def _partial_periods(
-    queried: Queried, time: str, target: str, source_time: str, spool: Spool, country: str | None
+    queried: Queried, time: str, target: str, log: DatedLog, spool: Spool, country: str | None
 ) -> PartialPeriods | None:
     """Return which periods of the history are incomplete, or None if none is known to be."""
     labels = _periods_with_values(queried.result, time, target)
@@ -68,16 +101,17 @@ def _partial_periods(
     if labelled.unit == "second" and labelled.size > DAY:  # A week may be labelled by its last day.
         calendars.append(Calendar(labelled.unit, labelled.size, labelled.start + DAY - labelled.size))
 
-    source_times = whole_column(queried.source, source_time)
-    moments = [*_dates_kept_by_filters(queried, source_time, spool), _distinct_moments(source_times)]
+    rows = queried.inputs[log.table]
+    log_times = whole_column(rows, log.date)
+    moments = [*_dates_kept_by_filters(queried, log, spool), _distinct_moments(log_times)]
     findings = [_covered_in_part(moments, label_moments, calendar, time, country) for calendar in calendars]
     if not any(findings):
         return None
     for calendar, partial in zip(calendars, findings, strict=True):
         # The query has this calendar's periods if it makes one period fewer without the last one's rows.
         last_start = calendar.moments(_period_numbers(label_moments, calendar))[-1]
-        earlier_source = taken_rows(queried.source, np.flatnonzero(source_times < last_start), spool)
-        earlier = run_query(queried.query, earlier_source, spool, queried.wanted, tables=queried.tables)
+        earlier_rows = taken_rows(rows, np.flatnonzero(log_times < last_start), spool)
+        earlier = queried.result_with(log.table, earlier_rows, spool)
         if len(_periods_with_values(earlier, time, target)) == len(labels) - 1:
             return partial
     return None
@@ -125,23 +159,24 @@ def _period_numbers(moments: np.ndarray, calendar: Calendar) -> np.ndarray:
     return np.floor(calendar.positions(moments)).astype(np.int64)
 
 
-def _dates_kept_by_filters(queried: Queried, name: str, spool: Spool) -> Iterator[np.ndarray]:
-    """Yield the source's distinct times that pass each of the query's filters on that column alone.
+def _dates_kept_by_filters(queried: Queried, log: DatedLog, spool: Spool) -> Iterator[np.ndarray]:
+    """Yield the log's distinct times that pass each of the query's filters on that column alone.
 
     A filter such as `WHERE day <= '2024-06-27'` cuts a week short, as an early export does.
     """
+    name = log.date
     is_redefined = name.lower() in dict(queried.query.definitions)
     for select in queried.query.all_nodes:
         terms = [term for term in conjuncts(select.get("where_clause")) if mentions(term) == {name.lower()}]
         if not terms:
             continue
         tables = joined_tables(select["from_table"])
-        scans = [table for table in tables if table.get("table_name", "").lower() == SOURCE]
+        scans = [table for table in tables if table.get("table_name", "").lower() == log.table.lower()]
         if is_redefined and not scans:
             continue
-        alias = table_alias((scans or tables)[0]) or SOURCE
+        alias = table_alias((scans or tables)[0]) or log.table
         condition = " AND ".join(f"({expression_text(term)})" for term in terms)
-        sql = f"SELECT DISTINCT {quoted(name)} FROM {SOURCE} AS {quoted(alias)} WHERE {condition}"
+        sql = f"SELECT DISTINCT {quoted(name)} FROM {quoted(log.table)} AS {quoted(alias)} WHERE {condition}"
         try:
             kept = run_query(Query.parse(sql), queried.source, spool, {}, tables=queried.tables)
         except InputError:  # The filter reads a CTE, or keeps no row.

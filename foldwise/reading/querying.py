@@ -7,9 +7,11 @@ from functools import partial
 from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
+from foldwise.core.table import SOURCE
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
+from foldwise.reading.spool import Spool
 from foldwise.reading.sql.coded_inputs import with_codes_traced
 from foldwise.reading.sql.execution import run_query
 from foldwise.reading.sql.join_keys import matched_to_partners, matched_to_source
@@ -26,6 +28,17 @@ class Queried:
     source: TypedTable  # This is the source as the query saw it.
     tables: Mapping[str, TypedTable]  # These are the further tables as the query saw them.
     result: TypedTable
+
+    @property
+    def inputs(self) -> dict[str, TypedTable]:
+        """The source and the further tables that the query names."""
+        return {SOURCE: self.source, **self.query.among(self.tables)}
+
+    def result_with(self, name: str, table: TypedTable, spool: Spool) -> TypedTable:
+        """Return the query's result if it reads this table in place of the input `name`."""
+        tables = self.inputs | {name: table}
+        source = tables.pop(SOURCE)
+        return run_query(self.query, source, spool, self.wanted, tables=tables)
 
 
 def query_cells(

@@ -134,6 +134,14 @@ def with_columns(table: TypedTable, columns: Sequence[SpooledColumn]) -> TypedTa
     return replace(table, profile=profile, chunks={**table.chunks, **_chunks_by_name(columns)})
 
 
+def with_numbers(table: TypedTable, name: str, numbers: pd.Series, spool: Spool) -> TypedTable:
+    """Return the table with these numbers in place of those in the column `name`."""
+    new = new_column(name, as_array(numbers), spool)
+    columns = tuple(new.column if column.name == name else column for column in table.profile.columns)
+    profile = replace(table.profile, columns=columns)
+    return replace(table, profile=profile, chunks={**table.chunks, name: new.chunks})
+
+
 def with_notes(table: TypedTable, notes: Iterable[Note]) -> TypedTable:
     """Return the table with these notes after its own."""
     return replace(table, profile=replace(table.profile, notes=(*table.profile.notes, *notes)))

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.core.forecasting.blank_totals import periods_with_lost_values
 from foldwise.core.forecasting.history import read_panel
+from foldwise.core.table import NO_FRAMES
 from foldwise.forecasts import outcomes_by_period
 from foldwise.reading.sources import open_table
 from tests.core.forecasting.series import fitted
@@ -107,14 +109,24 @@ def weekly(total, rows="source"):
     return f"SELECT {WEEK}, {total} AS y FROM {rows} GROUP BY 1"
 
 
-def history_of(query, is_blank, period=None):
-    """Return the 80 weekly values that the query makes of a log with ten amounts of 10 a day."""
+def log_of(is_blank, amounts=10.0):
+    """Return a log of 80 weeks with ten rows a day."""
     days = pd.date_range("2023-01-02", periods=7 * 80)
-    log = pd.DataFrame({"day": days.repeat(10), "y": 10.0, "fee": 1.0, "kind": "sale"})
-    keys = {"target": "y", "time": "t", "horizon": 2, "query": query, "period": period}
+    log = pd.DataFrame({"day": days.repeat(10), "y": np.resize(amounts, 5600), "fee": 1.0, "kind": "sale"})
+    return log.assign(y=log.y.mask(is_blank))
+
+
+def totals_of(query, source, period=None, frames=NO_FRAMES, table_query=None):
+    """Return the known weekly values that the query makes of the source and the further tables."""
+    tables = {name: {"source": DATAFRAME, "query": table_query} for name in frames}
+    keys = {"target": "y", "time": "t", "horizon": 2, "query": query, "period": period, "tables": tables}
     experiment = Experiment.parse({"name": "sums", "source": DATAFRAME} | keys)
-    with open_table(experiment, log.assign(y=log.y.mask(is_blank))) as table:
+    with open_table(experiment, source, frames) as table:
         return read_panel(table, experiment).y[0, :-2]
+
+
+def history_of(query, is_blank, period=None):
+    return totals_of(query, log_of(is_blank), period)
 
 
 HALF_OF_LAST_FOUR = LAST_FOUR.repeat(70) & (np.arange(70 * 80) % 2 == 0)
@@ -150,3 +162,62 @@ def test_a_steady_share_of_blanks_leaves_the_totals_known():
     is_blank = np.random.default_rng(1).random(70 * 80) < 0.3
     expected = 10 * (~is_blank).reshape(80, 70).sum(axis=1)
     np.testing.assert_array_equal(history_of(weekly("coalesce(sum(y), 0)"), is_blank), expected)
+
+
+EVERY_OTHER_LAST_DAY = LAST_FOUR.repeat(70) & (np.arange(70 * 80) // 10 % 2 == 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("query", "amounts", "total"),
+    [
+        (weekly("sum(y)", "source WHERE y < 0"), [10] * 9 + [-4], -28),
+        (weekly("sum(CASE WHEN y > 50 THEN y ELSE 0 END)"), [10] * 9 + [60], 420),
+        (weekly("sum(y)", "source WHERE y BETWEEN 1 AND 10"), range(1, 11), 385),
+        (weekly("sum(y)", "(SELECT DISTINCT day, y FROM source)"), range(1, 11), 385),
+        (weekly("sum(y) - 10 * sum(fee)"), [9, 11], 0),
+        (weekly("sum(y) + 10 * sum(fee)"), [9, 11], 1400),
+    ],
+    ids=["returns", "large orders", "range", "distinct", "net", "half of the total"],
+)
+def test_lowered_totals_are_unknown_whichever_amounts_count(query, amounts, total):
+    log = log_of(EVERY_OTHER_LAST_DAY, np.array(amounts, dtype=float))
+    np.testing.assert_array_equal(totals_of(query, log), np.full(76, total))
+
+
+@pytest.mark.slow
+def test_blanks_in_a_hundredth_of_the_total_leave_it_known():
+    totals = history_of(weekly("sum(y) + 1000 * sum(fee)"), HALF_OF_LAST_FOUR)
+    np.testing.assert_array_equal(totals[76:], np.full(4, 70_350))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("period", [None, "week"])
+def test_the_amounts_may_be_in_a_further_table(period):
+    log = log_of(HALF_OF_LAST_FOUR).rename_axis("line").reset_index()
+    rows = "source JOIN lines USING (line)"
+    query = f"SELECT day AS t, sum(y) AS y FROM {rows} GROUP BY 1" if period else weekly("sum(y)", rows)
+    totals = totals_of(query, log[["line", "day"]], period, {"lines": log[["line", "y"]]})
+    np.testing.assert_array_equal(totals, np.full(76, 700))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", ["source JOIN log USING (kind)", "source LEFT JOIN log USING (day)"])
+def test_an_unfinished_week_of_a_further_table_is_left_out(rows):
+    log = log_of(np.zeros(5600, dtype=bool))
+    source = log[["kind" if "kind" in rows else "day"]].drop_duplicates()
+    totals = totals_of(weekly("sum(y)", rows), source, frames={"log": log[:-10]})
+    np.testing.assert_array_equal(totals, np.full(79, 700))
+
+
+@pytest.mark.slow
+def test_a_further_table_may_not_sum_blanks_away_in_its_own_query():
+    log = log_of(HALF_OF_LAST_FOUR)
+    query = weekly("sum(y)", "source JOIN log USING (day)")
+    days = log[["day"]].drop_duplicates()
+    with pytest.raises(InputError, match="log: its query sums 'y', which is blank in 140"):
+        totals_of(query, days, frames={"log": log}, table_query=DAILY)
+
+    coalesced = DAILY.replace("sum(y)", "sum(coalesce(y, 0))")
+    totals = totals_of(query, days, frames={"log": log}, table_query=coalesced)
+    np.testing.assert_array_equal(totals[76:], np.full(4, 350))
