@@ -80,15 +80,18 @@ def forecast(
     return Forecast(rows, [*doubts, *(note.message for note in panel.notes if note.warning)], panel)
 
 
-def outcomes_by_period(table: Table, evidence: Evidence, columns: list[str]) -> Iterator[pd.DataFrame]:
+def outcomes_by_period(
+    table: Table, evidence: Evidence, columns: list[str], ends_in_outcomes: bool = False
+) -> Iterator[pd.DataFrame]:
     """Yield the table's outcomes, keyed as a forecast's rows are: totalled by `period`, whole periods only.
 
-    `columns` are those of the series, the time and the target that the table has.
+    `columns` are those of the series, the time and the target that the table has. `ends_in_outcomes` is as
+    for `read_panel`.
     """
     experiment = evidence.experiment
     inputs = replace(backtest_of(evidence).inputs, known={}, lagged=(), unlearned={})
     try:
-        panel = read_panel(table, experiment.changed(known=()), inputs)
+        panel = read_panel(table, experiment.changed(known=()), inputs, ends_in_outcomes=ends_in_outcomes)
     except InputError:
         if experiment.period:
             raise

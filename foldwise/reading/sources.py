@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.roles import find_column, matching_names
-from foldwise.core.experiment import CUTOFF_TIME, Experiment, Kind
+from foldwise.core.experiment import CUTOFF_TIME, DATAFRAME, Experiment, Kind
 from foldwise.core.table import NO_FRAMES, SOURCE, Frames, Table, test_rows_of
 from foldwise.reading.addresses import RowFilter
 from foldwise.reading.formats.dispatch import read_source
@@ -26,7 +26,9 @@ class OpenedTables:
     """An experiment's rows, with the tables that they were made of."""
 
     rows: Table
-    # Each further table, and the source as it was before the `query`. Empty without further tables.
+    source: Table  # As it was before the `query`.
+    # What a version keeps beside its rows: each further table, and the source. It is empty without further
+    # tables, unless the source is a forecast's log that cannot be read again.
     inputs: Mapping[str, Table] = field(default_factory=dict)
 
 
@@ -63,7 +65,9 @@ def open_with_inputs(
 
 def _read(experiment: Experiment, frame: pd.DataFrame | None, frames: Frames, spool: Spool) -> OpenedTables:
     if not (experiment.tables or experiment.label or experiment.as_of):
-        return OpenedTables(read_own_table(experiment, frame, {}, spool))
+        source, rows = _before_and_after_query(experiment, frame, {}, spool)
+        keeps_log = experiment.horizon and experiment.query and experiment.source == DATAFRAME
+        return OpenedTables(rows, source, {SOURCE: source} if keeps_log else {})
     from foldwise.reading.events.lookahead import with_source_lookahead
     from foldwise.reading.events.rows import with_events
     from foldwise.reading.events.settings import check_settings
@@ -76,7 +80,7 @@ def _read(experiment: Experiment, frame: pd.DataFrame | None, frames: Frames, sp
     rows = with_events(experiment, queried, tables, spool)
     rows = with_source_lookahead(rows, experiment, source, tables, spool)
     rows = replace(rows, profile=with_summaries(rows.profile, experiment, tables))
-    return OpenedTables(rows, {SOURCE: source, **tables} if tables else {})
+    return OpenedTables(rows, source, {SOURCE: source, **tables} if tables else {})
 
 
 def read_own_table(

@@ -55,6 +55,8 @@ NOTES = {
     "table has a far longer gap without rows than any in training. Check that it is complete.",
     "uncovered": "{count:,} of the predictions are not judged: the label's table now starts after their "
     "label windows do. Restore its older rows.",
+    "incomplete": "{count:,} of the supplied totals are not judged: the log covers their period only in "
+    "part, or has far more blank amounts there than usual. Supply those periods again, whole.",
     "unweighted": "{count:,} of the outcomes are scored without weights, since some of them have none. "
     "Add the weight column to the table of outcomes.",
 }
@@ -198,7 +200,7 @@ class OutcomeJoin:
         features = evidence.model.features
         cache_key = (key, features.target, features.classes, features.weight)
         if cache_key not in self._tables:
-            self._tables[cache_key] = self._read(evidence)
+            self._tables[cache_key] = self._read(version, evidence)
         table = self._tables[cache_key]
         if isinstance(table, InputError):
             self._note_no_outcomes(str(table), is_newest, is_fault=True)
@@ -210,12 +212,14 @@ class OutcomeJoin:
 
         return OutcomeMatcher(table, evidence.model, read_training_labels)
 
-    def _read(self, evidence: Evidence) -> OutcomeTable | InputError:
+    def _read(self, version: Version, evidence: Evidence) -> OutcomeTable | InputError:
         """Return the table of outcomes with when it arrived, or the error that reading it raised."""
+        sources = table_sources(self._registry, version, evidence, self._experiment, latest=True)
         try:
-            labels = read_outcomes(self._registry, self._experiment, evidence)
+            labels = read_outcomes(self._registry, self._experiment, evidence, sources)
         except InputError as error:
             return error
+        self._counts["incomplete"] += labels.n_incomplete
         now = datetime.now(UTC)
         is_supplied = self._origin is not Origin.TRAINING_SOURCE
         first_read = self._log.first_read(labels.fingerprint, now) if is_supplied else now
@@ -242,6 +246,8 @@ class OutcomeJoin:
                 f"The outcomes hold {features.target!r} as {values}, and the model needs {wanted}. "
                 "Write them as the training table does."
             )
+        elif labels.n_incomplete:
+            self.waiting = NOTES["incomplete"].format(count=labels.n_incomplete)
         elif counts["trained"]:
             self.waiting = NOTES["trained"].format(count=counts["trained"])
         elif is_supplied and len(labels.target) and not self._counts["found"]:

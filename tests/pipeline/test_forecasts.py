@@ -83,6 +83,49 @@ def test_totals_of_a_log_are_shown_afresh_and_judged_on_whole_weeks(desk):
     assert "<b>5" not in page
 
 
+PAID = "FROM source WHERE status = 'paid'"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("keys", "is_frame"),
+    [
+        ({"query": PAID, "period": "week"}, False),
+        ({"query": f"SELECT shop, date_trunc('week', t) AS t, sum(y) AS y {PAID} GROUP BY ALL"}, True),
+    ],
+    ids=["period", "query"],
+)
+def test_a_supplied_log_is_judged_on_its_complete_totals_alone(desk, monkeypatch, keys, is_frame):
+    monkeypatch.chdir(desk.folder)
+    days = pd.date_range("2023-01-02", periods=7 * 64).repeat(10)
+    log = pd.concat(around(10, days, seed).assign(shop=shop) for seed, shop in enumerate("AB"))
+    log = log.reset_index(drop=True).assign(status=np.resize(["paid"] * 4 + ["void"], 2 * len(days)))
+    week = (log.t - days[0]).dt.days // 7
+    desk.export(log[week < 60], "log.csv")
+    keys = keys | {"name": "orders", "target": "y", "time": "t", "series": "shop", "horizon": 4, "folds": 2}
+    foldwise.run(log[week < 60] if is_frame else "log.csv", **keys)
+    assert desk("forecast", "orders", "--out", "next.csv", "--log").status == 0
+
+    def monitored(outcomes):
+        desk.export(outcomes, "outcomes.csv")
+        return desk("monitor", "orders", "--outcomes", "outcomes.csv", "--json").json
+
+    half_blank = log.assign(y=log.y.mask(log.index % 2 == 0))
+    for incomplete in (half_blank[week == 60], log[(week == 60) & (log.t.dt.day_of_week < 3)]):
+        document = monitored(incomplete)
+        assert document["batches"][0]["matched"] == 0
+        assert "2 of the supplied totals are not judged" in document["checks"]["live_performance"]["message"]
+
+    ready_made = pd.DataFrame({"shop": ["A", "B"], "t": days[70 * 61], "y": 560, "status": "paid"})
+    for n_matched, outcomes in [(1, log[(week == 63) & (log.shop == "A")]), (3, ready_made)]:
+        batch = monitored(outcomes)["batches"][0]
+        assert batch["matched"] == n_matched
+        assert batch["metrics"]["mae"] < 10
+    collapsed = monitored(log[week == 62].assign(y=log.y / 4))
+    assert collapsed["checks"]["live_performance"]["status"] == "FAIL"
+    assert desk("reproduce", "orders").status == 0
+
+
 @pytest.mark.slow
 def test_a_refused_run_changes_no_earlier_forecast(desk, monkeypatch):
     monkeypatch.chdir(desk.folder)

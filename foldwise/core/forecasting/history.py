@@ -55,11 +55,13 @@ def read_panel(
     trained: ForecastInputs | None = None,
     *,
     blends: bool = False,
+    ends_in_outcomes: bool = False,
     spellings: Mapping[str, Mapping[str, str]] = {},
 ) -> Panel:
     """Return the table's series. Without a `trained` model's inputs, they are found from the table.
 
-    `spellings` gives, by known category, the trained level that each other spelling stands for.
+    `spellings` gives, by known category, the trained level that each other spelling stands for. If a log
+    `ends_in_outcomes` that a user has supplied, those may follow a long pause, and a fall in them is real.
     """
     origin = table.profile.origin
     lagged = trained.lagged if trained else _lagged_columns(experiment, table.profile)
@@ -67,7 +69,7 @@ def read_panel(
     frame = frame.replace(dict(spellings))
     is_cut_short = False
     if experiment.period:
-        frame, more_notes, is_cut_short = total_by_period(frame, experiment, lagged)
+        frame, more_notes, is_cut_short = total_by_period(frame, experiment, lagged, ends_in_outcomes)
         notes += more_notes
     calendar = _calendar(frame, experiment, trained)
     notes += _guess_notes(frame[experiment.time], calendar)
@@ -88,7 +90,10 @@ def read_panel(
     panel = _build_panel(frame, experiment, inputs, origin)
     if not trained:
         panel = replace(panel, inputs=replace(inputs, effects=KnownEffects(_logged_columns(panel))))
-    panel = replace(panel, is_cut_short=True) if is_cut_short else without_unfinished_period(panel)
+    if is_cut_short:
+        panel = replace(panel, is_cut_short=True)
+    elif not ends_in_outcomes:
+        panel = without_unfinished_period(panel)
     if not trained:
         panel = with_unlearned_levels(panel)
     notes += [*panel.notes, *_gap_notes(panel, origin), *_jump_notes(panel)]

@@ -52,13 +52,13 @@ def known_by_period(rows: pd.DataFrame, keys: Sequence[str], known: Sequence[str
 
 
 def total_by_period(
-    rows: pd.DataFrame, experiment: Experiment, lagged: Sequence[str]
+    rows: pd.DataFrame, experiment: Experiment, lagged: Sequence[str], ends_in_outcomes: bool = False
 ) -> tuple[pd.DataFrame, list[Note], bool]:
     """Return a row for each series and period, notes on what was done, and whether the log ends mid-period.
 
     A series has a total of 0 in each period without a row, from its first row to the log's last whole period.
     The periods that an outage of the whole log touches have no total, nor have those with far more blank
-    targets than usual.
+    targets than usual. A few rows far from the others are refused, unless the log `ends_in_outcomes`.
     """
     time = str(experiment.time)
     target = str(experiment.target)
@@ -66,7 +66,8 @@ def total_by_period(
     seconds = _seconds(rows[time], calendar)
     has_value = rows[target].notna().to_numpy()
     times = np.unique(seconds[has_value])
-    _refuse_strays(times, calendar, time)
+    if not ends_in_outcomes:
+        _refuse_strays(times, calendar, time)
     first, last, notes = whole_periods(times, calendar, time)
     lost_days, outage_notes = outage_days(seconds[has_value], time, experiment.holidays)
     unknown = _period_numbers(lost_days * DAY, calendar)

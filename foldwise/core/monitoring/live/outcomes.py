@@ -100,6 +100,7 @@ class Labels:
     target: pd.Series
     weight: np.ndarray | None
     has_periods: bool
+    n_incomplete: int = 0  # A forecast's totals that are left out, because the supplied log lacks a part.
 
     @classmethod
     def of(cls, frames: Iterable[pd.DataFrame], key: RowKey, model: Model) -> "Labels":
@@ -123,6 +124,13 @@ class Labels:
         """A text that depends on the keys and their targets, and not on the order of the rows."""
         rows = pd.DataFrame({"key": self.keys[:, 1], "target": self.target})
         return f"{pd.util.hash_pandas_object(rows, index=False).to_numpy().sum():016x}"
+
+    def confirmed_by(self, other: "Labels") -> "Labels":
+        """Return the other's labels for these ids and periods, and count those that it lacks."""
+        places = other.places(self.keys, by_period=True)
+        found = places[places >= 0]
+        target = other.target.iloc[found].reset_index(drop=True)
+        return Labels(other.keys[found], target, None, self.has_periods, len(places) - len(found))
 
     def places(self, wanted: np.ndarray, *, by_period: bool) -> np.ndarray:
         """Return the position of each of these `hashes` among the labels, or -1 if it is absent.
