@@ -129,6 +129,8 @@ def _refuse_broken_export(
         )
     return [
         f"{change.text}. The forecast takes the values as they are, so check their unit."
+        if change.column
+        else f"Since training, {change.text}. Check that the export is whole and up to date."
         for change in changes
     ]
 

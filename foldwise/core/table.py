@@ -208,8 +208,8 @@ class PartialPeriods:
     is_last_partial: bool
     notes: tuple[Note, ...]
     in_outages: tuple[int, ...] = ()  # The periods that an outage touches, as seconds since 1970.
-    # The series and the period, as text, of each total that far more blanks than usual have lowered.
-    lost_to_blanks: tuple[tuple[str, ...], ...] = ()
+    # The series and the period, as text, of each total that blanks or its series' outage have lowered.
+    unknown_totals: tuple[tuple[str, ...], ...] = ()
 
 
 @dataclass(frozen=True)

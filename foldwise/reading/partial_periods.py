@@ -17,9 +17,11 @@ from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.forecasting.log_outages import closed_days, outage_days
 from foldwise.core.forecasting.opening_times import DAY
+from foldwise.core.forecasting.panel import keys_as_text
 from foldwise.core.forecasting.periods import Calendar, find_calendar
+from foldwise.core.forecasting.series_outages import SeriesOutage, series_outages
 from foldwise.core.forecasting.totals import whole_periods
-from foldwise.core.table import SOURCE, PartialPeriods, Table
+from foldwise.core.table import SOURCE, Note, PartialPeriods, Table
 from foldwise.core.wording import quoted
 from foldwise.reading.amounts import amounts_in, refuse_earlier_sums
 from foldwise.reading.blank_sums import totals_lost_to_blanks
@@ -57,16 +59,25 @@ def with_partial_periods(experiment: Experiment, queried: Queried, spool: Spool)
     # Periods that cannot be read are refused later, with a message that names the cause.
     with suppress(InputError):
         logs = [] if experiment.period else _dated_logs(queried, times[0], [table for table, _ in amounts])
-        for log in logs:
-            partial = partial or _partial_periods(
-                queried, times[0], targets[0], log, spool, experiment.holidays
-            )
         keys = [*series, times[0]]
+        for log in logs:
+            amount = next((each.name for table, each in amounts if table == log.table), None)
+            partial = partial or _partial_periods(
+                queried, keys, targets[0], log, amount, spool, experiment.holidays
+            )
         lost, notes = totals_lost_to_blanks(queried, amounts, keys, targets[0], experiment.period, spool)
-        if lost:
-            partial = partial or PartialPeriods(is_first_partial=False, is_last_partial=False, notes=())
-            partial = replace(partial, lost_to_blanks=lost, notes=partial.notes + notes)
+        partial = _with_unknown_totals(partial, lost, notes)
     return replace(result, profile=replace(result.profile, partial_periods=partial))
+
+
+def _with_unknown_totals(
+    partial: PartialPeriods | None, keys: Sequence[tuple[str, ...]], notes: Sequence[Note]
+) -> PartialPeriods | None:
+    """Return what is known of the incomplete periods, with these totals and notes too."""
+    if not notes:
+        return partial
+    partial = partial or PartialPeriods(is_first_partial=False, is_last_partial=False, notes=())
+    return replace(partial, unknown_totals=(*partial.unknown_totals, *keys), notes=(*partial.notes, *notes))
 
 
 def _dated_logs(queried: Queried, time: str, with_amounts: Sequence[str]) -> list[DatedLog]:
@@ -89,9 +100,19 @@ def _dated_logs(queried: Queried, time: str, with_amounts: Sequence[str]) -> lis
 
 
 def _partial_periods(
-    queried: Queried, time: str, target: str, log: DatedLog, spool: Spool, country: str | None
+    queried: Queried,
+    keys: Sequence[str],
+    target: str,
+    log: DatedLog,
+    amount: str | None,
+    spool: Spool,
+    country: str | None,
 ) -> PartialPeriods | None:
-    """Return which periods of the history are incomplete, or None if none is known to be."""
+    """Return which periods of the history are incomplete, or None if none is known to be.
+
+    `keys` holds the result's series columns and then its time. `amount` is the log's column that is totalled.
+    """
+    *series, time = keys
     labels = _periods_with_values(queried.result, time, target)
     labelled = find_calendar(labels)
     if labelled.unit == "number":
@@ -105,7 +126,8 @@ def _partial_periods(
     log_times = whole_column(rows, log.date)
     moments = [*_dates_kept_by_filters(queried, log, spool), _distinct_moments(log_times)]
     findings = [_covered_in_part(moments, label_moments, calendar, time, country) for calendar in calendars]
-    if not any(findings):
+    outages, notes = _outages_of_series(rows, log.date, amount, series, time, country)
+    if not (any(findings) or notes):
         return None
     for calendar, partial in zip(calendars, findings, strict=True):
         # The query has this calendar's periods if it makes one period fewer without the last one's rows.
@@ -113,8 +135,39 @@ def _partial_periods(
         earlier_rows = taken_rows(rows, np.flatnonzero(log_times < last_start), spool)
         earlier = queried.result_with(log.table, earlier_rows, spool)
         if len(_periods_with_values(earlier, time, target)) == len(labels) - 1:
-            return partial
+            cells = pd.concat(queried.result.batches(keys)).dropna(subset=time)
+            cells = cells[~labelled.is_closed(cells[time])]
+            periods = _period_numbers(labelled.moments(labelled.numbers(cells[time])), calendar)
+            return _with_unknown_totals(partial, _touched_totals(cells, periods, outages, calendar), notes)
     return None
+
+
+def _outages_of_series(
+    log: Table, date: str, amount: str | None, series: Sequence[str], time: str, country: str | None
+) -> tuple[list[SeriesOutage], list[Note]]:
+    """Return what `series_outages` finds. The log counts as one series unless it has all their columns."""
+    series = list(series) if set(series) <= log.profile.by_name.keys() else []
+    names = dict.fromkeys([date, *series, *filter(None, [amount])])
+    rows = pd.concat(log.batches(list(names)), ignore_index=True)
+    rows = rows.loc[real_times(rows[date]).index]
+    seconds = rows[date].to_numpy("datetime64[s]").astype(np.int64)
+    is_zero = (rows[amount] == 0).to_numpy() if amount else np.zeros(len(rows), dtype=bool)
+    return series_outages(seconds, is_zero, rows[series], time, country)
+
+
+def _touched_totals(
+    cells: pd.DataFrame, periods: np.ndarray, outages: Sequence[SeriesOutage], calendar: Calendar
+) -> list[tuple[str, ...]]:
+    """Return the series and the time, as text, of each of the `cells` that an outage touches.
+
+    `periods` has each cell's period in the calendar.
+    """
+    found: list[tuple[str, ...]] = []
+    for outage in outages:
+        lost = _period_numbers((outage.days * DAY).astype("datetime64[s]"), calendar)
+        touched = keys_as_text(cells[np.isin(periods, lost)])
+        found += touched[outage.holds(touched.iloc[:, :-1])].itertuples(index=False, name=None)
+    return found
 
 
 def _covered_in_part(

@@ -20,7 +20,7 @@ from foldwise.core.evidence.outlook import (
 )
 from foldwise.core.forecasting.backtest import Backtest, nan_mean
 from foldwise.core.forecasting.intervals import StepIntervals
-from foldwise.core.forecasting.latest_values import LatestValues
+from foldwise.core.forecasting.latest_values import LatestValues, SeriesTotals
 from foldwise.core.forecasting.leaks import leaking_columns, unexplained_shares
 from foldwise.core.forecasting.origins import at_origins
 from foldwise.core.forecasting.panel import ForecastInputs, Panel
@@ -62,6 +62,7 @@ class BacktestResult:
     # What `thresholds` for `leakage` judge, by known column. It is empty if the experiment sets none.
     unexplained_shares: dict[str, float] = field(default_factory=dict)
     latest_values: LatestValues | None = None
+    series_totals: SeriesTotals | None = field(default=None, kw_only=True)
     unit_breaks: tuple[Change, ...] = ()  # The columns that change their unit within the table.
     # The column and first period of each such change, in the plans too. A waiver accepts just these.
     break_beginnings: tuple[tuple[str, str], ...] = ()
@@ -118,6 +119,7 @@ def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tu
         revealing=tuple(leaking_columns(panel)),
         unexplained_shares=unexplained_shares(panel) if "leakage" in panel.experiment.thresholds else {},
         latest_values=LatestValues.of(panel),
+        series_totals=SeriesTotals.of(panel, int(panel.ends.max())),
     )
     cv = backtest.error_metrics(forecasts, scored)
     best = result.rivals[result.best_rival].scores

@@ -180,9 +180,9 @@ def _without_partial_totals(
     is_partial |= np.isin(periods, in_outages)
     frame = frame.copy()
     frame.loc[frame.index[has_value][is_partial], [target, *lagged]] = np.nan
-    if partial.lost_to_blanks:
+    if partial.unknown_totals:
         keys = keys_as_text(frame[[*experiment.series, experiment.time]])
-        frame.loc[pd.MultiIndex.from_frame(keys).isin(partial.lost_to_blanks), target] = np.nan
+        frame.loc[pd.MultiIndex.from_frame(keys).isin(partial.unknown_totals), target] = np.nan
     return frame
 
 

@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from foldwise.core.forecasting.panel import Panel, keys_as_text
 from foldwise.core.serialization import Array
 
 MOST_SERIES = 20
 MOST_PERIODS = 60
+N_BLOCKS = 3
+PERIODS_IN_A_BLOCK = 4
 NEARLY_WHOLE = 0.95  # A period with more than this share of its total is as good as finished.
 
 
@@ -61,6 +64,30 @@ class LatestValues:
         share = float(before[-1] / now[-1])
         is_rest_settled = np.abs(now - before)[:-1].sum() < (now - before)[-1]
         return share if is_rest_settled else None
+
+
+@dataclass(frozen=True)
+class SeriesTotals:
+    """Every series' absolute totals in a few blocks of periods, which end before the table's last period."""
+
+    hashes: Array  # Of each series' keys.
+    totals: Array  # Shape (n_series, N_BLOCKS).
+
+    @classmethod
+    def of(cls, panel: Panel, last: int) -> "SeriesTotals":
+        """Return the totals before the position `last`. That period is left out, since it may yet grow."""
+        periods = np.arange(last - N_BLOCKS * PERIODS_IN_A_BLOCK, last)
+        is_held = (periods >= 0) & (periods < panel.y.shape[1])
+        sizes = np.abs(panel.y[:, periods.clip(0, panel.y.shape[1] - 1)]) * is_held
+        totals = np.nansum(sizes.reshape(len(sizes), N_BLOCKS, PERIODS_IN_A_BLOCK), axis=2)
+        names = np.array(["\x1f".join(key) for key in _keys(panel, np.arange(len(sizes)))], dtype=object)
+        return cls(pd.util.hash_array(names), totals)
+
+    def beside(self, panel: Panel, last: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return these totals and the panel's own, with a row for each of its series. A new one had 0."""
+        now = SeriesTotals.of(panel, last)
+        before = pd.DataFrame(self.totals).groupby(self.hashes).sum().reindex(now.hashes, fill_value=0)
+        return before.to_numpy(), now.totals
 
 
 def _keys(panel: Panel, series: np.ndarray) -> tuple[tuple[str, ...], ...]:

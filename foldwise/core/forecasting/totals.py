@@ -10,8 +10,10 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.forecasting.blank_totals import blanks_note, periods_with_lost_values
 from foldwise.core.forecasting.log_outages import closed_days, outage_days
 from foldwise.core.forecasting.opening_times import DAY, MONDAY, WEEK
+from foldwise.core.forecasting.panel import keys_as_text
 from foldwise.core.forecasting.period_labels import DIGIT_WEEKS, read_periods
 from foldwise.core.forecasting.periods import Calendar
+from foldwise.core.forecasting.series_outages import series_outages
 from foldwise.core.table import Note
 from foldwise.core.wording import counted
 
@@ -57,7 +59,7 @@ def total_by_period(
     """Return a row for each series and period, notes on what was done, and whether the log ends mid-period.
 
     A series has a total of 0 in each period without a row, from its first row to the log's last whole period.
-    The periods that an outage of the whole log touches have no total, nor have those with far more blank
+    The periods that an outage touches have no total, nor have those with far more blank
     targets than usual. A few rows far from the others are refused, unless the log `ends_in_outcomes`.
     """
     time = str(experiment.time)
@@ -72,7 +74,11 @@ def total_by_period(
     lost_days, outage_notes = outage_days(seconds[has_value], time, experiment.holidays)
     unknown = _period_numbers(lost_days * DAY, calendar)
     _, closure_notes = closed_days(seconds[has_value], time, experiment.holidays)
-    notes += outage_notes + closure_notes
+    filled = rows[has_value]
+    is_zero = (filled[target] == 0).to_numpy()
+    series = filled[list(experiment.series)]
+    outages, series_notes = series_outages(seconds[has_value], is_zero, series, time, experiment.holidays)
+    notes += outage_notes + closure_notes + series_notes
 
     rows = in_time_order(rows.assign(**{time: seconds}), time, experiment.known)
     rows[time] = _period_numbers(rows[time].to_numpy(), calendar)
@@ -91,12 +97,17 @@ def total_by_period(
     totals = pd.concat([totals, empty], ignore_index=True).sort_values(keys)
     # An empty period keeps the known values of the one before. A blank would give its total of 0 away.
     latest_filled = np.maximum.accumulate(np.where(totals.index < n_filled, np.arange(len(totals)), 0))
+    was_empty = totals.index >= n_filled
     totals = totals.reset_index(drop=True)
     for name in experiment.known:
         totals[name] = totals[name].array[latest_filled]
-    totals.loc[totals[time].isin(unknown), summed] = np.nan
+    is_unknown = totals[time].isin(unknown)
+    for outage in outages:
+        touched = totals[totals[time].isin(_period_numbers(outage.days * DAY, calendar))]
+        is_unknown[touched.index[outage.holds(keys_as_text(touched[list(experiment.series)]))]] = True
+    totals.loc[is_unknown, summed] = np.nan
     totals[time] = calendar.moments(totals[time].to_numpy())
-    n_zeros = int((~empty[time].isin(unknown)).sum())
+    n_zeros = int((was_empty & ~is_unknown).sum())
     message = f"Totalled {counted(len(rows), 'row')} by {calendar.name}."
     if n_zeros:
         message += f" In {counted(n_zeros, calendar.name)} a series has no row, so its total is 0."

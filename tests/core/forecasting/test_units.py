@@ -184,3 +184,63 @@ def test_a_waiver_accepts_the_planned_leap_that_it_saw_and_no_other():
         assert len(result.forecast()) == 24
     with pytest.raises(InputError, match="price has been multiplied"):
         result.forecast(history=times("price", 100, PLANNED))
+
+
+STEADY = weekly(66, [f"shop {k:02}" for k in range(40)])
+STEADY_WEEK = STEADY.index % 66
+LAST_SHOP = STEADY.shop == "shop 39"
+
+
+@pytest.fixture(scope="module")
+def steady_result():
+    return fitted(STEADY[STEADY_WEEK < 62], 4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("factor", "first_week", "cause"),
+    [
+        (100, 0, "multiplied by about 100 in the past of shop 39"),
+        (1 / 12, 0, "divided by about 12 in the past of shop 39"),
+        (100, 62, "multiplied by about 100 in the values for .* of shop 39"),
+        (65, 65, "multiplied by about .* of shop 39"),
+        (0.01, 62, "divided by about 100 in the values for .* of shop 39"),
+    ],
+)
+def test_one_series_among_many_may_not_change_its_unit(steady_result, factor, first_week, cause):
+    history = STEADY.assign(y=STEADY.y * np.where(LAST_SHOP & (first_week <= STEADY_WEEK), factor, 1))
+    with pytest.raises(InputError, match=cause):
+        steady_result.forecast(history=history)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("factors", [[5, 5, 5, 5], [0.3, 0.05, 0.01, 0.002], [1, 100, 1, 1]])
+def test_one_series_may_grow_be_sold_off_or_hold_an_outlier(steady_result, factors):
+    history = STEADY.copy()
+    history.loc[LAST_SHOP & (STEADY_WEEK >= 62), "y"] *= factors
+    forecast = steady_result.forecast(history=history)
+    np.testing.assert_allclose(forecast.prediction[forecast.shop != "shop 39"], 1000, rtol=0.1)
+
+
+@pytest.mark.slow
+def test_a_history_that_ends_a_month_early_is_refused_and_a_shorter_loss_is_named():
+    table = weekly(160)
+    week = table.index % 160
+    result = fitted(table, 4)
+    with pytest.raises(InputError, match="the series end at"):
+        result.forecast(history=table[week < 156])
+    with pytest.warns(UserWarning, match="Since training, the series end at"):
+        result.forecast(history=table[week < 158])
+
+
+@pytest.mark.slow
+def test_spending_that_leaps_by_exactly_100_in_every_series_is_in_cents():
+    table = TABLE.rename(columns={"visits": "ad_spend"})
+    result = fitted(table[WEEK < 60], 4, known=[*KNOWN, "ad_spend"])
+    with pytest.raises(InputError, match="ad_spend has been multiplied by about 100"):
+        result.forecast(history=table.assign(ad_spend=table.ad_spend * np.where(PLANNED, 100, 1)))
+
+    campaign = table.shop.map(dict(zip("ABCDEF", [60, 80, 100, 120, 200, 300], strict=True)))
+    with pytest.warns(UserWarning, match="may be a change of unit|capped"):
+        result.forecast(history=table.assign(ad_spend=table.ad_spend * np.where(PLANNED, campaign, 1)))

@@ -64,7 +64,8 @@ def forecast_drift(old: Evidence, new: Evidence, table: Table) -> Drift:
 def history_changes(trained: Evidence, history: Panel, profile: Profile) -> tuple[Change, ...]:
     """Return how a forecast's history and plans differ from the table that it was trained on.
 
-    Those that are not `broken` concern a column whose unit may have changed. `profile` is the history's.
+    Those that are not `broken` concern a column whose unit may have changed, or else a shorter history.
+    `profile` is the history's.
     """
     before = HistorySize.of_training(trained)
     now = HistorySize.of_panel(history)
@@ -75,7 +76,8 @@ def history_changes(trained: Evidence, history: Panel, profile: Profile) -> tupl
     refused = [] if accepts_its_breaks(trained) else columns_of_mixed_units(trained)
     if not backtest_of(trained).latest_values:
         changes += _rescaled_columns(trained, profile)
-    faults = [change for change in changes if change.broken]
+    # A history that has lost an unfinished period is shorter for a reason that has its own warning.
+    faults = [change for change in changes if change.broken or not (change.column or history.is_cut_short)]
     return _without_repeats([*faults, *unit_changes_of_history(trained, history, refused)])
 
 

@@ -11,12 +11,12 @@ from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.forecasting.history import OTHER_UNIT
 from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.periods import Calendar
+from foldwise.core.monitoring.drift.staleness import SHORTEST_MONTH, WELL_BEFORE
 from foldwise.core.monitoring.drift.thresholds import BROKEN_ROWS, FEWER_ROWS
 from foldwise.core.monitoring.units.factors import is_within
 from foldwise.core.wording import amount
 
 REVISED = 1.25  # The past counts as revised if its total has changed by this factor.
-WELL_BEFORE = 0.05  # The share of the periods that a table must lack at its end to be a stale export.
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,10 @@ def size_changes(old: HistorySize, new: HistorySize, target: str, same_query: bo
         text = (
             f"the series end at {new.calendar.label(new.last)}, and ended at {old.calendar.label(old.last)}"
         )
-        yield Change(None, text, broken=-added > max(WELL_BEFORE * len(old.sizes), 1))
+        time_lost = old_end[0] - new.calendar.moments(np.array([new.last]))[0]
+        days_lost = time_lost / np.timedelta64(1, "D") if old_end.dtype.kind == "M" else 0
+        is_stale = -added > WELL_BEFORE * len(old.sizes) or days_lost >= SHORTEST_MONTH
+        yield Change(None, text, broken=is_stale and -added > 1)
     n_lost = max(-added, 0)
     n_fresh = max(added, 0)
     past_before = old.sizes[: max(len(old.sizes) - n_lost, 0)]

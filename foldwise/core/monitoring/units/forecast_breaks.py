@@ -13,6 +13,7 @@ import pandas as pd
 
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.forecasting.panel import Panel
+from foldwise.core.forecasting.unfinished import SEVERAL_SERIES
 from foldwise.core.monitoring.units.column_names import PRICE_NAMES, SPENDING_NAMES, TEMPERATURE_NAMES
 from foldwise.core.monitoring.units.conversions import TEMPERATURES
 from foldwise.core.monitoring.units.factors import BEYOND_GROWTH, LEAST_FACTOR, rescaling_clause
@@ -76,19 +77,20 @@ class _Run:
 
 
 def unit_breaks(panel: Panel) -> Iterator[UnitBreak]:
-    """Yield the changes of unit in the panel's numeric known columns and its lagged ones."""
+    """Yield the changes of unit in the panel's numeric known and lagged columns, and in single series."""
     numbers = [name for name, levels in panel.inputs.known.items() if levels is None]
     for name in (*numbers, *panel.inputs.lagged):
         if TEMPERATURE_NAMES.search(name):
             yield from _temperature_breaks(panel, name)
         yield from _factor_breaks(panel, name)
+    yield from _leaps_of_single_series(panel)
 
 
 def unit_breaks_of_first_table(panel: Panel) -> tuple[Change, ...]:
     """Return the changes of unit that need no earlier table to show them.
 
-    Only one that most series have is `broken`. A small jump of the target is looked for in the latest periods
-    alone, since a forecast follows an older one.
+    That of a known column is `broken` only if most series have it. A small jump of the target is looked for
+    in the latest periods alone, since a forecast follows an older one.
     """
     changes = [
         replace(each.change, broken=each.is_widespread and each.change.broken)
@@ -98,6 +100,10 @@ def unit_breaks_of_first_table(panel: Panel) -> tuple[Change, ...]:
     end = int(panel.ends.max())
     jump = common_level_shift(panel, end - int(LATEST_SHARE * end), DOUBTFUL_FACTOR)
     leap = _leap_of_the_target(panel)
+    single_leaps = sorted(
+        (each.change for each in _leaps_of_single_series(panel)), key=lambda each: not each.broken
+    )
+    changes += single_leaps[:1]
     if leap:
         changes.append(leap)
     elif jump and jump.broken:
@@ -118,6 +124,43 @@ def _leap_of_the_target(panel: Panel) -> Change | None:
         return None
     stays = all(run.back is None for run in together)
     return _as_break(panel, target, together, is_leap=stays, is_widespread=True).change
+
+
+def _leaps_of_single_series(panel: Panel) -> Iterator[UnitBreak]:
+    """Yield each steady series whose latest values are `BEYOND_GROWTH` times larger or smaller than before.
+
+    No forecast follows such a rise, even a real one. But a product that is sold off falls as far, so a fall
+    is `broken` only if it settles at a factor between units.
+    """
+    target = str(panel.experiment.target)
+    sizes = np.abs(panel.y)
+    latest = sizes[np.arange(len(sizes)), panel.ends]
+    # A leap parts the latest value from nearly all the earlier ones, and so from the first nonzero one.
+    earliest = sizes[np.arange(len(sizes)), (sizes > 0).argmax(axis=1)]
+    ratios = latest / np.where(earliest > 0, earliest, np.nan)
+    is_suspect = (ratios >= LEAST_FACTOR) | (ratios <= 1 / LEAST_FACTOR)
+    runs, _ = _far_runs(panel, target, np.where(is_suspect[:, None], panel.y, np.nan))
+    leaps = [run for run in runs if run.size >= BEYOND_GROWTH and run.back is None and _is_steady(panel, run)]
+    if 2 * len(leaps) > len(sizes):
+        return  # Other tests judge what most series do.
+    for run in leaps:
+        found = _as_break(panel, target, [run], is_leap=_has_settled(panel, run), is_widespread=False)
+        yield replace(found, change=replace(found.change, broken=found.change.broken or run.factor > 1))
+
+
+def _has_settled(panel: Panel, run: _Run) -> bool:
+    """Return whether the target is steady within the run too, for long enough to tell."""
+    sizes = np.abs(panel.y[run.series, run.first : run.last + 1])
+    logs = np.log(sizes[sizes > 0])
+    return bool(len(logs) >= LASTING and logs.std() <= STEADY_DEVIATION)
+
+
+def _is_steady(panel: Panel, run: _Run) -> bool:
+    """Return whether the run ends its series, whose target was seldom 0 and varied little before it."""
+    earlier = panel.y[run.series, : run.first]
+    earlier = earlier[~np.isnan(earlier)]
+    is_seldom_zero = np.count_nonzero(earlier) >= STEADY_NONZERO_SHARE * len(earlier)
+    return run.last == panel.ends[run.series] and run.deviation <= STEADY_DEVIATION and is_seldom_zero
 
 
 def break_beginnings(panel: Panel) -> tuple[tuple[str, str], ...]:
@@ -230,7 +273,8 @@ def _as_break(panel: Panel, name: str, runs: list[_Run], *, is_leap: bool, is_wi
     first = min(run.first for run in runs)
     last = max(run.last for run in runs)
     factor = float(np.median([run.factor for run in runs]))
-    is_unit = is_leap and _is_unit_factor(name, factor, float(np.median([run.deviation for run in runs])))
+    deviation = float(np.median([run.deviation for run in runs]))
+    is_unit = is_leap and (_is_unit_factor(name, factor, deviation) or _share_a_unit_factor(runs))
     where = _stretch(panel, first, last)
     if not is_widespread:
         where += f" of {panel.name(runs[0].series)}"
@@ -247,6 +291,17 @@ def _is_unit_factor(name: str, factor: float, deviation: float) -> bool:
     least = BEYOND_A_CAMPAIGN if SPENDING_NAMES.search(name) else 0
     unit_logs = np.log([each for each in UNIT_FACTORS if each >= least])
     return bool(np.abs(abs(np.log(factor)) - unit_logs).min() <= LEAST_TOLERANCE + deviation)
+
+
+def _share_a_unit_factor(runs: list[_Run]) -> bool:
+    """Return whether several series leap by one factor between units and, unlike a campaign, stay there."""
+    if len(runs) < SEVERAL_SERIES or any(run.back for run in runs) or runs[0].size < BEYOND_GROWTH:
+        return False
+    logs = np.log([run.size for run in runs])
+    noise = np.sqrt(np.mean([run.deviation**2 / run.n_periods for run in runs]))
+    is_alike = logs.std() <= LEAST_TOLERANCE + 2 * noise
+    miss = np.abs(logs.mean() - np.log(UNIT_FACTORS)).min()
+    return bool(is_alike and miss <= LEAST_TOLERANCE + 2 * noise / np.sqrt(len(runs)))
 
 
 def _temperature_breaks(panel: Panel, name: str) -> Iterator[UnitBreak]:

@@ -12,6 +12,7 @@ from foldwise.core.monitoring.units.factors import LEAST_EXACT_FACTOR, LEAST_RES
 from foldwise.core.monitoring.units.forecast_breaks import unit_breaks
 from foldwise.core.monitoring.units.forecast_level_shift import common_level_shift
 from foldwise.core.monitoring.units.matched_rows import conversion_clause
+from foldwise.core.monitoring.units.single_series import rescaled_series
 from foldwise.core.wording import amount
 
 FACTOR_TOLERANCE = 0.02  # The share by which rounding may move a constant factor.
@@ -28,6 +29,9 @@ def unit_changes_of_history(trained: Evidence, history: Panel, refused: Collecti
     latest = backtest_of(trained).latest_values
     pairs = latest.beside(history, last) if latest else {}
     changes = [_conversion_of_shared_periods(name, *pair) for name, pair in pairs.items()]
+    totals = backtest_of(trained).series_totals
+    if totals:
+        changes.append(rescaled_series(totals, history, last))
 
     def seen_until(name: str | None) -> int:
         """Return the last position up to which the column is as it was in training."""
@@ -50,7 +54,7 @@ def accepts_its_breaks(evidence: Evidence) -> bool:
 
 
 def columns_of_mixed_units(evidence: Evidence) -> list[str]:
-    """Return the known columns that change their unit within the training table, in most of its series."""
+    """Return the columns that plainly change their unit within the training table."""
     return [str(change.column) for change in backtest_of(evidence).unit_breaks if change.broken]
 
 
