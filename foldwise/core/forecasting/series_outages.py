@@ -82,7 +82,8 @@ def _rows_in_thinnest_stretch(days: np.ndarray, last_day: int) -> float:
     usual = float(np.median(counts))
     filled = np.flatnonzero(np.append(counts > STRAY_SHARE * usual, True))
     n_days = int(np.diff(filled, prepend=-1).max()) - 1
-    return usual * n_days if n_days >= FEWEST_SILENT_DAYS else 0
+    # A slow series that pauses for months, such as a summer route, is more likely out of season.
+    return usual * min(n_days, RECENT_DAYS) if n_days >= FEWEST_SILENT_DAYS else 0
 
 
 def _are_strays(days: np.ndarray, is_zero: np.ndarray) -> np.ndarray:
