@@ -220,6 +220,18 @@ def test_an_exact_line_is_found_exactly_and_noise_is_not_fitted():
     assert np.std(fitted(noise, target="y").model.output(noise)) < 0.15
 
 
+def test_the_heavy_tail_of_one_segment_does_not_raise_the_others():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"segment": random.choice(["small", "large"], 4_000, p=[0.97, 0.03])})
+    is_small = (frame.segment == "small").to_numpy()
+    frame["y"] = np.where(is_small, 100, 5_000) * random.lognormal(0, 1.2, 4_000)
+
+    predicted = fitted(frame, target="y").model.output(frame)
+
+    assert predicted[is_small].mean() == pytest.approx(frame.y[is_small].mean(), rel=0.07)
+    assert predicted.sum() == pytest.approx(frame.y.sum())
+
+
 def test_one_wild_target_bends_no_curve_and_stays_in_the_total():
     frame = table(500)
     wild = frame.assign(amount=frame.amount.mask(frame.index == 7, 60.0))

@@ -7,6 +7,7 @@ import numpy as np
 
 from foldwise.core.models.effects import interpolate
 from foldwise.core.models.solvers.additive.all_rows import extend_to_all_rows
+from foldwise.core.models.solvers.additive.capped_errors import restore_capped_errors
 from foldwise.core.models.solvers.additive.dense_fit import AdditiveFit
 from foldwise.core.models.solvers.additive.likelihood import Likelihood
 from foldwise.core.models.solvers.additive.losses import Huber
@@ -55,6 +56,9 @@ def _finish(fit: AdditiveFit, trends: Mapping[int, np.ndarray]) -> AdditiveSolut
         likelihood = extend_to_all_rows(fit)
         gain = TOLERANCE_PER_ROW * fit.problem.rows
     fit.point, converged = fit.posterior.descend(likelihood, fit.point, MOST_STEPS, gain)
+    if isinstance(fit.loss, Huber) and not streams:
+        restore_capped_errors(fit, fit.loss.limit)
+        fit.point, _ = fit.posterior.descend(likelihood, fit.point, MOST_STEPS, gain)
     if fit.problem.monotone:
         fit.point = constrain(
             fit.posterior, likelihood, fit.point, fit.margins, fit.problem.monotone, MOST_STEPS, gain
