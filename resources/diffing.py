@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from foldwise.core.diff import diff_versions
+from foldwise.core.diff.changed_meanings import pair_to_diff
 from foldwise.core.diff.moves import moved_rows
 from foldwise.core.diff.same_rows import (
     PairedPredictions,
@@ -83,7 +84,7 @@ def compare_versions(
     """
     old = registry.result(before)
     new = registry.result(after)
-    pair = VersionPair(old.evidence, new.evidence)
+    pair = pair_to_diff(old.evidence, new.evidence)
     predictions = None
     warnings: list[str] = []
     if table is not None:

@@ -11,6 +11,7 @@ from foldwise.core.data.clocks import offset_columns
 from foldwise.core.data.features import spelling
 from foldwise.core.data.spellings import level_behind_blanks, levels_lost_to_pandas
 from foldwise.core.diff import diff_versions
+from foldwise.core.diff.changed_meanings import pair_to_diff
 from foldwise.core.diff.statuses import statuses_of
 from foldwise.core.evidence import coefficients, collinearity
 from foldwise.core.evidence.cases import sample_of_cases
@@ -25,7 +26,6 @@ from foldwise.core.models.intervals import Uncertainty
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring.against_champion import against
 from foldwise.core.monitoring.versions.champion import Champion
-from foldwise.core.monitoring.versions.pair import VersionPair
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.table import Note, Table
 from foldwise.core.tasks.clustering import SILHOUETTE_ROWS
@@ -128,7 +128,7 @@ def _compare_with_champion(champion: Champion, evidence: Evidence, table: Table)
     """Return what the checks need to know of the champion, with the diff that the report shows."""
     comparison = replace(against(champion, evidence, table), statuses=statuses_of(champion.findings))
     try:
-        return replace(comparison, diff=diff_versions(VersionPair(champion.evidence, evidence)))
+        return replace(comparison, diff=diff_versions(pair_to_diff(champion.evidence, evidence)))
     except Exception as error:  # An unattended run must not lose its model over a section of the report.
         return replace(comparison, crashes=comparison.crashes | {"diff": f"{type(error).__name__}: {error}"})
 

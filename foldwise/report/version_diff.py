@@ -210,7 +210,7 @@ def _columns_in_words(diff: VersionDiff, versions: VersionNames) -> Iterator[str
         yield "No feature was added or dropped."
     if columns.redefined:
         yield (
-            f"The versions compute or parse {listing(columns.redefined, MOST_NAMED)} differently. The values "
+            f"The versions define {listing(columns.redefined, MOST_NAMED)} differently. The values "
             "may not mean the same, so those effects are not compared."
         )
     for verb, pairs in (("adds", columns.pairs_added), ("drops", columns.pairs_removed)):

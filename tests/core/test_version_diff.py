@@ -14,6 +14,7 @@ from scipy.special import logit
 import foldwise
 from foldwise.core import evaluation, serialization
 from foldwise.core.diff import diff_versions
+from foldwise.core.diff.changed_meanings import pair_to_diff
 from foldwise.core.diff.moves import moved_rows
 from foldwise.core.diff.same_rows import stored_predictions
 from foldwise.core.evidence.version_diff import VersionDiff
@@ -49,7 +50,7 @@ def trained(frame, **keys):
 def diffed(before, after):
     """The diff as it is stored and read back, once it is known to print and to make strict JSON."""
     file = io.BytesIO()
-    serialization.save(diff_versions(VersionPair(before, after)), file)
+    serialization.save(diff_versions(pair_to_diff(before, after)), file)
     diff = serialization.load(VersionDiff, file)
     json.dumps(diff_document(diff, {}), allow_nan=False)
     console = Console(file=io.StringIO())
@@ -173,11 +174,38 @@ def test_a_version_scores_only_rows_that_mean_to_it_what_they_meant_in_training(
     assert ("a" in [change.name for change in diff.effects]) != is_redefined
 
 
+@pytest.mark.parametrize(
+    "exported",
+    [
+        {"a": AMOUNTS.a * 100},
+        slow({"a": AMOUNTS.a * 1.8 + 32}),
+        slow({"a": -AMOUNTS.a}),
+        slow({"a": AMOUNTS.b, "b": AMOUNTS.a}),
+        slow({"region": AMOUNTS.region.replace({"north": "N"})}),
+    ],
+)
+def test_a_column_that_is_exported_in_another_unit_or_coding_moves_no_prediction(exported):
+    versions = (trained(AMOUNTS), trained(AMOUNTS.assign(**exported)))
+
+    for diff in (diffed(*versions), diffed(*reversed(versions))):
+        assert sorted(diff.columns.redefined) == sorted(exported)
+        assert (diff.moves.basis, diff.moves.rows) == ("shared", 400)
+        assert diff.moves.movements[0].largest < 0.02
+
+
+@pytest.mark.slow
+def test_other_rows_are_not_scored_in_the_wrong_unit():
+    later = amounts(400, seed=1)
+
+    assert diffed(trained(AMOUNTS), trained(later)).moves.basis == "after"
+    assert diffed(trained(AMOUNTS), trained(later.assign(a=later.a * 100))).moves is None
+
+
 def test_without_rows_that_both_can_score_it_says_why():
     diff = diffed(trained(AMOUNTS), trained(amounts(400, seed=1), query=THOUSANDTHS))
 
     assert "flips" not in diff_document(diff, {}) and diff.moves is None
-    assert "needs a, which the other computes or parses differently" in said(diff) and "--table" in said(diff)
+    assert "needs a, which the other defines differently" in said(diff) and "--table" in said(diff)
 
 
 def test_models_of_different_things_still_show_their_columns_and_settings():

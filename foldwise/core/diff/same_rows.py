@@ -85,7 +85,7 @@ def _score_other_sample(pair: VersionPair, scorer: Evidence, owner: Evidence) ->
         )
     redefined = [name for name in needed if name in pair.redefined]
     if redefined:
-        raise IncomparableError(f"needs {listing(redefined)}, which the other computes or parses differently")
+        raise IncomparableError(f"needs {listing(redefined)}, which the other defines differently")
     try:
         return model.score(spelt_as(owner.sample.frame, model.levels))
     except InputError as error:

@@ -29,6 +29,7 @@ class VersionPair:
 
     before: Evidence
     after: Evidence
+    recoded: frozenset[str] = frozenset()  # The columns known to be exported in another unit or coding.
 
     @cached_property
     def why_incomparable(self) -> str | None:
@@ -68,7 +69,7 @@ class VersionPair:
 
     @cached_property
     def redefined(self) -> set[str]:
-        """The shared columns that the versions derive or read differently.
+        """The shared columns that the versions derive, read or are given differently.
 
         A column is left out if it has the same values in the rows that both samples hold.
         """
@@ -115,7 +116,7 @@ class VersionPair:
         is_read_otherwise = any(getattr(old.read, key) != getattr(new.read, key) for key in CELL_SETTINGS)
         columns_before = self.before.data.profile.by_name
         columns_after = self.after.data.profile.by_name
-        possibly_redefined = set()
+        possibly_redefined = set(self.recoded)
         for name in self.shared:
             both = (columns_before[name], columns_after[name])
             if is_made_otherwise and any(column.made_from or column.summarises for column in both):
