@@ -116,8 +116,10 @@ def _comparison(column: str, kind: str, operator: str, value: Node) -> str | Non
         and not cast
         and re.fullmatch("[A-Za-z _-]+", text)
     ):
-        # Levels that differ in case, spacing or Unicode form are merged when they are read.
-        folded = f"lower(replace({column}, ' ', '') COLLATE \"C\")"
+        # Reading merges levels that differ in case, spacing, a final full stop or Unicode form. So only the
+        # letters are compared, and any cell that is not plain ASCII is let through.
+        letters = re.sub("[^a-z]", "", text.lower())
         plain = f'{column} COLLATE "C"'
-        return f"({folded} = {literal(text.replace(' ', '').lower())} OR {plain} ~ '[^ -~]')"
+        folded = f"regexp_replace(lower({plain}), '[^a-z]', '', 'g')"
+        return f"({folded} = {literal(letters)} OR {plain} ~ '[^ -~]')"
     return None

@@ -158,7 +158,7 @@ def orders(postgres):
         """
         CREATE TABLE orders AS SELECT i "N", (i % 10 / 10.0)::real r, i / 8.0 price,
             DATE '2024-01-01' + i AS day,
-            (ARRAY['EU', 'EU', ' eu', 'US', E'EU\\u00a0', NULL, 'EU'])[1 + i % 7] region
+            (ARRAY['EU', 'EU', ' eu', 'US', E'EU\\u00a0', NULL, 'EU', 'Eu.'])[1 + i % 8] region
             FROM generate_series(1, 200) i
         """,
         "orders",
