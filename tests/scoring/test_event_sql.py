@@ -305,6 +305,7 @@ def test_the_data_end_where_predict_finds_it_whatever_strays_and_outages_there_a
             60 + rng.choice([3, 12, 40, 400]) + rng.integers(0, rng.integers(1, 4), rng.integers(1, 40))
         )
         days = np.r_[rng.integers(0, 60, rng.choice([20, 400, 2000])), last_days[: rng.choice([1, 3, 15])]]
+        days = np.r_[days, 60 + rng.integers(0, rng.choice([5, 20, 60]), rng.choice([0, 0, 12, 60]))]
         times = pd.Series(pd.to_datetime(np.r_[days, -9000 + rng.choice([0, 0.5])], unit="D")).dt.as_unit(
             "us"
         )

@@ -6,11 +6,21 @@ from foldwise.core.events import HOURS_AHEAD, KeyedTable
 from foldwise.core.span import Span
 from foldwise.export.sql.dates import date_field
 from foldwise.export.sql.writer import Writer, case, number, select
-from foldwise.reading.events.extent import FEWEST_STRAY_DAYS, MOST_STRAY_SHARE, STRAY_GAP_RATIO
+from foldwise.reading.events.extent import (
+    COLLAPSED_RATE,
+    DAYS_IN_A_RATE,
+    FEWEST_ROWS_DUE,
+    FEWEST_STRAY_DAYS,
+    MOST_STRAY_SHARE,
+    MOST_TRAILING_SHARE,
+    RATES_COMPARED,
+    STRAY_GAP_RATIO,
+)
 
 # In microseconds.
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
+IS_SPARSE = "rows_a_day <= 2 OR 2 * rows_a_day <= median_rows"
 
 
 def day_of(sql: Writer, moment: str) -> str:
@@ -62,7 +72,7 @@ def _period_start(sql: Writer, period: Span, time: str, n_later: int) -> str:
 def end_of_data(sql: Writer, keyed: KeyedTable, events: str, name: str) -> Iterator[tuple[str, str]]:
     """Yield each stage's name and SELECT. The last is `name`, with one row of `cutoff` and `cutoff_time`.
 
-    One mistyped year among the `events` would otherwise make every entity look long gone.
+    One mistyped year or a few pre-orders among the `events` would otherwise make every entity look long gone.
     """
     by_day = [
         ("day_number", day_of(sql, "written")),
@@ -77,6 +87,8 @@ def end_of_data(sql: Writer, keyed: KeyedTable, events: str, name: str) -> Itera
     pauses = [
         ("day_number", "day_number"),
         ("n_rows", "n_rows"),
+        ("rows_so_far", "SUM(n_rows) OVER (ORDER BY day_number)"),
+        ("all_rows", "SUM(n_rows) OVER ()"),
         ("pause", "day_number - LAG(day_number) OVER (ORDER BY day_number)"),
         ("is_early", f"SUM(n_rows) OVER (ORDER BY day_number) - n_rows <= {most_strays}"),
         ("is_late", f"{rows_from_here} <= {most_strays}"),
@@ -95,7 +107,7 @@ def end_of_data(sql: Writer, keyed: KeyedTable, events: str, name: str) -> Itera
     yield "foldwise_usual", select(usual_activity, "foldwise_pauses")
 
     is_long = f"pause > {FEWEST_STRAY_DAYS} AND pause > {STRAY_GAP_RATIO} * longest_pause"
-    is_far_or_sparse = "(pause > all_pauses OR rows_a_day <= 2 OR 2 * rows_a_day <= median_rows)"
+    is_far_or_sparse = f"(pause > all_pauses OR {IS_SPARSE})"
     bounds = [
         ("first_day", f"MAX(CASE WHEN is_early AND {is_long} AND pause > all_pauses THEN day_number END)"),
         (
@@ -104,6 +116,7 @@ def end_of_data(sql: Writer, keyed: KeyedTable, events: str, name: str) -> Itera
         ),
     ]
     yield "foldwise_bounds", select(bounds, "foldwise_pauses CROSS JOIN foldwise_usual")
+    yield from _collapse(sql)
 
     has_only_dates = f"MAX(newest - day_number * {DAY}) = 0"
     next_day = f"({day_of(sql, 'MAX(last_moment)')} + 1) * 86400"
@@ -114,9 +127,53 @@ def end_of_data(sql: Writer, keyed: KeyedTable, events: str, name: str) -> Itera
         is_open = f"MAX(last_moment) >= {sql.dialect.microseconds.format('CURRENT_TIMESTAMP')}"
         branches = [(is_open, f"{_period_start(sql, keyed.period, 'MAX(newest)', n_later=0)} / {SECOND}")]
     seconds = sql.cast(case(branches, next_second), "bigint")
-    end = select([("seconds", seconds)], "foldwise_days CROSS JOIN foldwise_bounds")
+    end = select(
+        [("seconds", seconds)], "foldwise_days CROSS JOIN foldwise_bounds CROSS JOIN foldwise_collapse"
+    )
     is_no_stray = "COALESCE(day_number >= first_day, TRUE) AND COALESCE(day_number < first_stray_day, TRUE)"
-    yield "foldwise_end", f"{end}\nWHERE {is_no_stray}"
+    yield "foldwise_end", f"{end}\nWHERE {is_no_stray}\nAND COALESCE(day_number <= last_day, TRUE)"
 
     cutoff = [("cutoff", f"seconds * {SECOND}"), ("cutoff_time", sql.dialect.from_seconds.format("seconds"))]
     yield name, select(cutoff, "foldwise_end")
+
+
+def _collapse(sql: Writer) -> Iterator[tuple[str, str]]:
+    """Yield the stages that find the `last_day` before the rows trail off. It is null if they do not."""
+
+    def earlier(value: str) -> str:
+        return f"LAG({value}, {DAYS_IN_A_RATE}) OVER (ORDER BY day_number)"
+
+    rows = sql.cast(f"rows_so_far - {earlier('rows_so_far')}", "double")
+    is_past_the_start = (
+        f"{earlier('rows_so_far')} > {sql.dialect.greatest}(1, {number(MOST_STRAY_SHARE)} * all_rows)"
+    )
+    is_among_the_last = f"all_rows - rows_so_far <= {number(MOST_TRAILING_SHARE)} * all_rows"
+    is_sparse_after = f"LEAD({case([(IS_SPARSE, '1')], '0')}) OVER (ORDER BY day_number) = 1"
+    passed_on = [(name, name) for name in ("day_number", "rows_so_far", "longest_pause", "may_trail_off")]
+    rates = [
+        *passed_on[:-1],
+        ("may_trail_off", f"{is_among_the_last} AND {is_sparse_after}"),
+        ("rate", case([(is_past_the_start, f"{rows} / (day_number - {earlier('day_number')})")])),
+    ]
+    days = select(rates, "foldwise_pauses CROSS JOIN foldwise_usual CROSS JOIN foldwise_bounds")
+    yield "foldwise_rates", f"{days}\nWHERE COALESCE(day_number < first_stray_day, TRUE)"
+
+    lowest = (
+        f"MIN(rate) OVER (ORDER BY day_number ROWS BETWEEN {RATES_COMPARED - 1} PRECEDING AND CURRENT ROW)"
+    )
+    yield "foldwise_lowest", select([*passed_on, ("lowest_rate", lowest)], "foldwise_rates")
+
+    days_since = "(later.day_number - d.day_number)"
+    rows_due = f"d.lowest_rate * {days_since}"
+    has_collapsed = [
+        f"MAX({days_since}) > {sql.dialect.greatest}({FEWEST_STRAY_DAYS}, MAX(d.longest_pause))",
+        f"MAX({rows_due}) >= {FEWEST_ROWS_DUE}",
+        f"MAX(later.rows_so_far - d.rows_so_far - {number(COLLAPSED_RATE)} * ({rows_due})) <= 0",
+    ]
+    pairs = "foldwise_lowest AS d JOIN foldwise_lowest AS later ON later.day_number > d.day_number"
+    lulls = select([("day_number", "d.day_number")], pairs)
+    yield (
+        "foldwise_lulls",
+        f"{lulls}\nWHERE d.may_trail_off\nGROUP BY d.day_number\nHAVING {' AND '.join(has_collapsed)}",
+    )
+    yield "foldwise_collapse", select([("last_day", "MIN(day_number)")], "foldwise_lulls")

@@ -15,6 +15,12 @@ from foldwise.reading.events.dating import last_moments, period_starts, phases
 MOST_STRAY_SHARE = 0.01
 FEWEST_STRAY_DAYS = 7
 STRAY_GAP_RATIO = 3  # A stray date's gap is over this many times the longest pause among the other rows.
+# Rows that are dated ahead, as pre-orders are, may instead trail off without a pause.
+MOST_TRAILING_SHARE = 0.05
+COLLAPSED_RATE = 0.2  # They come at no more than this share of the log's lowest recent rate.
+DAYS_IN_A_RATE = 28  # This and the next count only the days that have rows.
+RATES_COMPARED = 365
+FEWEST_ROWS_DUE = 30  # A lull in which fewer rows were due may be chance.
 # A last day with less than this share of its weekday's usual rows was still being written.
 UNFINISHED_SHARE = 0.5
 WEEKS_COMPARED = 4
@@ -142,7 +148,29 @@ def _without_strays(days: np.ndarray, counts: np.ndarray) -> tuple[int, int]:
     start = np.flatnonzero(is_early & is_very_long).max(initial=-1) + 1
     is_end = is_late & (is_very_long | (is_long & is_sparse_after))
     stop = np.flatnonzero(is_end).min(initial=len(pauses)) + 1
+
+    rates = _lowest_rates(days, counts, is_early)
+    shortest_lull = max(FEWEST_STRAY_DAYS, usual_pauses.max())
+    may_trail_off = is_sparse_after & (rows_after <= MOST_TRAILING_SHARE * counts.sum())
+    for last in np.flatnonzero(may_trail_off[: stop - 1]):
+        days_since = days[last + 1 : stop] - days[last]
+        rows_since = np.cumsum(counts[last + 1 : stop])
+        rows_due = rates[last] * days_since
+        is_long_lull = days_since[-1] > shortest_lull and rows_due[-1] >= FEWEST_ROWS_DUE
+        if is_long_lull and (rows_since <= COLLAPSED_RATE * rows_due).all():
+            return int(start), int(last + 1)
     return int(start), int(stop)
+
+
+def _lowest_rates(days: np.ndarray, counts: np.ndarray, is_early: np.ndarray) -> np.ndarray:
+    """Return the fewest rows a day that the log had kept up lately, as of each day, in shape (n_days,).
+
+    So neither a burst nor a high season makes the usual volume look like a collapse. It is NaN at the start.
+    """
+    totals = pd.Series(counts).cumsum()
+    rates = totals.diff(DAYS_IN_A_RATE) / pd.Series(days).diff(DAYS_IN_A_RATE)
+    rates.iloc[: is_early.sum() + DAYS_IN_A_RATE] = np.nan  # A log often starts slowly.
+    return rates.rolling(RATES_COMPARED, min_periods=1).min().to_numpy()
 
 
 def _has_usual_rows(counts: pd.Series) -> bool:

@@ -127,8 +127,10 @@ def daily_times(rows_on_last_day):
             *["2023-04-01"] * 2,
         ),
         ([*daily_times(9), *[pd.Timestamp("2023-04-20")] * 8], "2023-04-21", "2023-04-21"),
+        ([*daily_times(9), *pd.date_range("2023-04-01", periods=12, freq="5D")], *["2023-04-01"] * 2),
+        ([*daily_times(9), *pd.date_range("2023-04-01", periods=12).repeat(3)], "2023-04-12", "2023-04-13"),
     ],
-    ids=["dates", "an unfinished day", "times", "stray dates", "an outage"],
+    ids=["dates", "an unfinished day", "times", "stray dates", "an outage", "pre-orders", "a low season"],
 )
 def test_the_data_say_where_they_end(built, times, closed_until, scoring_time):
     with typed_orders(pd.DataFrame({"customer": 1, "at": times}), built[2]) as tables:
