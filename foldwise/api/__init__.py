@@ -22,6 +22,7 @@ from foldwise.reading.table_sources import TableSources
 from foldwise.resources.lineage import as_trained
 from foldwise.results import out_of_fold
 from foldwise.results.given_tables import Source, path_or_frame
+from foldwise.results.labels import Labels, labels_of
 from foldwise.results.own_checks import TrainingData, require_own_checks, with_own_checks
 from foldwise.results.result import Comparison, Result
 
@@ -95,7 +96,7 @@ def run(source: Source, **keys: Any) -> Result:
     if failure:
         raise (InputError if failure.kind == "input" else RuntimeError)(failure.traceback or failure.reason)
     assert outcome.version
-    labels = out_of_fold.labels_of(experiment, frame)
+    labels = labels_of(experiment, frame, frames)
     return _stored_result(registry, outcome.version, experiment, labels)
 
 
@@ -166,7 +167,7 @@ def _training_data(
     table: Table, experiment: Experiment, frame: pd.DataFrame | None, frames: Frames
 ) -> TrainingData:
     all_frames = frames if frame is None else {SOURCE: frame, **frames}
-    return TrainingData(table, out_of_fold.labels_of(experiment, frame), all_frames, experiment)
+    return TrainingData(table, labels_of(experiment, frame, frames), all_frames, experiment)
 
 
 def _unstored_result(
@@ -178,7 +179,7 @@ def _unstored_result(
     load_predictions = (
         None if sample_has_all_rows else partial(out_of_fold.refitted, evidence, experiment, frame, frames)
     )
-    labels = out_of_fold.labels_of(experiment, frame)
+    labels = labels_of(experiment, frame, frames)
     open_history = partial(open_table, experiment, frame, frames)
     all_frames = frames if frame is None else {SOURCE: frame, **frames}
     tables = TableSources.of(evidence).moved_to(experiment).given(all_frames)
@@ -186,12 +187,12 @@ def _unstored_result(
 
 
 def _stored_result(
-    registry: "Registry", version: "Version", current: Experiment | None, labels: pd.Index | None = None
+    registry: "Registry", version: "Version", current: Experiment | None, labels: Labels | None = None
 ) -> Result:
     """Return the public Result of a registered version.
 
-    `current` is the experiment as it now stands, which says where its tables are today. `labels` is the index
-    of the DataFrame that was trained on, if there was one.
+    `current` is the experiment as it now stands, which says where its tables are today. `labels` finds the
+    index of the DataFrame that was trained on, if there was one.
     """
     from foldwise.resources.live.outcome_sources import training_table
     from foldwise.resources.table_snapshots import table_sources

@@ -17,6 +17,7 @@ from foldwise.reading.sql.execution import run_query
 from foldwise.reading.sql.join_keys import matched_to_partners, matched_to_source
 from foldwise.reading.sql.passed_clocks import with_passed_clocks
 from foldwise.reading.sql.queries import Query
+from foldwise.reading.sql.source_rows import with_source_rows
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,11 @@ def query_cells(
     before = matched_to_partners(before, query, raw.columns, tables)
     source = restrict(typed(raw, before, read, scoring=scoring))
     tables = matched_to_source(tables, query, source, raw.spool)
-    run = partial(run_query, query, tables=tables, scoring=scoring, order_ties=order_ties)
+    run = partial(
+        run_query, spool=raw.spool, wanted=after, tables=tables, scoring=scoring, order_ties=order_ties
+    )
     try:
-        result = run(source, raw.spool, after)
+        result = run(query, source)
     except InputError:
         # A query such as replace(weight, ' kg', '') needs the cells as they are written.
         plain = {
@@ -72,7 +75,8 @@ def query_cells(
         if not plain:
             raise
         source = restrict(typed(raw, before | plain, read, scoring=scoring))
-        result = run(source, raw.spool, after)
+        result = run(query, source)
+    result = with_source_rows(result, query, partial(run, source=source))
     if not scoring:
         result = with_codes_traced(result, query, source, tables, {**before, **after})
     return Queried(query, after, source, tables, with_passed_clocks(result, query, source, raw.spool, tables))

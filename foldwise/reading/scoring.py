@@ -127,9 +127,8 @@ def open_scoring_table(
         notes = [note for note in table.profile.notes if note.column in (None, *kept, *inputs)]
         profile = replace(table.profile, columns=tuple(present[name] for name in kept), notes=tuple(notes))
         del raw  # Its cells need not stay in memory while the rows are scored.
-        yield TypedTable(
-            profile, {name: table.chunks[name] for name in (*kept, *offset_columns(profile.columns))}
-        )
+        chunks = {name: table.chunks[name] for name in (*kept, *offset_columns(profile.columns))}
+        yield TypedTable(profile, chunks, source_rows=table.source_rows)
 
 
 def _as_an_id(column: Column, keeps_kind: bool) -> Wanted:

@@ -16,7 +16,13 @@ from foldwise.reading.addresses import RowFilter
 from foldwise.reading.formats.dispatch import read_source
 from foldwise.reading.formats.frames import read_frame
 from foldwise.reading.parsing.kinds import Wanted
-from foldwise.reading.parsing.typed_table import TypedTable, flagged_cells, typed, typed_with_cells
+from foldwise.reading.parsing.typed_table import (
+    TypedTable,
+    flagged_cells,
+    source_rows_of,
+    typed,
+    typed_with_cells,
+)
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
 
@@ -123,7 +129,12 @@ def _split_off_test_rows(
 
     def build(flags: np.ndarray) -> TypedTable:
         rows = _typed_and_queried(experiment, flagged_cells(cells, flags), tables)[1]
-        return known_rows(experiment, rows, raw.spool)
+
+        def among_all_rows() -> np.ndarray | None:
+            ends = source_rows_of(rows)
+            return None if ends is None else np.flatnonzero(flags)[ends]
+
+        return known_rows(experiment, replace(rows, source_rows=among_all_rows), raw.spool)
 
     source, rows = _typed_and_queried(experiment, cells, tables) if experiment.query else (whole, whole)
     return source, divide_source(experiment, whole, known_rows(experiment, rows, raw.spool), build, raw.spool)

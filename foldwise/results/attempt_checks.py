@@ -7,6 +7,7 @@ from foldwise.reading.snapshots import SnapshotFile, open_snapshot
 from foldwise.resources.attempts import AttemptFolder
 from foldwise.resources.stores import Stores
 from foldwise.results import out_of_fold
+from foldwise.results.labels import labels_of
 from foldwise.results.own_checks import TrainingData, with_own_checks
 
 
@@ -15,8 +16,8 @@ def with_own_checks_of(attempt: AttemptFolder, stores: Stores, judged: Result) -
     request = attempt.request
     if not request.experiment.checks:
         return judged
-    labels = out_of_fold.labels_of(request.experiment, stores.warehouse.given_frame)
     predictions = partial(out_of_fold.in_folder, attempt.predictions)
     frames = {name: SnapshotFile(stores.home.snapshot(file)) for name, file in request.tables.items()}
+    labels = labels_of(request.experiment, stores.warehouse.given_frame, frames)
     with open_snapshot(stores.home.snapshot(request.snapshot)) as table:
         return with_own_checks(judged, TrainingData(table, labels, frames, predictions=predictions))

@@ -18,12 +18,6 @@ if TYPE_CHECKING:
     from foldwise.resources.tracking.versions import Version
 
 
-def labels_of(experiment: Experiment, frame: pd.DataFrame | None) -> pd.Index | None:
-    """Return the index of the user's DataFrame, or None without one or if the experiment changes its rows."""
-    has_other_rows = experiment.query or experiment.period or experiment.label or experiment.as_of
-    return None if frame is None or has_other_rows else frame.index
-
-
 def is_in_sample(evidence: Evidence) -> bool:
     """Return whether the Evidence itself holds every out-of-fold prediction."""
     return evidence.experiment.study_kind.fits_source_rows and not evidence.is_sampled

@@ -22,6 +22,7 @@ from foldwise.core.user_code.errors import describe_error
 from foldwise.core.user_code.importing import import_object
 from foldwise.reading.table_sources import TableSources
 from foldwise.results import out_of_fold
+from foldwise.results.labels import Labels
 from foldwise.results.result import Result
 
 OwnCheck = Callable[[Result], Any]
@@ -32,7 +33,7 @@ class TrainingData:
     """The data that a Result needs beside its Evidence, so that a user's check can use all its members."""
 
     table: Table  # The rows that were trained on.
-    labels: pd.Index | None = None  # The index of the DataFrame that they came from.
+    labels: Labels | None = None  # Finds the index of the DataFrame that they came from.
     frames: Frames = field(default_factory=dict)  # Tables to use in place of the sources, by name.
     current: Experiment | None = None  # Unlike the stored experiment, it has the sources' passwords.
     predictions: Callable[[], list[pd.DataFrame]] | None = None  # Loads stored out-of-fold predictions.

@@ -21,11 +21,13 @@ from foldwise.core.finding import Finding
 from foldwise.core.table import Table
 from foldwise.forecasts import forecast
 from foldwise.reading.addresses import last_written
+from foldwise.reading.parsing.typed_table import source_rows_of
 from foldwise.reading.requests import RequestReader
 from foldwise.reading.sources import open_table
 from foldwise.reading.table_sources import TableSources
 from foldwise.report_file import require_html_name, write_report
 from foldwise.results.given_tables import Source, path_or_frame
+from foldwise.results.labels import Labels, traced_labels
 from foldwise.results.out_of_fold import sampled
 from foldwise.row_scoring import whole_numbers
 from foldwise.scoring import Scorer
@@ -39,7 +41,7 @@ class Result(result.Result):
         evidence: Evidence,
         findings: dict[str, Finding],
         out_of_fold: Callable[[], list[pd.DataFrame]] | None = None,
-        labels: pd.Index | None = None,
+        labels: Labels | None = None,
         registry: dict[str, Any] | None = None,
         history: Callable[[], AbstractContextManager[Table]] | None = None,
         tables: TableSources | None = None,
@@ -50,7 +52,7 @@ class Result(result.Result):
             evidence: The fitted model and all that cross-validation measured.
             findings: Each check's finding, by the check's name.
             out_of_fold: Loads the out-of-fold predictions. By default they come from the Evidence's sample.
-            labels: The index of the DataFrame that was trained on.
+            labels: Finds the index of the DataFrame that was trained on.
             registry: For a stored result, its name, version and run_id, and whether it was the champion when
                 it was loaded.
             history: Opens the table that a forecast continues from.
@@ -94,8 +96,7 @@ class Result(result.Result):
         """Return a DataFrame of predictions, with the columns that `foldwise predict` writes.
 
         The rows are read as the training table was. A pandas frame's index is kept, unless the experiment's
-        `query` groups, joins or leaves out rows. New levels, and rows unlike the training rows, give
-        warnings.
+        `query` merges or stacks rows. New levels, and rows unlike the training rows, give warnings.
 
         Args:
             rows: The table to score, as a path or in memory. If the experiment has a `label`, leave it out to
@@ -118,7 +119,7 @@ class Result(result.Result):
             scores = pd.concat(scorer.batches(table, interval=interval, explain=explain), ignore_index=True)
             for warning in scorer.warnings(table):
                 warnings.warn(warning, stacklevel=2)
-        return _indexed_like(source, scores, scorer)
+            return scores.set_axis(_index_like(source, table, scorer))
 
     def features(
         self,
@@ -149,6 +150,7 @@ class Result(result.Result):
             inputs = [column for column in scorer.model.inputs if not reader.takes_for_its_source(column)]
             names = list(dict.fromkeys(column.name for column in (*ids, *inputs)))
             features = pd.concat(table.batches(names), ignore_index=True).astype(whole_numbers(ids))
+            features = features.set_axis(_index_like(source, table, scorer))
         utc_columns = {name: features[name].dt.tz_localize("UTC") for name in names if present[name].offsets}
         # As NaN, the saved model could not tell these blanks from a level that pandas.read_csv had lost.
         real_blanks = {
@@ -156,7 +158,7 @@ class Result(result.Result):
             for column in inputs
             if levels_lost_to_pandas(column)
         }
-        return _indexed_like(source, features.assign(**utc_columns, **real_blanks), scorer)
+        return features.assign(**utc_columns, **real_blanks)
 
     def _sources(self, as_of: str | date | None, tables: Mapping[str, Source] | None) -> TableSources:
         """Return where to read the tables from, with the caller's replacements and cut at `as_of`."""
@@ -242,7 +244,9 @@ class Result(result.Result):
         rows = pd.concat(self._out_of_fold()).sort_values("row", kind="stable")
         rows = rows.astype(whole_numbers(column for column in self.evidence.model.ids if column.name in rows))
         positions = rows["row"].to_numpy() - 1
-        return rows.set_axis(positions if self._labels is None else self._labels[positions])
+        if self._labels is None:
+            return rows.set_axis(positions)
+        return rows.set_axis(self._labels(self.evidence.data.profile)[positions])
 
     def save_report(self, path: str | os.PathLike[str]) -> None:
         """Write the HTML report.
@@ -345,11 +349,14 @@ class Comparison:
         return _as_text(ranking(self._ranked))
 
 
-def _indexed_like(source: str | pd.DataFrame | None, rows: pd.DataFrame, scorer: Scorer) -> pd.DataFrame:
-    """Return the rows with the index of the DataFrame that they came from, if they match it row for row."""
-    if isinstance(source, pd.DataFrame) and len(source) == len(rows) and scorer.keeps_rows:
-        return rows.set_axis(source.index)
-    return rows
+def _index_like(source: str | pd.DataFrame | None, table: Table, scorer: Scorer) -> pd.Index:
+    """Return an index for the scored table, with the labels of the DataFrame that its rows came from."""
+    n_rows = table.profile.n_rows
+    if not isinstance(source, pd.DataFrame):
+        return pd.RangeIndex(n_rows)
+    if len(source) == n_rows and scorer.keeps_rows:
+        return source.index
+    return traced_labels(source.index, source_rows_of(table), n_rows)
 
 
 def _as_text(renderable: Any) -> str:

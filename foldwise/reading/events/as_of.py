@@ -96,4 +96,4 @@ def _without_rows(table: TypedTable, is_left_out: np.ndarray, why: str, spool: S
         return table
     note = Note(f"Left out {counted(int(is_left_out.sum()), 'row')} {why}.")
     kept = taken_rows(table, np.flatnonzero(~is_left_out), spool, [note])
-    return replace(table, profile=kept.profile, chunks=kept.chunks)
+    return replace(table, profile=kept.profile, chunks=kept.chunks, source_rows=kept.source_rows)

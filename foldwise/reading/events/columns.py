@@ -123,7 +123,16 @@ def table_of(
 def taken_rows(table: Table, positions: np.ndarray, spool: Spool, notes: Iterable[Note] = ()) -> TypedTable:
     """Return the table's rows at these positions, with the fingerprint that they would have if read alone."""
     columns = [taken_column(table, column.name, positions, spool) for column in table.profile.columns]
-    return table_of(columns, len(positions), table.profile, notes)
+    taken = table_of(columns, len(positions), table.profile, notes)
+    trace = table.source_rows if isinstance(table, TypedTable) else None
+    if trace is None:
+        return taken
+
+    def source_rows() -> np.ndarray | None:
+        ends = trace()
+        return None if ends is None else ends[positions]
+
+    return replace(taken, source_rows=source_rows)
 
 
 def with_columns(table: TypedTable, columns: Sequence[SpooledColumn]) -> TypedTable:

@@ -39,6 +39,9 @@ class TypedTable:
     # Another way to read some columns, for a query that cannot run on them as they are.
     plain_readings: Mapping[str, Wanted] = field(default_factory=dict)
     test_rows: "TypedTable | None" = None
+    # Of a query's result: finds the positions of each row's first and last row in the source, with shape
+    # (n_rows, 2), or None if they cannot be traced.
+    source_rows: Callable[[], np.ndarray | None] | None = None
 
     def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         starts = batch_starts(self.profile)
@@ -63,6 +66,11 @@ def as_typed(table: Table, spool: Spool) -> TypedTable:
             is_chunked = isinstance(cells, pa.ChunkedArray)
             chunks[name].append(spool.keep(cells.combine_chunks() if is_chunked else cells))
     return TypedTable(table.profile, chunks)
+
+
+def source_rows_of(table: Table) -> np.ndarray | None:
+    """Return the table's `source_rows`, or None if it is no query's result or they cannot be traced."""
+    return table.source_rows() if isinstance(table, TypedTable) and table.source_rows else None
 
 
 def batch_starts(profile: Profile) -> range:

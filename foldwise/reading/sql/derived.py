@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from foldwise.core.errors import InputError
 from foldwise.core.table import SOURCE, Column, Note
@@ -26,6 +27,7 @@ from foldwise.reading.sql.scoring_query import (
     target_columns,
     unavailable,
 )
+from foldwise.reading.sql.source_rows import with_source_rows
 from foldwise.reading.sql.syntax import as_text, columns_by_pattern, lowered
 
 
@@ -236,9 +238,16 @@ class Derivation:
             else "Its join matches none of them."
         )
         order_ties = any(column.ordered_ties for column in (*self.trained, *self.optional))
-        table = run_query(
-            query, source, spool, wanted, tables=tables, scoring=True, order_ties=order_ties, if_empty=remedy
+        run = partial(
+            run_query,
+            source=source,
+            spool=spool,
+            wanted=wanted,
+            tables=tables,
+            scoring=True,
+            order_ties=order_ties,
         )
+        table = with_source_rows(run(query, if_empty=remedy), query, run)
         table = with_passed_clocks(table, query, source, spool, tables)
 
         dropped = self._lost(present) - lowered(column.name for column in self.trained)

@@ -151,7 +151,7 @@ def test_scoring_reads_the_table_anew_as_training_did_and_says_what_its_join_doe
     estimates = result.coefficients.estimate
     sizes = np.array([1.5, 2.5, 2.5])
     assert scores.prediction.tolist() == pytest.approx(estimates["intercept"] + estimates["size"] * sizes)
-    assert scores.index.tolist() == [0, 1, 2]
+    assert scores.index.tolist() == [7, 8, 8]
     assert "no match for 1 of 3 rows, with keys such as 'c'" in said
     assert "several matches for 1 of 3 rows, with keys such as 'b'" in said
     assert "the table regions has 3 rows, and had 8" in said
