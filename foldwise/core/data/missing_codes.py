@@ -28,6 +28,10 @@ MANY_VALUES = 20
 ROWS_AND_GAPS = ((3, 3.0), (10, 1.0))
 # Among few values, the gap must dwarf theirs too, or the doses 1, 10, 100 and 1000 would qualify.
 TIMES_THE_WIDEST_GAP = 15
+# A pile of rows at a code such as 99 needs only a gap that is wide beside those between the nearest values.
+FEWEST_ROWS_IN_A_SPIKE = 10
+NEAREST_GAPS = 10
+TIMES_THE_MEAN_GAP = 8  # Values that run on evenly leave such a gap 3 times in 1,000.
 FEWEST_NEGATIVE_ROWS = 5
 LEAST_AMOUNT_BESIDE_MINUS_ONE = 3
 FEWEST_REPEATS = 5  # The rows that `additive` needs to set a code apart.
@@ -119,7 +123,23 @@ def _are_codes(group: list[float], sizes: Counter[float], rest: np.ndarray) -> b
     is_sparse = len(rest) < MANY_VALUES and np.median(steps) != 1
     if group[0] > -99 and (is_sparse or are_prices(rest)):
         return False
-    return _is_wide_gap(gap, n_rows, rest)
+    # Two digits, as in 77 or 95, are too often an amount.
+    is_spike = n_rows >= FEWEST_ROWS_IN_A_SPIKE and max(map(abs, group)) >= 99 and not are_prices(rest)
+    innermost = group[-1] if group[0] < rest[0] else group[0]
+    return _is_wide_gap(gap, n_rows, rest) or (is_spike and stands_alone(innermost, rest))
+
+
+def stands_alone(value: float, rest: np.ndarray) -> bool:
+    """Return whether the ascending, distinct `rest` clearly ends short of a value that lies outside it.
+
+    It does not if it runs up to the value, as it does to a cap that means "99 or more".
+    """
+    if len(rest) < MANY_VALUES:
+        return False
+    distances = np.sort(np.abs(rest - value))[:MANY_VALUES]
+    gaps = np.diff(distances)
+    # The second limit is for values that come in clusters.
+    return bool(distances[0] > max(TIMES_THE_MEAN_GAP * gaps[:NEAREST_GAPS].mean(), 2 * gaps.max()))
 
 
 def _is_far_negative(value: float, n_rows: int, rest: np.ndarray) -> bool:

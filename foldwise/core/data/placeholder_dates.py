@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from foldwise.core.data.missing_codes import stands_alone
+
 MOST_AT_ONE_END = 3
 FEWEST_REAL_DAYS = 4
 SHORTEST_GAP = 3_652  # Ten years, in days.
@@ -18,13 +20,21 @@ USUAL_DAYS = (
     float(np.datetime64("2098-12-31").astype(np.int64)),
 )
 TYPED_DAYS = ("-01-01", "-12-30", "-12-31")
+# Databases and spreadsheets count from these days, or end with them.
+CUSTOMARY_DAYS = np.array(
+    [
+        *("1753-01-01", "1800-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "1901-01-01", "1904-01-01"),
+        *("1969-12-31", "1970-01-01", "2099-01-01", "2099-12-31", "2100-01-01", "2100-12-31"),
+    ],
+    "datetime64[D]",
+).astype(float)
 
 
 def real_date_range(days: np.ndarray) -> tuple[float, float]:
     """Return the first and the last day that count as real dates. A date outside them is a placeholder.
 
     `days` holds a column's distinct days since 1970, ascending and without blanks. Up to three at each end
-    are placeholders if the gap to the other days is over ten years, and longer than those days span.
+    are placeholders if they lie apart from the others.
     """
     # The widest cuts come first, since a placeholder that is left in would make every gap look short.
     cuts = [(early, late) for early in range(MOST_AT_ONE_END + 1) for late in range(MOST_AT_ONE_END + 1)]
@@ -32,20 +42,29 @@ def real_date_range(days: np.ndarray) -> tuple[float, float]:
         stop = len(days) - n_late
         if stop - n_early < FEWEST_REAL_DAYS:
             continue
-        first = days[n_early]
-        last = days[stop - 1]
-        shortest_gap = max(SHORTEST_GAP, last - first)
-        if n_early and first - days[n_early - 1] <= shortest_gap:
+        rest = days[n_early:stop]
+        if n_early and not _lies_apart(days[n_early - 1], rest):
             continue
-        if n_late and days[stop] - last <= shortest_gap:
+        if n_late and not _lies_apart(days[stop], rest):
             continue
         # A margin of two days allows for a placeholder's time of day and its time zone.
         earliest = days[n_early - 1] + 2 if n_early else EARLIEST
         latest = days[stop] - 2 if n_late else LATEST
-        if first > EARLIEST and last < LATEST:
+        if rest[0] > EARLIEST and rest[-1] < LATEST:
             return float(max(earliest, EARLIEST)), float(min(latest, LATEST))
         return YEARS_1_TO_9999
     return EARLIEST, LATEST
+
+
+def _lies_apart(day: float, rest: np.ndarray) -> bool:
+    """Return whether a day is over ten years from the ascending `rest`, and further than those days span.
+
+    For a customary day, such as 1900-01-01, it is enough that they clearly end over ten years short of it.
+    """
+    gap = max(rest[0] - day, day - rest[-1])
+    if gap <= SHORTEST_GAP:
+        return False
+    return bool(gap > rest[-1] - rest[0] or (day in CUSTOMARY_DAYS and stands_alone(day, rest)))
 
 
 def looks_typed(day: float) -> bool:

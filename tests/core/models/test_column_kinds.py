@@ -388,6 +388,9 @@ def test_a_row_whose_time_is_a_placeholder_is_in_no_fold(date, n_used):
         (["2020-01-01", "2020-01-02", "2020-01-03", "2020-01-04", "2026-01-01"], []),
         (["1950-01-01", "2000-01-01", "2050-01-01", "2100-01-01", "2150-01-01"], []),
         (["2020-01-01", "9999-12-31"], ["9999-12-31"]),
+        (["1900-01-01", *(f"{year}-05-01" for year in range(1940, 2005))], ["1900-01-01"]),
+        (["1900-03-07", *(f"{year}-05-01" for year in range(1940, 2005))], []),
+        ([f"{year}-01-01" for year in range(1900, 2200, 12)], []),
     ],
 )
 def test_only_dates_far_from_all_the_others_are_placeholders(dates, placeholders):
