@@ -74,6 +74,10 @@ class Column:
     # Whether some number had a thousands point and no decimal comma, as the German 1.234 does.
     bare_thousands: bool = field(default=False, compare=False, kw_only=True)
     decimals: int = field(default=0, compare=False, kw_only=True)  # With those: the most decimals, up to 3.
+    # Case tells its values apart, as in AA, Aa and aa. So each is matched only as it is written.
+    keeps_case: bool = field(default=False, compare=False, kw_only=True)
+    # The level, such as Total, whose rows sum the rows of the other levels. They are not trained on.
+    total_level: str | None = field(default=None, compare=False, kw_only=True)
     flags: bool = field(default=False, compare=False)  # Some numbers had a flag, as in 125 p.
     made_from: tuple[tuple[str, Kind], ...] = ()  # The source's columns that `query` derived this one from.
     parts: tuple["Column", ...] = field(default=(), compare=False)  # Those columns, as they were read.

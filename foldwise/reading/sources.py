@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.roles import find_column, matching_names
+from foldwise.core.errors import InputError
 from foldwise.core.experiment import CUTOFF_TIME, DATAFRAME, Experiment, Kind
 from foldwise.core.table import NO_FRAMES, SOURCE, Frames, Table, test_rows_of
 from foldwise.reading.addresses import RowFilter
 from foldwise.reading.formats.dispatch import read_source
 from foldwise.reading.formats.frames import read_frame
-from foldwise.reading.parsing.kinds import Wanted
+from foldwise.reading.parsing.kinds import ReadingRole, Wanted, kind_flag
 from foldwise.reading.parsing.typed_table import (
     TypedTable,
     flagged_cells,
@@ -137,6 +138,7 @@ def _split_off_test_rows(
         return known_rows(experiment, replace(rows, source_rows=among_all_rows), raw.spool)
 
     source, rows = _typed_and_queried(experiment, cells, tables) if experiment.query else (whole, whole)
+    _refuse_totals(rows, "So `test` cannot keep its rows apart from training")
     return source, divide_source(experiment, whole, known_rows(experiment, rows, raw.spool), build, raw.spool)
 
 
@@ -179,6 +181,8 @@ def _typed_and_queried(
     source = queried.source
     tables = queried.tables
     result = queried.result
+    told_apart = query.computes_with | {column.name.lower() for column in result.profile.columns}
+    _refuse_totals(source, "The query mixes them with those rows", told_apart)
     if experiment.horizon:
         from foldwise.reading.partial_periods import with_partial_periods
 
@@ -193,6 +197,17 @@ def _typed_and_queried(
     return source, replace(result, profile=profile)
 
 
+def _refuse_totals(table: TypedTable, harm: str, excused: Collection[str] = ()) -> None:
+    """Raise InputError if some rows sum others, unless the column that labels them is `excused`."""
+    for column in table.profile.columns:
+        if column.total_level and column.name.lower() not in excused:
+            raise InputError(
+                f"{table.profile.origin}: the rows with {column.total_level!r} in {column.name!r} sum other "
+                f"rows. {harm}. Leave them out with a WHERE in --query, or add "
+                f"{kind_flag(column.name, 'category')} to use them as rows of their own."
+            )
+
+
 def _raw_table(
     experiment: Experiment,
     frame: pd.DataFrame | None,
@@ -203,6 +218,19 @@ def _raw_table(
     if frame is None:
         return read_source(experiment.source, experiment.read, spool, needed, row_filter)
     return read_frame(frame, experiment.source, spool)
+
+
+def _names_by_role(experiment: Experiment, raw: RawTable) -> dict[ReadingRole, Collection[str | None]]:
+    """Return the names of the source's columns whose role bears on how they are read."""
+    target = None if experiment.label else experiment.target
+    outcomes = [target]
+    if target and experiment.query:
+        from foldwise.reading.sql.queries import Query
+        from foldwise.reading.sql.scoring_query import made_of
+
+        query = Query.parse(experiment.query)
+        outcomes += [name for name in raw.columns if target.lower() in made_of(query, [name.lower()])]
+    return {"outcome": outcomes, "entity": [*experiment.id, experiment.group], "time": [experiment.time]}
 
 
 def _wanted(kinds: Mapping[str, Kind], experiment: Experiment, raw: RawTable) -> dict[str, Wanted]:
@@ -216,6 +244,9 @@ def _wanted(kinds: Mapping[str, Kind], experiment: Experiment, raw: RawTable) ->
         # As in the tables that refer to them, ids that differ in case alone are different ids.
         for name in (found for each in experiment.id for found in matching_names(each, raw.columns)):
             wanted[name] = replace(wanted.get(name, Wanted()), exact=True)
+    for role, names in _names_by_role(experiment, raw).items():
+        for name in (found for each in names if each for found in matching_names(each, raw.columns)):
+            wanted[name] = replace(wanted.get(name, Wanted()), role=role)
     if experiment.study_kind.keeps_local_clock:
         wanted = {name: replace(wanted.get(name, Wanted()), local_clock=True) for name in raw.columns}
     return wanted

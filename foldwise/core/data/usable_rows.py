@@ -9,10 +9,11 @@ import pandas as pd
 
 from foldwise.core.data.amount_limits import has_amount_limits
 from foldwise.core.data.classes import find_classes
-from foldwise.core.data.features import BLANK, as_dates, as_numbers, factorize, refuse_rows
+from foldwise.core.data.features import BLANK, as_dates, as_numbers, factorize, refuse_rows, spelling
 from foldwise.core.data.missing_codes import find_missing_codes
 from foldwise.core.data.number_samples import NumberSample
 from foldwise.core.data.panels import count_times_before_gap, entity_columns, gap_of, number_entities
+from foldwise.core.data.periods import MOST_PERIODS, misordered_periods
 from foldwise.core.data.placeholder_dates import is_placeholder_time, real_date_range
 from foldwise.core.data.words import common_words
 from foldwise.core.errors import InputError
@@ -103,6 +104,12 @@ def find_usable_rows(
         dropped_days[experiment.time] = np.unique(np.floor(as_numbers(times[~used])))
         written = listing(as_dates(dropped_days[experiment.time]))
         dropped[f"a placeholder for the time {experiment.time!r} ({written})"] = int((~used).sum())
+    for column in table.profile.columns:
+        if column.total_level:
+            is_total = pd.concat(table.batches([column.name]))[column.name].eq(column.total_level).to_numpy()
+            why = f"{column.total_level!r} in {column.name!r}, which sum other rows"
+            dropped[why] = int((used & is_total).sum())
+            used &= ~is_total
     blanks = Counter[str]()
     for frame in table.batches(wanted) if wanted else ():
         usable = used[start : start + len(frame)]
@@ -191,8 +198,12 @@ def group_numbers(column: pd.Series) -> np.ndarray:
 def _time_ranks(column: pd.Series) -> np.ndarray:
     """Return each row's rank among the distinct times."""
     if column.dtype.kind in "fM":
-        return np.unique(column.to_numpy(), return_inverse=True)[1]
+        times, ranks = np.unique(column.to_numpy(), return_inverse=True)
+        if column.dtype.kind == "f" and len(times) <= MOST_PERIODS:
+            _require_numeric_order(column, [spelling(time) for time in times.tolist()])
+        return ranks
     codes, found = factorize(column)
+    _require_numeric_order(column, found)
     # Periods such as 2024-Q3 sort as text. Month names and 3/2024 would be put in a wrong order.
     if len(set(map(len, found))) > 1 or not all(period[:4].isdigit() for period in found):
         raise InputError(
@@ -200,3 +211,10 @@ def _time_ranks(column: pd.Series) -> np.ndarray:
             "Use a column of dates or numbers, or derive one with --query."
         )
     return np.argsort(np.argsort(found))[codes]
+
+
+def _require_numeric_order(column: pd.Series, cells: Sequence[str]) -> None:
+    """Raise InputError if the time column's distinct cells are periods whose digits sort wrongly."""
+    error = misordered_periods(str(column.name), cells)
+    if error:
+        raise InputError(error)

@@ -223,6 +223,8 @@ def _matching_level(
         if level
     ]
     branches.append((is_blank_level(sql, text, blank_words(column, levels, blanks)), blank))
+    if column.keeps_case:
+        return case(branches, otherwise)
 
     nonblank_levels = [level for level in levels if level]
     plain = plain_forms([*nonblank_levels, *trained_spellings(spellings.TRUTHS, nonblank_levels)])

@@ -64,11 +64,14 @@ class JoinedCategory:
         self._exact = [
             level
             for level, key in keys.items()
-            if _is_unclear_number(with_decimal_point(level))
+            if column.keeps_case
+            or _is_unclear_number(with_decimal_point(level))
             or (levels_per_key[key] > 1 and not _is_shortest_number(level, key))
         ]
         keys |= {level: level + " " for level in self._exact}
         self._level_of_key = {BLANK: BLANK} | {key: level for level, key in keys.items()}
+        if column.keeps_case:
+            return
         readings = ungarbled_spellings(column, nonblank_levels)
         self._exact += readings
         self._level_of_key |= {reading + " ": level for reading, level in readings.items()}

@@ -84,7 +84,7 @@ class FurtherTables:
         respelling = Respelling(sql, stage)
         for column in wanted:
             if self._merges_spellings(name, column):
-                respelling.merge(self.alias(column.name), column.fixed_levels)
+                respelling.merge(self.alias(column.name), column)
         if respelling:
             yield stage, select(typed, table)
             yield from respelling.stages(last, [alias for alias, _ in typed])

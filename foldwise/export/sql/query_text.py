@@ -115,7 +115,7 @@ def _respelling(
         if partners and column.kind in WORDS:
             respelling.match(alias, partners)
         elif column.name in merged:
-            respelling.merge(alias, column.fixed_levels)
+            respelling.merge(alias, column)
     return respelling
 
 

@@ -6,12 +6,14 @@ themselves, so the statement must find them there.
 
 from collections.abc import Iterable, Sequence
 
+from foldwise.core.table import Column
 from foldwise.export.sql import cells
 from foldwise.export.sql.codes import MOST_DIGITS
 from foldwise.export.sql.joins import for_look_ups
 from foldwise.export.sql.letters import in_any_case
 from foldwise.export.sql.writer import Writer, case, indented, select
-from foldwise.reading.parsing.conversion import FEWEST_IDENTIFIERS, MOST_LEVELS_MERGED
+from foldwise.reading.parsing.conversion import MOST_LEVELS_MERGED
+from foldwise.reading.parsing.letter_case import FEWEST_IDENTIFIERS
 from foldwise.reading.parsing.words import level_key
 
 
@@ -28,8 +30,11 @@ class Respelling:
     def __bool__(self) -> bool:
         return bool(self._spellings)
 
-    def merge(self, alias: str, fixed: Sequence[str]) -> None:
-        """Give each word its `fixed` spelling or else, unless the words are identifiers, its commonest."""
+    def merge(self, alias: str, column: Column) -> None:
+        """Give each word its fixed spelling or else, unless the words are identifiers, its commonest."""
+        if column.keeps_case:
+            return
+        fixed = column.fixed_levels
         sql = self._sql
         counts = f"SELECT {alias} AS word, COUNT(*) AS n FROM {self._stage} GROUP BY {alias}"
         words = self._with_plain_forms(alias, counts)

@@ -28,6 +28,10 @@ LEADING_ZERO = r"^0\d+(?:[.,]\d+)?$"
 HUNDREDS = r"^[^\d.,]*(?:[1-8]\d\d|9[0-8]\d|99[0-8])\D*$"  # 999 is often a code for a missing value.
 LONG_DIGITS = r"^-?\d{16,}$"
 
+BOUND = r"(?i)^(?:[<>≤≥]|(?:under|over|below|above|(?:less|more) than) \S*\d)|\d ?(?:\+|or (?:more|less))$"
+# B and m are left out, since 12B is as often a house number, and 12m a length.
+ABBREVIATED = r"^[^\pL\d]*[\d.,]*\d ?(?:[kKM]|(?i:mn|mio\.?|bn|thousand|[mb]illion))$"
+
 
 @dataclass
 class CellTally:
@@ -94,6 +98,8 @@ class CellCounts:
     orders: dict[str, Ambiguity] = field(default_factory=lambda: defaultdict(Ambiguity))
 
     codes: CellTally = field(default_factory=CellTally)  # Digits that would lose something as a number.
+    bounds: CellTally = field(default_factory=CellTally)  # Words such as <100 and 500+.
+    abbreviated: CellTally = field(default_factory=CellTally)  # Words such as 2.5k.
     fractions: bool = False
     accounting: bool = False
     currencies: set[str] = field(default_factory=set)
@@ -212,6 +218,9 @@ class CellCounts:
             dates = ParsedDates.of(blanked(text, ~unclassified))
             unclassified &= ~dates.valid
             see(self.dates, dates.valid)
+            if unclassified.any():
+                see(self.bounds, unclassified & matches(text, BOUND))
+                see(self.abbreviated, unclassified & matches(text, ABBREVIATED))
             self.zone_names |= dates.zone_names
             self.short_years |= dates.short_years
             has_full_year = dates.valid & ~dates.has_short_year

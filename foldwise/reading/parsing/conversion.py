@@ -1,7 +1,7 @@
 """Turns one column of cells into typed values, and says what was decided or blanked on the way."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.core.data.clocks import offsets_in
+from foldwise.core.data.periods import MOST_PERIODS, misordered_periods
 from foldwise.core.data.spellings import (
     ABBREVIATED_BLANKS,
     BLANKS,
@@ -37,10 +38,12 @@ from foldwise.reading.parsing.kinds import (
     kind_of,
     predominates,
 )
+from foldwise.reading.parsing.letter_case import FEWEST_IDENTIFIERS, are_mixed_case_ids, doubtful_spellings
 from foldwise.reading.parsing.numbers import BARE_THOUSANDS, CURRENCY_DASH, Numerals, most_decimals
 from foldwise.reading.parsing.numeric_codes import NumericCodes, code_widths
 from foldwise.reading.parsing.offsets import with_offsets
 from foldwise.reading.parsing.profiling import MeasuredColumn, measure_dates, measure_numbers, measure_words
+from foldwise.reading.parsing.swapped_dates import WrittenDays
 from foldwise.reading.parsing.units import strip_suffixes
 from foldwise.reading.parsing.words import (
     distinct_cells,
@@ -63,7 +66,8 @@ from foldwise.reading.spool import Chunk
 
 # With more levels than this a column holds identifiers or free text, whose spellings are left alone.
 MOST_LEVELS_MERGED = 100_000
-FEWEST_IDENTIFIERS = 21  # Fewer words than this may never repeat by chance.
+MOST_STRAY_BOUNDS = 2
+LARGEST_SHARE_OF_STRAY_BOUNDS = 0.01
 MOST_SPELLINGS_KEPT = 2_000
 
 
@@ -82,6 +86,9 @@ class Conversion:
         self.counts = self._stripped.counts
         self.notes: list[Note] = []  # These say how the cells were read.
         self.offsets: list[Chunk] = []  # This is filled when times with zones are converted.
+        # These are the merged spellings whose case may matter after all, and the cells before the merge.
+        self.doubtful: dict[str, str] = {}
+        self.unmerged: list[Chunk] = []
         self._note_remarks(self._stripped.remarks)
 
     def run(self, conventions: Conventions) -> tuple[list[Chunk], MeasuredColumn]:
@@ -149,7 +156,10 @@ class Conversion:
         measured = measure_numbers(self.name, chunks)
         mixed_error = self._mixed_currency_error() or self._mixed_percentages_error(measured.column)
         measured = measured.with_facts(
-            error_if_used=marks.error_if_used or mixed_error,
+            error_if_used=marks.error_if_used
+            or mixed_error
+            or self._lost_numbers_error()
+            or self._periods_error(),
             currencies=tuple(sorted(counts.currencies)) or (trained.currencies if trained else ()),
             convention=marks.convention,
             bare_thousands=bare_thousands,
@@ -167,6 +177,40 @@ class Conversion:
             )
             measured = measured.with_facts(error_if_used=error_if_used)
         return chunks, measured
+
+    def _lost_numbers_error(self) -> str | None:
+        """Return an error if cells such as 2.5k or <100 would be blanked, which are no random few."""
+        abbreviated = self.counts.abbreviated
+        if abbreviated and not self._stripped.unit:
+            return (
+                f"{self._holding(abbreviated)} among plain numbers. As blanks, such cells would hide the "
+                f"largest values. Write them in full or, if they are no amounts, add "
+                f"{blank_flag(self.name, abbreviated.example)}."
+            )
+        bounds = self.counts.bounds
+        are_many = bounds.count > max(MOST_STRAY_BOUNDS, LARGEST_SHARE_OF_STRAY_BOUNDS * self.counts.filled)
+        if are_many and self.wanted.role == "outcome" and not self.wanted.kind:
+            return (
+                f"{self._holding(bounds)}, a bound and not a number. Dropping such rows would cut off one "
+                "end of the target, and bias every prediction. Put a number in their place or, to model "
+                f"only the other rows, add {kind_flag(self.name, 'numeric')}."
+            )
+        return None
+
+    def _holding(self, cells: CellTally) -> str:
+        """Return the start of a message that says where these cells are, and quotes one."""
+        place = self.raw.place(cells.rows, cells.count)
+        return f"{self.raw.origin}, {place}: column {self.name!r} holds {cells.example!r}"
+
+    def _periods_error(self) -> str | None:
+        """Return an error if the time holds periods such as 2022.1 and 2022.10, which are one number."""
+        if self.wanted.role != "time" or self.wanted.kind or not self.counts.fractions:
+            return None
+        cells = pa.chunked_array([as_text(chunk()) for _, chunk in self._chunks()]).unique()
+        periods = tidied(cells[:MOST_PERIODS], self.blanks).drop_null().unique().to_pylist()
+        # Only a lost zero needs the cells as written. Otherwise a query may yet put the numbers in order.
+        has_lost_zero = not {period + "0" for period in periods}.isdisjoint(periods)
+        return misordered_periods(self.name, periods) if has_lost_zero else None
 
     def _mixed_currency_error(self) -> str | None:
         """Return why the column's amounts cannot be compared with each other, or with those of training."""
@@ -259,6 +303,8 @@ class Conversion:
         offsets: list[Chunk] = []
         named_zones = set(filter(None, map(region_named, counts.zone_names)))
         has_zones = False
+        may_be_swapped = any(order.proven for order in counts.orders.values())
+        days_by_file: dict[str, WrittenDays] = defaultdict(WrittenDays)
         keep = self.raw.spool.keep
         for piece, chunk in self._chunks():
             # A column without zones should cost no memory for them.
@@ -269,6 +315,8 @@ class Conversion:
                 outside = (ticks < FIRST_MOMENT) | (ticks > LAST_MOMENT)
                 out_of_range.add(outside, array, piece.first_row)
                 chunks.append(keep(blanked(array, outside)) if outside.any() else chunk)
+                if may_be_swapped:
+                    days_by_file[piece.file].add_stored(ticks)
                 zone = self.raw.zones.get((piece.file, self.name))
                 if zone:
                     has_zones = True
@@ -281,6 +329,8 @@ class Conversion:
             day_first = orders.ways.get(piece.file) == "day"
             parsed = ParsedDates.of(text, first_year)
             dates = parsed.values(day_first)
+            if may_be_swapped:
+                days_by_file[piece.file].add_text(parsed, day_first)
             if counts.numbers:
                 numerals = Numerals.of(text)
                 if self.wanted.kind:
@@ -312,7 +362,7 @@ class Conversion:
         )
         self._note_remarks(orders.remarks | zone_remarks(() if local_clock else counts.zone_names))
         measured = measure_dates(self.name, chunks).with_facts(
-            error_if_used=orders.error_if_used,
+            error_if_used=orders.error_if_used or self._swapped_dates_error(days_by_file),
             convention=orders.convention,
             spellings=self._blank_spellings(),
             local_clock=local_clock,
@@ -333,6 +383,19 @@ class Conversion:
                 error_if_used=measured.column.error_if_used or window.error_if_used,
             )
         return chunks, measured
+
+    def _swapped_dates_error(self, days_by_file: Mapping[str, WrittenDays]) -> str | None:
+        """Return an error if a spreadsheet seems to have swapped the day and the month of some dates."""
+        for file, days in days_by_file.items():
+            sign = days.sign_of_swapping()
+            if sign:
+                return (
+                    f"{file or self.raw.origin}: column {self.name!r} seems to have the day and the month "
+                    f"swapped in some dates: {sign}. A spreadsheet does that when it opens a file from a "
+                    "country with the other order. Use the original file or, if the dates are right, write "
+                    "them all as in 2024-01-31."
+                )
+        return None
 
     def _window(self, read: ReadOptions) -> CenturyWindow | None:
         """Return the century of two-digit years, or None if there are none and nothing names one."""
@@ -389,7 +452,17 @@ class Conversion:
                     *(each.filter(changed).to_pylist() for each in (cells.dictionary, text)), strict=True
                 )
             chunks.append(self.raw.spool.keep(text.take(index)))
-        spellings = self._spellings(sizes)
+        keeps_case = wanted.is_case_sensitive or self._holds_mixed_case_ids(sizes)
+        spellings = {} if keeps_case else self._spellings(sizes)
+        if wanted.keeps_case and not (wanted.trained or wanted.words):
+            self._note(
+                "keeps apart the values that differ only in case, since their targets clearly differ. If "
+                "they mean the same, merge them in --query with lower().",
+                warning=True,
+            )
+        if spellings and wanted.levels is None and not self.scoring:
+            self.doubtful = doubtful_spellings(sizes, spellings, wanted.role == "entity")
+            self.unmerged = chunks if self.doubtful else []
         if spellings:
             chunks = [self.raw.spool.keep(respelt(chunk(), spellings)) for chunk in chunks]
             pairs = [f"{old!r} as {new!r}" for old, new in sorted(spellings.items())[:5]]
@@ -404,6 +477,7 @@ class Conversion:
         )
         return chunks, measure_words(self.name, chunks).with_facts(
             blank_words=tuple(sorted(blank_words)),
+            keeps_case=keeps_case,
             level_words=tuple(level_words),
             spellings=_kept_spellings(written, spellings),
             codes=holds_codes(counts) and predominates(counts.numbers, counts.words, counts.dates),
@@ -411,6 +485,11 @@ class Conversion:
             assumed_encoding=self.raw.assumed_encoding,
             error_if_used=error_if_used,
         )
+
+    def _holds_mixed_case_ids(self, sizes: Counter[str]) -> bool:
+        """Return whether this is training, and the values show by themselves that their case matters."""
+        is_decided = self.scoring or self.wanted.trained or self.wanted.levels is not None
+        return not is_decided and are_mixed_case_ids(sizes)
 
     def _as_codes(self, array: pa.Array) -> tuple[pa.Array, str | None]:
         """Return the cells as text, and an error message if a number could be several trained codes."""

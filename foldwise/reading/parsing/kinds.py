@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from foldwise.core.experiment import Kind
 from foldwise.core.table import Column
@@ -14,6 +15,8 @@ MOST_STEPS_IN_A_SCALE = 12
 FEWEST_VALUES_IN_A_MEASUREMENT = 20
 MOST_STRAY_CODES = 2
 DIGITS = re.compile(r"(\d+)(?:[.,](\d+))?")
+# An outcome is the target, or a column from which the query computes it. An entity is an id or a group.
+ReadingRole = Literal["outcome", "time", "entity"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,12 @@ class Wanted:
     exact: bool = False  # It is an id, which is read as text if a cell would otherwise be lost.
     local_clock: bool = False  # Times with a zone may keep their own clock.
     target: bool = False  # A few values such as "3 stars" are then classes, not amounts.
+    role: ReadingRole | None = None
+    keeps_case: bool = False  # Words that differ only in case are different values.
+
+    @property
+    def is_case_sensitive(self) -> bool:
+        return self.keeps_case or bool(self.trained and self.trained.keeps_case)
 
 
 def kind_of(counts: CellCounts, wanted: Wanted) -> Kind:

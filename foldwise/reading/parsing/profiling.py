@@ -20,6 +20,7 @@ from foldwise.reading.parsing.centuries import first_year_around
 from foldwise.reading.parsing.dates import distinct_years
 from foldwise.reading.parsing.far_values import far_values
 from foldwise.reading.parsing.kinds import kind_flag
+from foldwise.reading.parsing.subtotals import TOTAL_LEVEL
 from foldwise.reading.parsing.words import EMAIL
 from foldwise.reading.spool import Chunk, in_runs
 
@@ -33,6 +34,7 @@ MEASURE_OF_TIME = re.compile(r"(?i)\bage\b|day|week|month|year|period|time|hour"
 
 SUBTOTAL = r"^(?i:(?:grand )?totals?:?|(?:.{1,30} )?sub[- ]?totals?\b.{0,30})$|^.{1,30} Total$"
 UNSPACED_PROSE = f"[{UNSPACED_SCRIPTS}]{{4}}"
+MOST_TOTAL_LABELS = 3
 FEWEST_VALUES_IN_FREE_TEXT = 20
 FEWEST_WORDS_IN_A_SENTENCE = 5
 
@@ -45,6 +47,7 @@ class MeasuredColumn:
     digest: bytes
     advice: list[str] = field(default_factory=list)  # Warnings about its values, each to follow its name.
     names_totals: bool = False  # Some of its words are labels such as "East Total".
+    total_labels: tuple[str, ...] = ()  # Its levels, such as "All", that may stand for all the others.
     far_values: dict[float, str] = field(default_factory=dict)  # Each with its warning, worded like `advice`.
 
     def with_facts(self, **facts: Any) -> "MeasuredColumn":
@@ -221,6 +224,7 @@ def measure_words(name: str, chunks: Sequence[Chunk]) -> MeasuredColumn:
     emails = 0
     sentences = 0
     totals: list[str] = []
+    labels: set[str] = set()
     for run in in_runs(chunks, RUN_LENGTH):
         digest.update(pc.binary_length(run).fill_null(-1).to_numpy())
         digest.update(text_bytes(run.drop_null()))
@@ -233,6 +237,7 @@ def measure_words(name: str, chunks: Sequence[Chunk]) -> MeasuredColumn:
         unspaced += counts[matches(levels, UNSPACED_PROSE)].sum()
         emails += counts[matches(levels, EMAIL)].sum()
         totals += levels.filter(matches(levels, SUBTOTAL))[:1].to_pylist()
+        labels.update(levels.filter(matches(levels, TOTAL_LEVEL)).to_pylist())
         sentences += _count_rare_sentences(levels, counts)
     n_levels = distinct.count()
     spaces = bool(2 * spaced > filled)
@@ -254,7 +259,9 @@ def measure_words(name: str, chunks: Sequence[Chunk]) -> MeasuredColumn:
     advice = [
         f"holds {level!r}. If such rows sum other rows, leave them out with --query." for level in totals[:1]
     ]
-    return MeasuredColumn(column, digest.digest(), advice, names_totals=bool(totals))
+    return MeasuredColumn(
+        column, digest.digest(), advice, bool(totals), tuple(sorted(labels, key=len)[:MOST_TOTAL_LABELS])
+    )
 
 
 def _count_rare_sentences(levels: pa.Array, counts: np.ndarray) -> int:

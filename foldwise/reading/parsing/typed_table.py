@@ -19,7 +19,9 @@ from foldwise.reading.arrays import DATE, NUMBER, TEXT
 from foldwise.reading.parsing.conventions import Conventions
 from foldwise.reading.parsing.conversion import Conversion
 from foldwise.reading.parsing.kinds import Wanted
-from foldwise.reading.parsing.subtotals import subtotal_rows
+from foldwise.reading.parsing.letter_case import outcome_tells_apart
+from foldwise.reading.parsing.profiling import MeasuredColumn
+from foldwise.reading.parsing.subtotals import level_of_totals, subtotal_rows
 from foldwise.reading.raw_table import CELLS_IN_A_BATCH, RawTable, rows_in_a_batch
 from foldwise.reading.spool import Chunk, Spool, in_runs
 
@@ -116,6 +118,10 @@ def typed_with_cells(
         [(each.counts, each.wanted) for each in columns.values()], raw, read, scoring
     )
     converted = _map_columns(lambda name: columns[name].run(conventions), columns, raw)
+    told_apart = [] if scoring else _told_apart_by_case(columns, converted)
+    if told_apart:
+        kept = {name: replace(wanted.get(name, Wanted()), keeps_case=True) for name in told_apart}
+        return typed_with_cells(raw, {**wanted, **kept}, read)
     measures = [measured for _, measured in converted.values()]
     content = [(measured.column.name, measured.column.kind, measured.digest.hex()) for measured in measures]
     advice = tuple(
@@ -144,8 +150,46 @@ def typed_with_cells(
     if raw.may_end_in_totals and _ends_in_sums(table):
         shorter = _without_rows(raw, [raw.n_rows - 1], "a totals row, which sums the rows above")
         return typed_with_cells(replace(shorter, may_end_in_totals=False), wanted, read, scoring=scoring)
+    for measured in () if scoring else measures:
+        if measured.total_labels and not wanted.get(measured.column.name, Wanted()).kind:
+            table = _with_total_level(table, measured)
     pa.default_memory_pool().release_unused()
     return table, raw
+
+
+def _told_apart_by_case(
+    columns: Mapping[str, Conversion], converted: Mapping[str, tuple[list[Chunk], MeasuredColumn]]
+) -> list[str]:
+    """Return the columns in which spellings were merged though their rows clearly differ in an outcome."""
+    outcomes = [name for name, each in columns.items() if each.wanted.role == "outcome"]
+    times = [
+        chunks
+        for name, (chunks, measured) in converted.items()
+        if measured.column.kind == "date" or columns[name].wanted.role == "time"
+    ]
+    return [
+        name
+        for name, each in columns.items()
+        if each.doubtful
+        and name not in outcomes
+        and any(
+            outcome_tells_apart(each.unmerged, each.doubtful, converted[outcome][0], times)
+            for outcome in outcomes
+        )
+    ]
+
+
+def _with_total_level(table: TypedTable, measured: MeasuredColumn) -> TypedTable:
+    """Return the table with the `total_level` of this column set, if the rows of some level are sums."""
+    profile = table.profile
+    name = measured.column.name
+    level = level_of_totals(profile, table.chunks, name, measured.total_labels)
+    if not level:
+        return table
+    columns = [replace(each, total_level=level) if each.name == name else each for each in profile.columns]
+    # Its advice asked whether such rows are sums.
+    notes = [note for note in profile.notes if note.column != name or note not in table.advice]
+    return replace(table, profile=replace(profile, columns=tuple(columns), notes=tuple(notes)))
 
 
 def _map_columns(work: Callable[[str], Result], names: Iterable[str], raw: RawTable) -> dict[str, Result]:

@@ -26,7 +26,7 @@ from foldwise.reading.sql.misread_words import refuse_misread_words
 from foldwise.reading.sql.queries import Query, QueryError
 from foldwise.reading.sql.row_order import ROW_NUMBER, in_source_order
 from foldwise.reading.sql.scans import Joinable, further_columns, without_source
-from foldwise.reading.sql.stored_levels import with_levels
+from foldwise.reading.sql.stored_levels import levels_of, with_levels
 from foldwise.reading.sql.syntax import lowered
 from foldwise.reading.sql.ties import repeatable_sql
 
@@ -81,17 +81,25 @@ def run_query(
         if raw.columns[name][0]().type == ARROW_TYPES[old.kind]:
             unchanged[name] = old
             passed |= {name} if table == SOURCE else set()
-    requested = {name: Wanted(words=chunks[0]().type == TEXT) for name, chunks in raw.columns.items()}
+    computed_from = {} if scoring else ingredients(query, list(raw.columns), source.profile, joinable)
+    # Case still matters in what the query makes of a column, as with trim().
+    sources = {column.name for column in inputs if column.keeps_case}
+    case_sensitive = {name for name, parts in computed_from.items() if not sources.isdisjoint(parts)}
+    requested = {
+        name: Wanted(words=chunks[0]().type == TEXT, keeps_case=name in case_sensitive)
+        for name, chunks in raw.columns.items()
+    }
     requested |= {name: Wanted(old.kind, trained=old, exact=True) for name, old in unchanged.items()}
     requested |= {found: how for name, how in wanted.items() for found in matching_names(name, requested)}
     result = typed(raw, requested, ReadOptions(), scoring=scoring)
-
-    computed_from = {} if scoring else ingredients(query, list(raw.columns), source.profile, joinable)
 
     def described(column: Column) -> Column:
         column = replace(column, computed_from=computed_from.get(column.name, ()), ordered_ties=order_ties)
         column = replace(column, joinable=tuple((name, tuple(names)) for name, names in joinable.items()))
         old = unchanged.get(column.name)
+        # A filter may have kept only the totals, or only the other rows.
+        if old and old.total_level and column.distinct > 1 and old.total_level in levels_of(column, result):
+            column = replace(column, total_level=old.total_level)
         if column.name in passed:
             return replace(column, **{key: getattr(old, key) for key in HOW_IT_WAS_WRITTEN})
         made_from = tuple((part.name, part.kind) for part in inputs)
