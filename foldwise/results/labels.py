@@ -21,9 +21,8 @@ def labels_of(experiment: Experiment, frame: pd.DataFrame | None, frames: Frames
     """Return what finds the training rows' labels, or None without a DataFrame or if the rows are built."""
     if frame is None or experiment.period or experiment.label or experiment.as_of:
         return None
-    index = frame.index
     if not experiment.query:
-        return lambda profile: index
+        return partial(_unchanged, frame.index)
     if not experiment.study_kind.fits_source_rows:
         return None
     # The copy shares the cells, but not the columns that the user adds later.
@@ -37,6 +36,10 @@ def traced_labels(index: pd.Index, source_rows: np.ndarray | None, n_rows: int) 
         return pd.MultiIndex.from_arrays([range(n_rows)], names=["position"])
     first, last = source_rows.T
     return index[first] if np.array_equal(first, last) else pd.RangeIndex(n_rows)
+
+
+def _unchanged(index: pd.Index, profile: Profile) -> pd.Index:
+    return index
 
 
 def _through_query(experiment: Experiment, frame: pd.DataFrame, frames: Frames, profile: Profile) -> pd.Index:
