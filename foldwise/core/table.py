@@ -103,6 +103,8 @@ class Column:
     needs_target: bool | None = field(default=None, compare=False)
     # The source's columns in their order, if `query` reads some without naming them, as DISTINCT * does.
     whole_row: tuple[str, ...] = field(default=(), compare=False)
+    # `query` with training's values in place of its table-wide statistics, if it has any. Scoring runs this.
+    scoring_query: str | None = field(default=None, compare=False, kw_only=True)
     # Whether its query took tied rows in the table's order. Earlier releases left their order to DuckDB.
     ordered_ties: bool = field(default=False, compare=False, kw_only=True)
     # The source's columns that vary within the groups of `query`, and that its result does not have.

@@ -187,7 +187,7 @@ def _typed_and_queried(
         from foldwise.reading.partial_periods import with_partial_periods
 
         result = with_partial_periods(experiment, queried, raw.spool)
-    profile = with_scoring_needs(result.profile, query, source, experiment.target, tables)
+    profile = with_scoring_needs(result.profile, query, source, experiment, tables)
     profile = with_leaks(profile, query, source, tables, experiment)
     if experiment.label:
         # Its filters choose the entities that are scored, so the exported SQL must type their columns.

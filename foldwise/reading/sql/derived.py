@@ -88,10 +88,12 @@ class Derivation:
         lost = self._lost(present)
         wanted = [column.name for column in self.trained]
         optional = [column.name for column in self.optional if column.name.lower() not in lost]
+        stored = next((column.scoring_query for column in self.trained if column.scoring_query), None)
+        query = Query.parse(stored) if stored else self.query
 
         def plan_for(names: Sequence[str]) -> ScoringQuery:
             return for_scoring(
-                self.query, names, present, self.target, self.needs_target, final_filters, self.joinable
+                query, names, present, self.target, self.needs_target, final_filters, self.joinable
             )
 
         # An optional column is given up if it needs the table of outcomes, since that join could drop the

@@ -23,7 +23,7 @@ from foldwise.reading.sql.ingredients import ingredients
 from foldwise.reading.sql.join_counts import join_notes
 from foldwise.reading.sql.lineage import Lineage, TooIntricateError
 from foldwise.reading.sql.misread_words import refuse_misread_words
-from foldwise.reading.sql.queries import Query, QueryError
+from foldwise.reading.sql.queries import REFUSAL, Query, QueryError
 from foldwise.reading.sql.row_order import ROW_NUMBER, in_source_order
 from foldwise.reading.sql.scans import Joinable, further_columns, without_source
 from foldwise.reading.sql.stored_levels import levels_of, with_levels
@@ -200,6 +200,8 @@ def _execute(
             ) from None
         except (duckdb.Error, OSError, OverflowError) as error:
             cause = " ".join(str(error).partition("\n\nLINE")[0].split())
+            if f"Error: {REFUSAL}" in cause:
+                raise InputError(f"{origin}: {cause.partition(REFUSAL)[2]}") from None
             raise QueryError(
                 f"{origin}: the query failed. {cause:.400} ({names_hint or 'The table is called source'}. "
                 "Put a column's name in \"double quotes\" and text in 'single quotes'.)"

@@ -17,6 +17,9 @@ AGGREGATE_MACROS = frozenset(
     | {"json_group_array", "json_group_object", "json_group_structure"}
 )
 
+# It starts the message of an error() that foldwise has written into a query.
+REFUSAL = "foldwise: "
+
 # A part of DuckDB's syntax tree.
 Node = dict[str, Any]
 Named = TypeVar("Named")

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import duckdb
 
+from foldwise.core.experiment import Experiment
 from foldwise.core.table import Column, Profile
 from foldwise.core.wording import quoted
 from foldwise.reading.engine import as_source, sql_names
@@ -19,6 +20,7 @@ from foldwise.reading.sql.needs import ColumnUse
 from foldwise.reading.sql.queries import Query
 from foldwise.reading.sql.scoring_query import for_scoring, made_of, target_columns
 from foldwise.reading.sql.syntax import as_text
+from foldwise.reading.sql.table_statistics import scoring_sql
 from foldwise.reading.sql.ties import repeatable_sql
 
 
@@ -26,10 +28,17 @@ def with_scoring_needs(
     result: Profile,
     query: Query,
     source: TypedTable,
-    target: str | None,
+    experiment: Experiment,
     tables: Mapping[str, TypedTable] = {},
 ) -> Profile:
-    """Return the profile of the query's result, with `needs_target`, `whole_row` and `detail_columns`."""
+    """Return the profile of the query's result, with the fields of each column that scoring needs."""
+    target = experiment.target
+    details = detail_columns(query, source, result)
+    # A label's entities and a forecast's history are read whole whenever they are scored.
+    is_read_whole = experiment.label or experiment.horizon
+    scoring_query = None if is_read_whole else scoring_sql(query, source, tables, experiment.time)
+    if scoring_query:
+        query = Query.parse(scoring_query)
     inputs = tuple(column.name for column in source.profile.columns)
     joinable = joinable_columns(query, source, tables)
     outcome = target_columns(query, target)
@@ -50,10 +59,13 @@ def with_scoring_needs(
     # The order of columns also decides which of x and X the query knows as X_2.
     is_named = plan.column_use == ColumnUse.NAMED and sql_names(inputs) == list(inputs)
     whole_row = () if is_named else inputs
-    details = detail_columns(query, source, result)
     columns = (
         replace(
-            column, needs_target=needs_by_column.get(column.name), whole_row=whole_row, detail_columns=details
+            column,
+            needs_target=needs_by_column.get(column.name),
+            whole_row=whole_row,
+            detail_columns=details,
+            scoring_query=scoring_query if column.made_from else None,
         )
         for column in result.columns
     )

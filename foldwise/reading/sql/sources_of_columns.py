@@ -1,6 +1,7 @@
 """Finds which of a query's columns can be computed from a single row of the source."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from foldwise.core.table import Column
 from foldwise.reading.sql.derived import Derivation
@@ -17,6 +18,8 @@ def sources_of_columns(
     """Return the source's columns behind each derived column, or None if it takes more than one row."""
     query = Query.parse(sql)
     made = dict(query.definitions)
+    # A column that takes a table-wide statistic is sent ready-made too, so that its name keeps one meaning.
+    columns = [replace(column, scoring_query=None) for column in columns]
     present = list(Derivation(query, columns, (), target).source_names.values())
     return {
         column.name: _sources(Derivation(query, [column], (), target), present)

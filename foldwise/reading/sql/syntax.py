@@ -1,7 +1,7 @@
 """Inspects DuckDB's syntax tree, and turns it back into SQL. All names are in lower case."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from foldwise.reading.sql.queries import Node, Query, aggregate_functions, converted, mentions, nodes
@@ -37,6 +37,21 @@ def own_nodes(tree: Any) -> Iterator[Node]:
             yield part
             part = [] if is_query(part) else list(part.values())
         waiting += [branch for branch in reversed(part or ()) if branch and isinstance(branch, (dict, list))]
+
+
+def queries_in(part: Node, ctes: Sequence[Node] = ()) -> Iterator[tuple[Node, Sequence[Node]]]:
+    """Yield each query within this one and then itself, with the CTEs that it can name, outermost first."""
+    for entry in part["cte_map"]["map"]:
+        yield from queries_in(entry["value"]["query_node"], ctes)
+        ctes = [*ctes, entry]
+    for inner in filter(is_query, own_nodes([value for key, value in part.items() if key != "cte_map"])):
+        yield from queries_in(inner, ctes)
+    yield part, ctes
+
+
+def cte_map(ctes: Sequence[Node]) -> Node:
+    """Return a WITH clause of these CTEs, in which a later one replaces an earlier one of its name."""
+    return {"map": list({entry["key"].lower(): entry for entry in ctes}.values())}
 
 
 def windows_in(tree: Any) -> list[Node]:
