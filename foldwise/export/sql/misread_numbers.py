@@ -10,7 +10,7 @@ from foldwise.core.table import Column
 from foldwise.export.sql import cells
 from foldwise.export.sql.writer import Writer, case, indented, number, passes, select
 from foldwise.reading.parsing.conventions import thousands_limits
-from foldwise.reading.parsing.conversion import percentage_limits
+from foldwise.reading.parsing.number_conversion import percentage_limits
 
 # How well a value shows that the points in its column are decimal points.
 NO_SIGN = "0"

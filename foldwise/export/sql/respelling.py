@@ -12,8 +12,8 @@ from foldwise.export.sql.codes import MOST_DIGITS
 from foldwise.export.sql.joins import for_look_ups
 from foldwise.export.sql.letters import in_any_case
 from foldwise.export.sql.writer import Writer, case, indented, select
-from foldwise.reading.parsing.conversion import MOST_LEVELS_MERGED
 from foldwise.reading.parsing.letter_case import FEWEST_IDENTIFIERS
+from foldwise.reading.parsing.word_conversion import MOST_LEVELS_MERGED
 from foldwise.reading.parsing.words import level_key
 
 

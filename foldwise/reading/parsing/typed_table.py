@@ -17,7 +17,8 @@ from foldwise.core.experiment import ReadOptions
 from foldwise.core.table import Note, Profile, Table
 from foldwise.reading.arrays import DATE, NUMBER, TEXT
 from foldwise.reading.parsing.conventions import Conventions
-from foldwise.reading.parsing.conversion import Conversion
+from foldwise.reading.parsing.conversion import convert
+from foldwise.reading.parsing.counted_column import CountedColumn
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.letter_case import outcome_tells_apart
 from foldwise.reading.parsing.profiling import MeasuredColumn
@@ -109,15 +110,15 @@ def typed_with_cells(
     if not raw.n_rows:
         raise InputError(f"{raw.origin}: the table has no rows. Check that the export finished.")
 
-    def count(name: str) -> Conversion:
+    def count(name: str) -> CountedColumn:
         how = wanted.get(name) or Wanted()
-        return Conversion(name, raw, replace(how, kind=how.kind or raw.kinds.get(name)), read, scoring)
+        return CountedColumn(name, raw, replace(how, kind=how.kind or raw.kinds.get(name)), read, scoring)
 
     columns = _map_columns(count, raw.columns, raw)
     conventions = Conventions.of(
         [(each.counts, each.wanted) for each in columns.values()], raw, read, scoring
     )
-    converted = _map_columns(lambda name: columns[name].run(conventions), columns, raw)
+    converted = _map_columns(lambda name: convert(columns[name], conventions), columns, raw)
     told_apart = [] if scoring else _told_apart_by_case(columns, converted)
     if told_apart:
         kept = {name: replace(wanted.get(name, Wanted()), keeps_case=True) for name in told_apart}
@@ -158,7 +159,7 @@ def typed_with_cells(
 
 
 def _told_apart_by_case(
-    columns: Mapping[str, Conversion], converted: Mapping[str, tuple[list[Chunk], MeasuredColumn]]
+    columns: Mapping[str, CountedColumn], converted: Mapping[str, tuple[list[Chunk], MeasuredColumn]]
 ) -> list[str]:
     """Return the columns in which spellings were merged though their rows clearly differ in an outcome."""
     outcomes = [name for name, each in columns.items() if each.wanted.role == "outcome"]

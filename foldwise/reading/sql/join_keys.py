@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from foldwise.core.table import Column
 from foldwise.reading.arrays import as_text
-from foldwise.reading.parsing.conversion import MOST_LEVELS_MERGED
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable
+from foldwise.reading.parsing.word_conversion import MOST_LEVELS_MERGED
 from foldwise.reading.parsing.words import respelt, trained_spellings
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.queries import Query

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 from foldwise.core.table import Column
-from foldwise.reading.parsing.conversion import MOST_LEVELS_MERGED
 from foldwise.reading.parsing.typed_table import TypedTable
+from foldwise.reading.parsing.word_conversion import MOST_LEVELS_MERGED
 from foldwise.reading.parsing.words import level_key
 from foldwise.reading.sql.misread_words import text_literals
 from foldwise.reading.sql.queries import Query
