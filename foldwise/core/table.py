@@ -56,6 +56,8 @@ class Column:
     # fixed offset such as "+05:30". None if there is no such zone. `core.data.clocks` says how it is used.
     zone: str | None = field(default=None, compare=False, kw_only=True)
     unzoned: int = field(default=0, compare=False, kw_only=True)  # Times without a zone, among some with one.
+    # Whether a query reads its time of day or its day, which then depend on whether it has a zone.
+    clock_is_read: bool = field(default=False, compare=False, kw_only=True)
     # Of each row's offset, which the fingerprint leaves out. `Profile.content_key` includes it.
     offsets_digest: str = field(default="", compare=False, kw_only=True)
     percentages: bool = field(default=False, compare=False)
@@ -116,6 +118,11 @@ class Column:
     # Each further table that `query` names, with the names of its columns.
     joinable: tuple[tuple[str, tuple[str, ...]], ...] = field(default=(), compare=False)
     summarises: str | None = field(default=None, compare=False)  # The keyed table that it is a feature of.
+
+    @property
+    def was_moved_to_utc(self) -> bool:
+        """Whether every time had a zone, and not all were in UTC already."""
+        return any(self.offsets) and not self.unzoned
 
     def comes_from(self, columns: Collection[str]) -> bool:
         """Return whether this is one of the columns, or `query` computes it from one."""

@@ -24,6 +24,7 @@ from foldwise.reading.querying import made_by, query_cells
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.coded_inputs import with_codes
+from foldwise.reading.sql.read_clocks import require_trained_zones, with_clock_use
 from foldwise.reading.sql.stored_levels import with_levels
 from foldwise.reading.table_order import all_queries, joined_by, own_query, reading_order
 
@@ -164,6 +165,8 @@ def _typed_and_queried(
         table = queried.result
     else:
         source = table = typed(raw, before, keys.read, scoring=scoring)
+    if trained:
+        require_trained_zones(source.profile, trained.source_columns)
     _require_key_and_time(keys, table.profile)
     table = cut_at_as_of(table)
     if query and not scoring:
@@ -175,6 +178,10 @@ def _typed_and_queried(
     as_read = (
         tuple(with_levels(column, source, queries) for column in source.profile.columns) if query else ()
     )
+    if query:
+        as_read = tuple(with_clock_use(column, queries) for column in as_read)
+    else:
+        columns = tuple(with_clock_use(column, queries) for column in columns)
     return replace(table, profile=replace(table.profile, columns=columns, before_query=as_read))
 
 

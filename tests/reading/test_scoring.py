@@ -159,7 +159,7 @@ def test_a_query_that_groups_keeps_its_filter_and_warns(score):
 
 
 def test_a_value_made_from_other_rows_is_pointed_out(score):
-    query = "SELECT size / (SELECT max(size) FROM source s WHERE s.size < 5 AND source.size > 0) AS share FROM source WHERE y = 1"
+    query = "SELECT size / (SELECT min(size) FROM source s WHERE s.size <= source.size) AS share FROM source"
 
     table = score("size,id\n2,1\n8,2\n", ["share"], query=query)
 

@@ -111,6 +111,22 @@ def for_the_query(sql: Writer, cell: str, source: Column, passed: Column, blanks
     return case([(f"{clock} <> {in_zone(sql, utc, passed.zone)}", refusal)], utc)
 
 
+def unless_zone_has_changed(sql: Writer, utc: str, cell: str, column: Column) -> str:
+    """Return the time in `utc`, or an error where `reading.sql.read_clocks` would refuse the cell."""
+    if not column.clock_is_read:
+        return utc
+    if column.was_moved_to_utc:
+        is_changed = f"{utc} IS NOT NULL AND NOT ({_has_zone(sql, cell)})"
+        expected = "with its zone"
+    elif not column.offsets:
+        is_changed = _shows_local_offset(sql, cell)
+        expected = "without an offset"
+    else:
+        return utc
+    words = f"the query reads the hour or day of this time, and needs it {expected}, as in training"
+    return case([(is_changed, sql.failure(words, cell, "timestamp"))], utc)
+
+
 def clock_remark(column: Column) -> str:
     """Return the sentence that tells the statement's reader which clock is read."""
     if column.zone == UTC:

@@ -6,7 +6,7 @@ from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import SOURCE, Column
-from foldwise.export.sql import cells
+from foldwise.export.sql import cells, clocks
 from foldwise.export.sql.coded_inputs import Ingredient, unless_codes_are_amounts
 from foldwise.export.sql.misread_numbers import unless_numbers_are_misread
 from foldwise.export.sql.query import named_columns, refuse_stored_order
@@ -150,4 +150,5 @@ class FurtherTables:
         keys = self._experiment.tables[table]
         if self._keeps_spellings(table, column):
             return cells.as_key(self._sql, cell, column, keys.read.blanks, keys.kinds)
-        return cells.as_typed(self._sql, cell, column, keys.read.blanks)
+        value = cells.as_typed(self._sql, cell, column, keys.read.blanks)
+        return clocks.unless_zone_has_changed(self._sql, value, cell, column)

@@ -209,7 +209,8 @@ def typed_for_query(sql: Writer, cell: str, column: Column, evidence: Evidence, 
     """Return the cell as the query saw it in training. With `as_integers`, whole numbers are BIGINT."""
     blanks = evidence.experiment.read.blanks
     if column.kind == "date":
-        return cells.as_timestamp(sql, cell, column, blanks)
+        utc = cells.as_timestamp(sql, cell, column, blanks)
+        return clocks.unless_zone_has_changed(sql, utc, cell, column)
     if column.kind != "numeric":
         return cells.as_word(sql, cell, column, _stored_levels(column, evidence), blanks)
     value = cells.as_number(sql, cell, column, blanks)

@@ -17,6 +17,7 @@ from foldwise.reading.sql.lineage import matches
 from foldwise.reading.sql.needs import ColumnUse
 from foldwise.reading.sql.passed_clocks import with_passed_clocks
 from foldwise.reading.sql.queries import Query, QueryError, nodes
+from foldwise.reading.sql.read_clocks import require_trained_zones
 from foldwise.reading.sql.row_order import order_as_source
 from foldwise.reading.sql.scans import Joinable, further_columns, reads_source, without_source
 from foldwise.reading.sql.scoring_query import (
@@ -225,6 +226,9 @@ class Derivation:
         filled = [column.name for column in source.profile.columns if column.missing < n_rows]
         self.refuse_without_target(plan, filled, origin)
         self._refuse_new_draw(plan, origin)
+        inputs = next((column.parts for column in self.trained if column.parts), ())
+        computed_with = plan.query.computes_with
+        require_trained_zones(source.profile, [each for each in inputs if each.name.lower() in computed_with])
         present = [column.name for column in source.profile.columns]
         if self.whole_row:
             source = self._as_in_training(plan, source)

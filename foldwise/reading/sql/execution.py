@@ -24,6 +24,7 @@ from foldwise.reading.sql.join_counts import join_notes
 from foldwise.reading.sql.lineage import Lineage, TooIntricateError
 from foldwise.reading.sql.misread_words import refuse_misread_words
 from foldwise.reading.sql.queries import REFUSAL, Query, QueryError
+from foldwise.reading.sql.read_clocks import with_clock_use
 from foldwise.reading.sql.row_order import ROW_NUMBER, in_source_order
 from foldwise.reading.sql.scans import Joinable, further_columns, without_source
 from foldwise.reading.sql.stored_levels import levels_of, with_levels
@@ -63,7 +64,7 @@ def run_query(
     joinable = joinable_columns(query, source, tables)
     inputs = _input_columns(query, source, tables, joinable)
     if not scoring:
-        inputs = [with_levels(column, source, [query]) for column in inputs]
+        inputs = [with_clock_use(with_levels(column, source, [query]), [query]) for column in inputs]
     raw, joins = _execute(query, source, tables, spool, order_ties)
     if scoring and not _had_blanks(wanted):
         # Rows without a match are then new to the model.
