@@ -1,15 +1,17 @@
 """Types a table's cells and runs its `query`, for the source and for each further table alike."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+
+import numpy as np
 
 from foldwise.core.data.roles import matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.table import SOURCE
 from foldwise.reading.parsing.kinds import Wanted
-from foldwise.reading.parsing.typed_table import TypedTable, typed
+from foldwise.reading.parsing.typed_table import TypedTable, among_all_rows, source_rows_of, typed
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.coded_inputs import with_codes_traced
@@ -60,7 +62,13 @@ def query_cells(
     out of the source before the query sees it.
     """
     before = matched_to_partners(before, query, raw.columns, tables)
-    source = restrict(typed(raw, before, read, scoring=scoring))
+
+    def read_as(wanted: Mapping[str, Wanted]) -> TypedTable:
+        table = typed(raw, wanted, read, scoring=scoring)
+        n_rows = table.profile.n_rows
+        return restrict(replace(table, source_rows=lambda: np.indices((n_rows, 2))[0]))
+
+    source = read_as(before)
     tables = matched_to_source(tables, query, source, raw.spool)
     run = partial(
         run_query, spool=raw.spool, wanted=after, tables=tables, scoring=scoring, order_ties=order_ties
@@ -74,9 +82,12 @@ def query_cells(
         }
         if not plain:
             raise
-        source = restrict(typed(raw, before | plain, read, scoring=scoring))
+        source = read_as(before | plain)
         result = run(query, source)
     result = with_source_rows(result, query, partial(run, source=source))
+    kept = source_rows_of(source) if source.profile.n_rows < raw.n_rows else None
+    if kept is not None:
+        result = among_all_rows(result, kept[:, 0])
     if not scoring:
         result = with_codes_traced(result, query, source, tables, {**before, **after})
     return Queried(query, after, source, tables, with_passed_clocks(result, query, source, raw.spool, tables))

@@ -19,8 +19,8 @@ from foldwise.reading.formats.frames import read_frame
 from foldwise.reading.parsing.kinds import ReadingRole, Wanted, kind_flag
 from foldwise.reading.parsing.typed_table import (
     TypedTable,
+    among_all_rows,
     flagged_cells,
-    source_rows_of,
     typed,
     typed_with_cells,
 )
@@ -128,14 +128,10 @@ def _split_off_test_rows(
     # Among some of the rows, one could pass for their totals by chance.
     cells = replace(cells, may_end_in_totals=False, may_hold_subtotals=False)
 
-    def build(flags: np.ndarray) -> TypedTable:
-        rows = _typed_and_queried(experiment, flagged_cells(cells, flags), tables)[1]
-
-        def among_all_rows() -> np.ndarray | None:
-            ends = source_rows_of(rows)
-            return None if ends is None else np.flatnonzero(flags)[ends]
-
-        return known_rows(experiment, replace(rows, source_rows=among_all_rows), raw.spool)
+    def build(flags: np.ndarray, query: str | None) -> TypedTable:
+        with_query = experiment.model_copy(update={"query": query})
+        rows = _typed_and_queried(with_query, flagged_cells(cells, flags), tables)[1]
+        return known_rows(experiment, among_all_rows(rows, np.flatnonzero(flags)), raw.spool)
 
     source, rows = _typed_and_queried(experiment, cells, tables) if experiment.query else (whole, whole)
     _refuse_totals(rows, "So `test` cannot keep its rows apart from training")

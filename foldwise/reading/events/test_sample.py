@@ -14,23 +14,25 @@ from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment, ReadOptions
 from foldwise.core.span import moment_text
 from foldwise.core.table import SOURCE, Column, Note, Table, TestSample, packed
-from foldwise.core.wording import counted
+from foldwise.core.wording import counted, listing
 from foldwise.reading.engine import as_source
 from foldwise.reading.events.columns import as_array, taken_rows, whole_column
+from foldwise.reading.events.test_neighbours import splits_groups, unbiased_rows
 from foldwise.reading.parsing.kinds import Wanted
-from foldwise.reading.parsing.typed_table import TypedTable, typed
+from foldwise.reading.parsing.typed_table import TypedTable, source_rows_of, typed
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.expectations import HOW_TO_WRITE, condition_query
 from foldwise.reading.sql.misread_words import refuse_misread_words
 from foldwise.reading.sql.queries import Query, mentions
+from foldwise.reading.sql.scoring_query import depends_on_other_rows
 from foldwise.reading.sql.stored_levels import levels_of
 from foldwise.reading.sql.syntax import as_text, expression, groups_rows
 
 SOURCE_ROW = '"foldwise source row"'
 
-# A RowBuilder makes an experiment's rows from the flagged rows of the source, as if it had no others.
-RowBuilder = Callable[[np.ndarray], TypedTable]
+# A RowBuilder runs a query on the flagged rows of the source, as if it had no others.
+RowBuilder = Callable[[np.ndarray, str | None], TypedTable]
 
 
 def divide_source(
@@ -53,17 +55,50 @@ def divide_source(
         is_test = traced
     else:
         is_test = _test_flags(experiment, source)
-    training = build(~is_test)
+    training = build(~is_test, experiment.query)
     if not (query or experiment.as_of):
         return _with_test_rows(
             experiment, training, taken_rows(rows, np.flatnonzero(is_test), spool), spool, is_test
         )
+
+    # The test rows are made as scoring would make them, with training's table-wide statistics.
+    scoring_query = next(
+        (each.scoring_query for each in training.profile.columns if each.scoring_query), None
+    )
+    if scoring_query:
+        rows = build(np.ones_like(is_test), scoring_query)
+    mixes_rows = query is not None and depends_on_other_rows(query)
+    if mixes_rows and not _come_later(source, named, is_test):
+        training = unbiased_rows(experiment, training, rows, is_test, spool)
+
+    # A window such as lag() may rightly look back from a test row to the training rows.
     if named <= _lowercase_names(rows):
-        # A window such as lag() may rightly look back from a test row to the training rows.
         test = taken_rows(rows, np.flatnonzero(_test_flags(experiment, rows)), spool)
+        return _with_test_rows(experiment, training, test, spool)
+    ends = source_rows_of(rows) if mixes_rows else None
+    if ends is not None and not splits_groups(is_test, ends) and is_test[ends].any():
+        test = taken_rows(rows, np.flatnonzero(is_test[ends[:, 0]]), spool)
+    elif query and ends is None and any(node.get("class") == "WINDOW" for node in query.all_nodes):
+        raise InputError(
+            f"{source.profile.origin}: the query's result does not show which rows are test rows, and its "
+            f"windows need the other rows too. Select {listing(sorted(named))} in it, and `exclude` that."
+        )
     else:
-        test = build(is_test)
+        test = build(is_test, scoring_query or experiment.query)
     return _with_test_rows(experiment, training, test, spool)
+
+
+def _come_later(source: Table, named: set[str], is_test: np.ndarray) -> bool:
+    """Return whether the test rows follow all the others, in a time or a number that the condition names.
+
+    The training rows are then the table as it once was, and their features must not see what came later.
+    """
+    for column in source.profile.columns:
+        if column.name.lower() in named and column.kind in ("numeric", "date"):
+            values = whole_column(source, column.name)
+            if values[is_test].min() > values[~is_test].max():
+                return True
+    return False
 
 
 def divide_rows(experiment: Experiment, rows: TypedTable, spool: Spool) -> TypedTable:

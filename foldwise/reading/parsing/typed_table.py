@@ -76,6 +76,16 @@ def source_rows_of(table: Table) -> np.ndarray | None:
     return table.source_rows() if isinstance(table, TypedTable) and table.source_rows else None
 
 
+def among_all_rows(result: TypedTable, positions: np.ndarray) -> TypedTable:
+    """Return the result of a query that saw only the source's rows at `positions`, traced to all of them."""
+
+    def source_rows() -> np.ndarray | None:
+        ends = source_rows_of(result)
+        return None if ends is None else positions[ends]
+
+    return replace(result, source_rows=source_rows)
+
+
 def batch_starts(profile: Profile) -> range:
     """Return the first row of each batch in which a table with this profile is read."""
     return range(0, profile.n_rows, rows_in_a_batch(len(profile.columns)))

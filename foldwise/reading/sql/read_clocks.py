@@ -51,8 +51,8 @@ def require_trained_zones(scored: Profile, trained: Iterable[Column]) -> None:
         if before.was_moved_to_utc and n_plain:
             raise InputError(
                 f"{scored.origin}: {now.name!r} has times without a zone, but the training times had one. "
-                "The query reads their hour or day in UTC, so local times would get other features. Write each "
-                "time with its offset, or with Z if it is in UTC."
+                "The query reads their hour or day in UTC, so local times would get other features. Write "
+                "each time with its offset, or with Z if it is in UTC."
             )
         if any(now.offsets) and not before.offsets:
             raise InputError(
