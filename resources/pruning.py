@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from foldwise.resources.attempts import attempts_in
-from foldwise.resources.table_snapshots import latest_snapshots
+from foldwise.resources.table_snapshots import latest_snapshots, scoring_snapshots
 from foldwise.resources.tracking.registry import Registry
 
 # A draft this old belongs to a writer that died.
@@ -26,7 +26,8 @@ def prune(registry: Registry, keep: int, *, remove: bool) -> list[RemovableFile]
     """Return the files that nothing needs any more and, with `remove`, delete them.
 
     The snapshots of each champion and waiting version, of each experiment's `keep` newest versions, of the
-    current attempts and of each further table as it was last read are always kept.
+    current attempts and of each further table as it was last read are always kept. So is a table that came
+    as a DataFrame, since its versions score with it.
     """
     home = registry.home
     if not (home.path / "snapshots").is_dir():
@@ -45,6 +46,9 @@ def prune(registry: Registry, keep: int, *, remove: bool) -> list[RemovableFile]
             for version in filter(None, [*versions[::-1][:keep], champion, registry.waiting(name)]):
                 needed.update(version.facts.snapshots)
             for version in versions:
+                spare = set(version.facts.table_snapshots.values()) - needed
+                if any(home.snapshot(file).exists() for file in spare) and not registry.is_erased(version):
+                    needed |= scoring_snapshots(registry.result(version).evidence.experiment, version)
                 for snapshot in set(version.facts.snapshots):
                     users.setdefault(snapshot, []).append(f"{name} version {version.number}")
         removable = [

@@ -145,6 +145,12 @@ def kept_frames(home: Home, experiment: Experiment, version: Version) -> Frames:
     return {name: SnapshotFile(home.snapshot(snapshots[name])) for name in names}
 
 
+def scoring_snapshots(experiment: Experiment, version: Version) -> set[str]:
+    """Return the snapshots that the version scores with. Only a `label` reads that of the source."""
+    names = [name for name in _given_as_frames(experiment) if name != SOURCE or experiment.label]
+    return {file for name, file in version.facts.table_snapshots.items() if name in names}
+
+
 def tables_stamp(home: Home, experiment: Experiment) -> str | None:
     """Return a text that changes whenever a further table does, or None where only reading it tells."""
     latest = LatestTables(home, experiment)

@@ -93,6 +93,21 @@ def test_a_table_that_is_cut_short_is_refused_and_prune_and_reproduce_know_each_
 
 
 @pytest.mark.slow
+def test_prune_keeps_a_dataframe_that_an_old_version_scores_with(new_desk):
+    desk = new_desk()
+    with chdir(desk.folder):
+        for step in range(2):
+            shops = SHOPS.assign(area=SHOPS["area"] + step / 10)
+            foldwise.run(SALES, name="sales", **KEYS, tables={"shops": {"source": shops}})
+        before = foldwise.load("sales", 1).predict(SALES)
+
+        spare = prune(desk.registry, 1, remove=True)
+
+        assert [each.path.name for each in spare] == [desk.registry.find("sales", 1).facts.snapshot]
+        pd.testing.assert_frame_equal(foldwise.load("sales", 1).predict(SALES), before)
+
+
+@pytest.mark.slow
 def test_a_replay_is_the_run_of_that_day_and_leaves_the_champion_and_the_ticks_alone(desk, webhook):
     tables = {"shops": {"source": "../shops.csv"}}
     file = desk.experiment(**KEYS, tables=tables, schedule="@daily", webhook=webhook.address)
