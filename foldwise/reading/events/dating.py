@@ -5,6 +5,7 @@ An event reaches a row's features only after the last moment at which it may hav
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,9 +13,11 @@ import pandas as pd
 from scipy.special import pdtrc
 
 from foldwise.core.data.clocks import MINUTES_PER_DAY, offset_column, offset_columns
+from foldwise.core.data.roles import named_like_an_id
 from foldwise.core.events import HOURS_AHEAD, KeyedTable
 from foldwise.core.span import Span
 from foldwise.core.table import Table
+from foldwise.reading.events.columns import rows_of, some_values
 
 ONE_DAY = Span(1, "day")
 ONE_MONTH = Span(1, "month")
@@ -31,8 +34,12 @@ SCHEDULED_SHARE = 0.9
 MONTHS = (Span(1, "year"), *(Span(count, "month") for count in (6, 3, 2, 1)))
 WEEKS = tuple(Span(count, "week") for count in (4, 2, 1))
 NAMED_AS_AN_END = r"((?<![A-Za-z])(end|END)|End)(?i:ing|ed)?(?![a-z])"  # Such as week_ending, or WeekEnd.
-# A few corrections with dates of their own do not make a table of totals one of events.
 PERIOD_SHARE = 0.99
+# Corrections do not make a table of totals one of events. Their dates have under this share of a total's
+# rows, and the totals keep at least these shares of the table. Events often crowd on one day of the week.
+CORRECTION_RATIO = 0.1
+LEAST_MONTHLY_SHARE = 0.5
+LEAST_WEEKLY_SHARE = 0.9
 # Totals come for nearly every period. Races on Sundays do not, nor do a few Mondays by chance.
 FEWEST_WEEKS = 4
 FILLED_SHARE = 0.75
@@ -50,11 +57,8 @@ def with_dating(keyed: KeyedTable, table: Table, declared: Span | None, *, is_fo
     if not keyed.time or (declared and not declared.count):
         return keyed
     offsets, dates = _dates(table, keyed.time)
-    n_times = table.profile.n_rows - table.profile.by_name[keyed.time].missing
     may_be_starts = offsets and not re.search(NAMED_AS_AN_END, keyed.time)
-    period = declared or (
-        _period_of(_as_firsts(_without_holiday_delays(dates)), n_times) if may_be_starts else None
-    )
+    period = declared or (_period_of_totals(keyed, table, dates, _started_period) if may_be_starts else None)
     if period and period != ONE_DAY:
         midnights = (0,) if is_for_label else offsets
         return replace(keyed, is_dated_by_day=True, midnights=midnights or (0,), period=period)
@@ -70,9 +74,56 @@ def period_ended_by_dates(keyed: KeyedTable, table: Table) -> Span | None:
     """Return the period of which nearly all the table's plain dates are the last days, if there is one."""
     if keyed.resolution != ONE_DAY:
         return None
+    _, rows_by_date = _dates(table, str(keyed.time))
+    return _period_of_totals(keyed, table, rows_by_date, _ended_period)
+
+
+def _period_of_totals(
+    keyed: KeyedTable,
+    table: Table,
+    rows_by_date: pd.Series,
+    find: Callable[[pd.Series, int], Span | None],
+) -> Span | None:
+    """Return the period that `find` gives for all the table's times, or for all but those of corrections.
+
+    Corrections lie on dates with far fewer rows than the totals' dates have. So do the purchases between
+    fixed fees, but a fee holds no news of its period.
+    """
+    n_times = table.profile.n_rows - table.profile.by_name[str(keyed.time)].missing
+    period = find(rows_by_date, n_times)
+    if period or rows_by_date.empty:
+        return period
+    usual_rows = np.quantile(rows_by_date, 0.5, weights=rows_by_date, method="inverted_cdf")
+    full_dates = rows_by_date[rows_by_date >= CORRECTION_RATIO * usual_rows]
+    period = find(full_dates, full_dates.sum())
+    if not period:
+        return None
+    least_share = LEAST_MONTHLY_SHARE if period.follows_calendar else LEAST_WEEKLY_SHARE
+    if full_dates.sum() >= least_share * n_times and _amounts_vary(keyed, table, full_dates.index):
+        return period
+    return None
+
+
+def _amounts_vary(keyed: KeyedTable, table: Table, dates: pd.Index) -> bool:
+    """Return whether, on these dates, some amount mostly differs from its entity's amount before."""
     time = str(keyed.time)
-    _, rows_by_date = _dates(table, time)
-    n_times = table.profile.n_rows - table.profile.by_name[time].missing
+    amounts = [
+        column.name
+        for column in table.profile.columns
+        if column.kind == "numeric" and column.name != keyed.key
+        if not (column.counter or named_like_an_id(column.name))
+    ]
+    rows = rows_of(table, keyed.key, some_values(table, keyed.key), [keyed.key, time, *amounts])
+    days = pd.Index(period_starts(ONE_DAY, rows[time].to_numpy("datetime64[us]")))
+    by_entity = rows[days.isin(dates)].sort_values([time, *amounts]).groupby(keyed.key, observed=True)
+    return any(by_entity[name].diff().abs().median() > 0 for name in amounts)
+
+
+def _started_period(rows_by_date: pd.Series, n_times: int) -> Span | None:
+    return _period_of(_as_firsts(_without_holiday_delays(rows_by_date)), n_times)
+
+
+def _ended_period(rows_by_date: pd.Series, n_times: int) -> Span | None:
     return _period_of(rows_by_date.set_axis(pd.DatetimeIndex(rows_by_date.index) + ONE_DAY.offset), n_times)
 
 

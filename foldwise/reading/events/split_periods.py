@@ -1,6 +1,7 @@
 """Refuses a label whose cutoffs may lie inside periods that its table dates by their last day.
 
 Such a period's total goes whole to the label, while a finer table's features see the days before the cutoff.
+And a window that is not whole periods holds now one total more, and now one fewer.
 """
 
 import calendar
@@ -20,13 +21,11 @@ NAMED_AS_A_START = r"(?i)start|begin|commenc"
 def refuse_split_periods(
     experiment: Experiment, events: EventFeatures, tables: Mapping[str, Table], extent: TableExtent
 ) -> None:
-    """Raise if another table's features could see into a period of the label's table, given its `extent`."""
+    """Raise if a cutoff or a window could split a period of the label's table, given its `extent`."""
     label = experiment.label
     assert label
     keyed = events.table(label.table)
     others = [each for each in events.tables if each.time and each != keyed]
-    if not others:
-        return
     if keyed.period is None:
         _require_whole_ended_periods(label, keyed, others, tables)
     elif experiment.tables[keyed.name].period is None:
@@ -38,15 +37,28 @@ def _require_whole_ended_periods(
 ) -> None:
     """Raise if the dates end periods, and the label's spans would put a cutoff inside one."""
     period = period_ended_by_dates(keyed, tables[keyed.name])
-    if not period or all(span.is_multiple_of(period) for span in (label.within, label.every or label.within)):
+    if not period:
+        return
+    found = (
+        f"The table {keyed.name!r} is dated on the last days of periods of {period}, so it may hold their "
+        "totals."
+    )
+    remedy = (
+        f"Give `within` and `every` as multiples of {period}. If the rows are events of those very days, "
+        f"set tables.{keyed.name}.period to instant."
+    )
+    if not label.within.is_multiple_of(period):
+        raise InputError(
+            f"{found} A window of {label.within} would hold more of them at some cutoffs than at others. "
+            f"{remedy}"
+        )
+    if not label.every or label.every.is_multiple_of(period):
         return
     for other in others:
         if period_ended_by_dates(other, tables[other.name]) != period:
             raise InputError(
-                f"The table {keyed.name!r} is dated on the last days of periods of {period}, so it may hold "
-                f"their totals. At a cutoff inside a period, the features from {other.name!r} would see days "
-                f"that the label covers. Give `within` and `every` as multiples of {period}. If the rows are "
-                f"events of those very days, set tables.{keyed.name}.period to instant."
+                f"{found} At a cutoff inside a period, the features from {other.name!r} would see days that "
+                f"the label covers. {remedy}"
             )
 
 
