@@ -159,28 +159,33 @@ class EntityRows:
         source = self._sources.own_source()
         with self._through_query(source, self._sources.experiment.read, tables, filtered=filtered) as table:
             self._require_id(table)
-            entities = Entities(whole_column(table, self._id.name))
+            ids = whole_column(table, self._id.name)
             # A source that gives nothing but ids may be the table of events itself.
             if len(table.profile.columns) > 1:
-                refuse_repeats(entities, self._id.name, table.profile.origin)
+                refuse_repeats(self._entities(ids), self._id.name, table.profile.origin)
+            entities = Entities(ids)
             codes, first_rows = np.unique(entities.codes, return_index=True)
             has_one_row_per_entity = len(entities) == table.profile.n_rows
             yield (
                 table if has_one_row_per_entity else taken_rows(table, first_rows[codes != NO_ENTITY], spool)
             )
 
+    def _entities(self, ids: pd.Series) -> Entities:
+        """Return the entities of these ids, which match keys as those of training did."""
+        return Entities(ids, self._events.ignores_case)
+
     def _active_entities(self, label: Label, tables: Mapping[str, TypedTable], spool: Spool) -> TypedTable:
         """Return the entities that the query keeps and that are active, as training chose its rows."""
         moment = self._as_of or self._end_of_data(label, tables)
         with self._entity_table(tables, spool, filtered=True) as table:
             ids = whole_column(table, self._id.name)
-            entities = Entities(ids)
+            entities = self._entities(ids)
             id_column = table.profile.by_name[self._id.name]
             notes = []
             for keyed in self._events.tables:
                 if keyed.name in tables:
                     require_columns(keyed, tables[keyed.name])
-                    notes += check_keys(entities, id_column, keyed, tables[keyed.name])
+                    notes += check_keys(entities, id_column, self._events, keyed, tables[keyed.name])
             is_active = active_entities(label, self._events, tables, ids, moment)
             if not is_active.any():
                 span = f"in the {label.active} before" if label.active else "before"
@@ -243,7 +248,7 @@ class EntityRows:
         kept_names = [column.name for column in rows.profile.columns if column.name not in names]
         columns = [taken_column(rows, name, np.arange(n_rows), spool) for name in kept_names]
         with self._entity_table(tables, spool, filtered=False) as source:
-            positions = Entities(whole_column(source, self._id.name)).find(ids)
+            positions = self._entities(whole_column(source, self._id.name)).find(ids)
             found = [name for name in names if name in source.profile.by_name]
             columns += [taken_column(source, name, positions, spool) for name in found]
         notes = [note for note in source.profile.notes if note.column in found]
@@ -322,13 +327,13 @@ class EntityRows:
                 "for those rows, so their features are blank."
             )
             notes.append(Note(message, warning=True))
-        entities = Entities(whole_column(table, self._id.name))
+        entities = self._entities(whole_column(table, self._id.name))
         opened_tables = [keyed for keyed in self._events.tables if keyed.name in tables]
         mismatches = []
         for keyed in opened_tables:
             require_columns(keyed, tables[keyed.name])
             try:
-                check_keys(entities, id_column, keyed, tables[keyed.name])
+                check_keys(entities, id_column, self._events, keyed, tables[keyed.name])
             except NoMatchingKeyError as error:
                 mismatches.append(str(error))
         if mismatches and len(mismatches) == len(opened_tables):
@@ -341,7 +346,7 @@ class EntityRows:
         """Return the table with each row's features from the further tables, and notes on their dates."""
         time = self._events.time
         times = whole_column(table, time) if time else None
-        cutoffs = Cutoffs.of(whole_column(table, self._id.name), times)
+        cutoffs = Cutoffs.of(whole_column(table, self._id.name), times, self._events)
         features = feature_columns(self._events.tables, self._recipes, tables, cutoffs)
         table = with_columns(table, [new_column(name, values, spool) for name, values in features])
 

@@ -103,6 +103,9 @@ class EventFeatures:
     cutoffs: tuple[datetime, ...] = ()  # Ascending, in UTC. Empty without `label`.
     entity_columns: tuple[str, ...] = ()  # With `label`, the entity table's other columns among the rows.
     undated: tuple[UndatedColumn, ...] = ()  # Empty where the rows have no time.
+    ignores_case: bool = False  # Keys that differ only in upper and lower case are one entity.
+    # No two entities differ only in padding or punctuation, so such a key is a miswritten id.
+    has_one_spelling: bool = False
 
     @property
     def by_name(self) -> dict[str, Recipe]:

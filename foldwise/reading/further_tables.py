@@ -12,7 +12,7 @@ from foldwise.core.data.roles import find_column, matching_names
 from foldwise.core.errors import InputError
 from foldwise.core.events import KeyedTable
 from foldwise.core.experiment import DATAFRAME, Experiment, FurtherTable
-from foldwise.core.table import NO_FRAMES, Column, Frames, Profile, TableSummary
+from foldwise.core.table import NO_FRAMES, SOURCE, Column, Frames, Profile, TableSummary
 from foldwise.reading.events.as_of import ended_before, table_before
 from foldwise.reading.events.keyed_tables import keyed_table, time_column
 from foldwise.reading.events.lookahead import with_table_lookahead
@@ -74,6 +74,23 @@ def read_tables(
             dating = dated.get(name) or keyed_table(experiment, name, tables[name])
             tables[name] = ended_before(tables[name], dating, experiment.as_of, spool)
     return {name: tables[name] for name in experiment.tables if name in tables}
+
+
+def uncut_tables(experiment: Experiment, frames: Frames, spool: Spool) -> dict[str, TypedTable]:
+    """Return the keyed tables that `as_of` cuts, as they are today. It is empty without `as_of`."""
+    names = [name for name, table in experiment.tables.items() if table.key and table.time]
+    if not (experiment.as_of and names):
+        return {}
+    # A snapshot may be cut already, so it serves only where there is no source to read.
+    whole = {
+        name: given
+        for name, given in frames.items()
+        if isinstance(given, pd.DataFrame) or name == SOURCE or experiment.tables[name].source == DATAFRAME
+    }
+    try:
+        return read_tables(experiment.model_copy(update={"as_of": None}), whole, spool, only=names)
+    except InputError:  # A fault in the later rows must not stop a replay of the time before it.
+        return {}
 
 
 def _read_named(

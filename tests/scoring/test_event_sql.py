@@ -316,3 +316,45 @@ def test_the_data_end_where_predict_finds_it_whatever_strays_and_outages_there_a
         events = pd.DataFrame({"written": times, "moment": times}).astype("int64")
         assert in_duckdb(sql, events).cutoff_time[0] == extent.scoring_time
     assert 5 < n_with_strays < 35
+
+
+def with_codes(name):
+    return shop()[name].assign(customer_id=shop()[name].customer_id.map("C{:03}".format))
+
+
+@cache
+def model_of_codes():
+    tables = {"orders": further_tables("orders")["orders"] | {"source": with_codes("orders")}}
+    features = ["age", "orders: number of rows, last 60 days"]
+    return trained(with_codes("source"), tables=tables, label=SPEND, features=features)
+
+
+def respelt_lately(spell):
+    """Return the tables of `model_of_codes`, with the keys of the last weeks written in another way."""
+    orders = with_codes("orders")
+    keys = orders.customer_id.mask(orders.ordered_at > "2024-07-20", orders.customer_id.map(spell))
+    return {"source": with_codes("source"), "orders": orders.assign(customer_id=keys)}
+
+
+@pytest.mark.slow
+def test_keys_in_another_case_keep_their_events(engine, tmp_path):
+    dialect, run = engine
+    result = model_of_codes()
+    tables = respelt_lately(str.lower)
+
+    found = run(exported(result, tmp_path, dialect), tables)
+
+    assert_same_scores(in_order(found), in_order(result.predict()))
+    pd.testing.assert_frame_equal(result.predict(tables=tables), result.predict())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("written", ["C{}", "c-{:03}"])
+def test_keys_with_other_padding_or_punctuation_stop_scoring(engine, written, tmp_path):
+    dialect, run = engine
+    tables = respelt_lately(lambda key: written.format(int(key[1:])))
+
+    with pytest.raises(InputError, match="only in padding or punctuation"):
+        model_of_codes().predict(tables=tables)
+    with pytest.raises(Exception, match="only in padding or punctuation"):
+        run(exported(model_of_codes(), tmp_path, dialect), tables)

@@ -122,10 +122,9 @@ def _assumptions(evidence: Evidence, undated: list[UndatedColumn]) -> str:
     if not undated:
         return ""
     names = listing([each.name for each in undated], len(undated))
-    events = "events before `as_of`" if evidence.experiment.as_of else "events"
     return (
         f" Assumed not to change over time: {names}. These columns have no date that says when they were "
-        f"written. They were tested only for holding later dates, and for summarising later {events}."
+        "written. They were tested only for holding later dates, and for summarising later events."
     )
 
 

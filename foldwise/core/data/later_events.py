@@ -167,3 +167,26 @@ def later_dates(
     return UndatedColumn(
         str(cells.name), clause, bool(is_shared and share >= CERTAIN_LATE_SHARE and not are_plans)
     )
+
+
+def later_rows(
+    table: str, dates: pd.Series, times: pd.Series, end: pd.Timestamp | None
+) -> UndatedColumn | None:
+    """Return a finding if rows have `times` before some of their entity's `dates` in a table without `time`.
+
+    Both are indexed by entity. Dates that mostly lie past the `end` of the data may be plans.
+    """
+    newest = dates.groupby(level=0).max().dropna()
+    known_times = times[times.index.isin(newest.index)]
+    is_late = newest.reindex(known_times.index) >= known_times + pd.Timedelta(days=1)
+    if not is_late.any() or is_late.mean() < LEAST_LATE_SHARE:
+        return None
+    are_plans = end is not None and dates.median() > end
+    clause = (
+        f"comes from a table without `time`, whose {dates.name!r} shows later events for "
+        f"{is_late.mean():.0%} of the rows (set tables.{table}.time or, if that date is no event's, drop it "
+        "in the table's `query`)"
+    )
+    return UndatedColumn(
+        str(dates.name), clause, bool(is_late.mean() >= CERTAIN_LATE_SHARE and not are_plans)
+    )

@@ -15,7 +15,7 @@ from foldwise.core.wording import listing
 from foldwise.export.sql import cells
 from foldwise.export.sql.end_of_data import DAY, SECOND, day_of, end_of_data, last_moment, seen_at
 from foldwise.export.sql.further_tables import FurtherTables
-from foldwise.export.sql.lost_events import lost_events
+from foldwise.export.sql.lost_events import lost_events, respelt_keys, spelt_events
 from foldwise.export.sql.writer import Writer, case, indented, number, select
 
 CUTOFF = "foldwise_cutoff"
@@ -100,6 +100,11 @@ class EventStages:
         yield from self._rows(source, source_cells)
         faults = list(self._faults())
         for keyed in self._keyed:
+            if self._events.has_one_spelling:
+                ids = select([("entity", self._key("own_key", self._id))], ENTITIES)
+                stage = self._name("spelt", keyed)
+                yield stage, spelt_events(self._name("events", keyed), ids)
+                faults.append(respelt_keys(self._sql, keyed, stage))
             faults += lost_events(self._sql, self._profile, keyed, self._name("events", keyed), CANDIDATES)
         yield FAULT, f"SELECT {case(faults)} AS fault"
         yield ROWS, self._rows_or_error()
@@ -142,7 +147,10 @@ class EventStages:
 
     def _key(self, typed: str, column: Column) -> str:
         """Return a key as it is compared: as a number if every table has numbers, and otherwise as text."""
-        return typed if self._keys_are_numbers else self._as_level(typed, column)
+        if self._keys_are_numbers:
+            return typed
+        text = self._as_level(typed, column)
+        return f"LOWER({text})" if self._events.ignores_case else text
 
     def _as_level(self, typed: str, column: Column) -> str:
         if column.kind in ("category", "text"):

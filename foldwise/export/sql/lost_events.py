@@ -9,8 +9,9 @@ from itertools import pairwise
 from foldwise.core.events import KeyedTable
 from foldwise.core.table import Profile
 from foldwise.export.sql.end_of_data import DAY
-from foldwise.export.sql.writer import Writer
+from foldwise.export.sql.writer import Writer, indented
 from foldwise.reading.events.extent import STRAY_GAP_RATIO
+from foldwise.reading.events.spellings import DIGITS, FEWEST_RESPELT, MANY_RESPELT, PUNCTUATION
 from foldwise.reading.events.time_notes import SHORTEST_SILENCE
 
 # Fewer rows may well all be those of new entities.
@@ -48,6 +49,43 @@ def lost_events(
             f"(SELECT COUNT(*) FROM {rows}) >= {FEWEST_ROWS} AND NOT EXISTS ({matches})",
             sql.literal(message),
         )
+
+
+def spelt_events(events: str, ids: str) -> str:
+    """Return a SELECT of the events whose key is an id or `is_respelt` from one. `ids` is a SELECT."""
+    known = f"(\n{indented(ids.replace('SELECT', 'SELECT DISTINCT', 1))}\n) AS i"
+    spelling = f"CASE WHEN i.entity IS NULL THEN {_plainly_spelt('e.entity')} END"
+    spellings = f"(SELECT DISTINCT {_plainly_spelt('i.entity')} AS spelling FROM {known}) AS s"
+    return (
+        "SELECT e.written, CASE WHEN i.entity IS NULL THEN 1 ELSE 0 END AS is_respelt\n"
+        f"FROM {events} AS e\nLEFT JOIN {known} ON i.entity = e.entity\n"
+        f"LEFT JOIN {spellings} ON s.spelling = {spelling}\n"
+        "WHERE i.entity IS NOT NULL OR s.spelling IS NOT NULL"
+    )
+
+
+def respelt_keys(sql: Writer, keyed: KeyedTable, spelt: str) -> tuple[str, str]:
+    """Return the condition and the message for keys that `predict` refuses, given `spelt_events`' stage."""
+    backwards = "OVER (ORDER BY written DESC)"
+    since = (
+        f"SELECT SUM(is_respelt) {backwards} AS n_respelt, COUNT(*) {backwards} AS n_rows "
+        f"FROM {spelt} WHERE written IS NOT NULL"
+    )
+    are_many = f"n_respelt >= {FEWEST_RESPELT} AND n_respelt >= {MANY_RESPELT} * n_rows"
+    message = (
+        f"the key {keyed.key} of the table {keyed.name} differs from an id only in padding or punctuation "
+        "in many rows. Write the keys as the ids are written"
+    )
+    return f"EXISTS (SELECT 1 FROM ({since}) AS t WHERE {are_many})", sql.literal(message)
+
+
+def _plainly_spelt(key: str) -> str:
+    """Return SQL for a key in lower case as `spellings.plainly_spelt` gives it."""
+    head = f"RTRIM({key}, '{DIGITS}')"
+    number = f"LTRIM(SUBSTR({key}, LENGTH({head}) + 1), '0')"
+    for sign in PUNCTUATION:
+        head = f"REPLACE({head}, '{sign}', '')"
+    return f"{head} || '-' || {number}"
 
 
 def _most_rows_had_events(profile: Profile, keyed: KeyedTable) -> bool:

@@ -14,6 +14,7 @@ from foldwise.core.wording import counted, listing
 from foldwise.reading.events.columns import table_of, taken_column, taken_rows, whole_column
 from foldwise.reading.events.keyed_tables import has_source_of
 from foldwise.reading.events.keys import NO_ENTITY, Entities
+from foldwise.reading.events.spellings import refuse_two_spellings
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.spool import Spool
 
@@ -41,6 +42,8 @@ def entity_table(
     repeats = int(has_id.sum()) > len(entities)
     event_table = _event_table_among(experiment, profile, tables, repeats)
     if event_table:
+        if ids.dtype.kind != "f":
+            refuse_two_spellings(entities.texts, name, profile.origin)
         first_rows = ids[has_id].groupby(entities.codes[has_id]).head(1).sort_values().index.to_numpy()
         note = Note(
             f"The source is the event table {event_table!r}, so only the entities' ids are taken from it."

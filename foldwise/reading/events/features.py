@@ -31,7 +31,7 @@ def compute_features(
     where the table has times, gets blanks.
     """
     recipes = [recipe for recipe in events.recipes if names is None or recipe.name in names]
-    columns = dict(feature_columns(events.tables, recipes, tables, Cutoffs.of(ids, times)))
+    columns = dict(feature_columns(events.tables, recipes, tables, Cutoffs.of(ids, times, events)))
     return as_frame(columns, 0, len(ids)).set_axis(ids.index)
 
 

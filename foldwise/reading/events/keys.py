@@ -1,5 +1,7 @@
 """Finds each event's entity by its key, and says why keys do not match."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,11 +11,18 @@ import pyarrow.compute as pc
 
 from foldwise.core.data.column_uses import NEARLY_ALL
 from foldwise.core.errors import InputError
-from foldwise.core.events import KeyedTable
+from foldwise.core.events import EventFeatures, KeyedTable
 from foldwise.core.table import Column, Note, Table
 from foldwise.core.wording import counted, listing
-from foldwise.reading.arrays import NUMBER, TEXT, as_text, matches
+from foldwise.reading.arrays import NUMBER, TEXT, as_mask, as_text, matches
 from foldwise.reading.events.columns import as_array
+from foldwise.reading.events.spellings import (
+    FEWEST_RESPELT,
+    MANY_RESPELT,
+    has_one_spelling,
+    may_ignore_case,
+    plainly_spelt,
+)
 from foldwise.reading.sql.misread_words import Words, refuse_unmatched_keys
 
 NO_ENTITY = -1
@@ -37,20 +46,24 @@ def key_text(keys: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(as_text(keys), r"^(-?\d+)\.0+$", r"\1")
 
 
-def _plainly_spelt(texts: pa.Array) -> pa.Array:
-    """Return keys in lower case, without punctuation, spaces or the zeros that pad a number."""
-    unpadded = pc.replace_substring_regex(pc.utf8_lower(texts), r"(\D)0+(\d)", r"\1\2")
-    return pc.utf8_ltrim(pc.replace_substring_regex(unpadded, r"[^\pL\pN]", ""), "0")
+def _letters_and_digits(texts: pa.Array) -> pa.Array:
+    """Return keys as `plainly_spelt` does, but with no sign at all between their letters and digits."""
+    return pc.replace_substring_regex(plainly_spelt(texts), r"[^\pL\pN]", "")
 
 
 class Entities:
-    """The distinct ids of some rows, numbered from 0."""
+    """The distinct ids of some rows, numbered from 0. With `ignores_case`, C1 and c1 are one id."""
 
-    def __init__(self, ids: pd.Series) -> None:
+    def __init__(self, ids: pd.Series, ignores_case: bool = False) -> None:
         array = as_array(ids)
+        self._ignores_case = ignores_case
         self._are_numbers = array.type == NUMBER
-        comparable = array.to_numpy() if self._are_numbers else pd.array(key_text(array), dtype="str")
-        codes, distinct = pd.factorize(comparable)
+        written = array.to_numpy() if self._are_numbers else pd.array(key_text(array), dtype="str")
+        codes, distinct = pd.factorize(written)
+        if ignores_case and not self._are_numbers:
+            merged, _ = pd.factorize(pd.array(self._compared(pa.array(distinct)), dtype="str"))
+            codes = np.append(merged, NO_ENTITY)[codes]
+            distinct = distinct[np.unique(merged, return_index=True)[1]]
         self.codes: np.ndarray = codes.astype(np.int32)  # Each row's entity. A blank id has NO_ENTITY.
         self._distinct = pd.Index(distinct)
 
@@ -62,9 +75,12 @@ class Entities:
         """Return each entity's id as text."""
         return key_text(as_array(self._distinct.to_series()))
 
+    def _compared(self, texts: pa.Array) -> pa.Array:
+        return pc.utf8_lower(texts) if self._ignores_case else texts
+
     @cached_property
     def _by_text(self) -> pd.Index:
-        return pd.Index(self.texts.to_numpy(zero_copy_only=False), dtype=object)
+        return pd.Index(self._compared(self.texts).to_numpy(zero_copy_only=False), dtype=object)
 
     @cached_property
     def _in_lower_case(self) -> pd.Index:
@@ -79,7 +95,7 @@ class Entities:
 
     @cached_property
     def _plain_spellings(self) -> pd.Index:
-        return pd.Index(_plainly_spelt(self.texts).unique().to_numpy(zero_copy_only=False), dtype=object)
+        return pd.Index(_letters_and_digits(self.texts).unique().to_numpy(zero_copy_only=False), dtype=object)
 
     @cached_property
     def _longest(self) -> int:
@@ -93,7 +109,7 @@ class Entities:
         """
         counts = unmatched.value_counts()
         texts = key_text(counts.field("values"))
-        spellings = pd.Index(_plainly_spelt(texts).to_numpy(zero_copy_only=False), dtype=object)
+        spellings = pd.Index(_letters_and_digits(texts).to_numpy(zero_copy_only=False), dtype=object)
         is_respelt = self._plain_spellings.get_indexer(spellings) >= 0
         is_too_long = pc.utf8_length(texts).to_numpy() > self._longest + 1
         return int(counts.field("counts").to_numpy()[is_respelt | is_too_long].sum())
@@ -104,11 +120,61 @@ class Entities:
         if self._are_numbers and array.type == NUMBER:
             return self._distinct.get_indexer(array.to_numpy()).astype(np.int32)
         encoded = array.dictionary_encode(null_encoding="encode")
-        texts = pd.Index(key_text(encoded.dictionary).to_numpy(zero_copy_only=False), dtype=object)
+        texts = pd.Index(
+            self._compared(key_text(encoded.dictionary)).to_numpy(zero_copy_only=False), dtype=object
+        )
         return self._by_text.get_indexer(texts).astype(np.int32)[encoded.indices.to_numpy()]
 
 
-def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: Table) -> list[Note]:
+def with_key_spelling(
+    events: EventFeatures, entities: Entities, tables: Mapping[str, Table], *, are_entities: bool
+) -> EventFeatures:
+    """Return `events` with the fields that say how keys are compared with the ids, which are text."""
+    keys = [_distinct_keys(keyed, tables[keyed.name]) for keyed in events.tables]
+    if not may_ignore_case(entities.texts, keys, are_entities=are_entities):
+        return events
+    return replace(events, ignores_case=True, has_one_spelling=has_one_spelling(entities.texts, keys))
+
+
+def _distinct_keys(keyed: KeyedTable, table: Table) -> pa.Array:
+    parts = [key_text(as_array(batch[keyed.key]).unique()) for batch in table.batches([keyed.key])]
+    return pa.chunked_array(parts, TEXT).unique().drop_null()
+
+
+def _refuse_respelt_keys(entities: Entities, keyed: KeyedTable, table: Table, subject: str) -> None:
+    """Raise if many keys equal an id but for padding or punctuation. `subject` starts the message.
+
+    They are counted back from the newest, so that a long history does not hide a recent change.
+    """
+    keys = _distinct_keys(keyed, table)
+    unmatched = keys.filter(entities.find(keys.to_pandas()) == NO_ENTITY)
+    spellings = plainly_spelt(entities.texts)
+    respelt = unmatched.filter(pc.is_in(plainly_spelt(unmatched), spellings))
+    if not len(respelt):
+        return
+    parts = []
+    for batch in table.batches(list(filter(None, [keyed.key, keyed.time]))):
+        filled = batch.dropna()
+        is_respelt = as_mask(pc.is_in(key_text(as_array(filled[keyed.key])), respelt))
+        seconds = filled[keyed.time].to_numpy("datetime64[s]").astype(np.int64) if keyed.time else 0
+        rows = pd.DataFrame({"is_respelt": is_respelt, "second": seconds})
+        parts.append(rows[is_respelt | (entities.find(filled[keyed.key]) != NO_ENTITY)])
+    rows = pd.concat(parts)
+    since = rows.groupby("second")["is_respelt"].agg(["size", "sum"])[::-1].cumsum()
+    if (since["sum"] >= np.maximum(FEWEST_RESPELT, MANY_RESPELT * since["size"])).any():
+        meant = entities.texts.filter(pc.equal(spellings, plainly_spelt(respelt)[0]))[0]
+        raise InputError(
+            f"{subject} differs from an id only in padding or punctuation in "
+            f"{counted(int(rows['is_respelt'].sum()), 'row')}, as {respelt[0].as_py()!r:.40} does from "
+            f"{meant.as_py()!r:.40}. Those entities would lose their events. Write the keys as the ids are "
+            "written, in the export or in the table's `query`. If they are other entities, leave their rows "
+            "out there."
+        )
+
+
+def check_keys(
+    entities: Entities, id_column: Column, events: EventFeatures, keyed: KeyedTable, table: Table
+) -> list[Note]:
     """Return notes on the table's rows that belong to no entity. Raise if its keys cannot be the ids."""
     key = table.profile.by_name[keyed.key]
     subject = f"{table.profile.origin}: the key {key.name!r} of the table {keyed.name!r}"
@@ -150,6 +216,8 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
         raise NoMatchingKeyError(
             f"{subject} is blank in every row. Name the column that holds {id_column.name!r}."
         )
+    if n_misspelt and events.has_one_spelling:
+        _refuse_respelt_keys(entities, keyed, table, subject)
     if not n_matched:
         ids = listing([f"{text!r:.40}" for text in entities.texts[:MOST_EXAMPLES].to_pylist()])
         types = (
@@ -185,8 +253,8 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
     if near_misses:
         message = (
             f"Some keys of {keyed.name!r}, such as {near_misses[0]!r:.40}, differ from an id only in upper "
-            "and lower case, so they do not match it. If they are the same entity, apply upper() to both "
-            "columns in their `query`."
+            "and lower case. They do not match it, since case tells other entities apart. If they are the "
+            "same entity, apply upper() to both columns in their `query`."
         )
         notes.append(Note(message, warning=True))
     if not has_rows.all():

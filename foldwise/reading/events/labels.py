@@ -82,7 +82,7 @@ def active_entities(
     label: Label, events: EventFeatures, tables: Mapping[str, Table], ids: pd.Series, at: datetime
 ) -> np.ndarray:
     """Return for each id whether it has a row of the label's table in the `active` span before `at`."""
-    entities = Entities(ids)
+    entities = Entities(ids, events.ignores_case)
     _, active = active_at(label, events.table(label.table), tables[label.table], entities, [pd.Timestamp(at)])
     return np.isin(entities.codes, active)
 
@@ -150,7 +150,8 @@ def compute_labels(
 
     The caller makes sure that the windows have closed. A condition gives "True" or "False".
     """
-    values = label_column(label, events.table(label.table), tables[label.table], Cutoffs.of(ids, times))
+    cutoffs = Cutoffs.of(ids, times, events)
+    values = label_column(label, events.table(label.table), tables[label.table], cutoffs)
     return as_frame({"label": values}, 0, len(ids))["label"].set_axis(ids.index)
 
 

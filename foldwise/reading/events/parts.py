@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from foldwise.core.events import KeyedTable
+from foldwise.core.events import EventFeatures, KeyedTable
 from foldwise.core.table import Table
 from foldwise.reading.arrays import DATE, NUMBER, blanked
 from foldwise.reading.engine import connected
@@ -34,8 +34,8 @@ class Cutoffs:
     times: np.ndarray | None  # Each row's time, as datetime64[us] in UTC.
 
     @classmethod
-    def of(cls, ids: pd.Series, times: pd.Series | None) -> "Cutoffs":
-        entities = Entities(ids)
+    def of(cls, ids: pd.Series, times: pd.Series | None, events: EventFeatures) -> "Cutoffs":
+        entities = Entities(ids, events.ignores_case)
         return cls(entities, entities.codes, None if times is None else times.to_numpy("datetime64[us]"))
 
     def times_for(self, keyed: KeyedTable) -> np.ndarray:

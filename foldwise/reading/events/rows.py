@@ -25,16 +25,18 @@ from foldwise.reading.events.columns import (
     whole_column,
     with_columns,
 )
+from foldwise.reading.events.dating import period_ended_by_dates
 from foldwise.reading.events.entities import carried_columns, entity_table, id_column
 from foldwise.reading.events.extent import TableExtent, extent_of
 from foldwise.reading.events.features import feature_columns
 from foldwise.reading.events.keyed_tables import keyed_tables, time_column
-from foldwise.reading.events.keys import NO_ENTITY, Entities, check_keys
+from foldwise.reading.events.keys import NO_ENTITY, Entities, check_keys, with_key_spelling
 from foldwise.reading.events.labels import active_at, cutoff_times, label_column
 from foldwise.reading.events.lookahead import with_feature_leaks
 from foldwise.reading.events.parts import Cutoffs
 from foldwise.reading.events.recipes import DAY, choose_recipes, choose_spans, spans_of_periods
 from foldwise.reading.events.split_periods import refuse_split_periods
+from foldwise.reading.events.survivors import refuse_survivors
 from foldwise.reading.events.test_sample import divide_rows
 from foldwise.reading.events.time_notes import dated_table_notes, undated_table_notes, zone_notes
 from foldwise.reading.events.undated import examine_undated
@@ -43,11 +45,16 @@ from foldwise.reading.spool import Spool
 
 
 def with_events(
-    experiment: Experiment, source: TypedTable, tables: Mapping[str, Table], spool: Spool
+    experiment: Experiment,
+    source: TypedTable,
+    tables: Mapping[str, Table],
+    spool: Spool,
+    uncut: Mapping[str, Table] | None = None,
 ) -> TypedTable:
     """Return the rows to learn from, with their features, given the source after its `query`.
 
-    The further `tables` are already cut at `as_of`.
+    The further `tables` are already cut at `as_of`. The source is today's all the same, so it is tested
+    against the `uncut` tables, which reach no row.
     """
     label = experiment.label
     source = (
@@ -58,11 +65,16 @@ def with_events(
         return source
 
     entity = id_column(experiment, source.profile)
-    entities = Entities(whole_column(source, entity.name))
-    notes = [note for each in keyed for note in check_keys(entities, entity, each, tables[each.name])]
-    extents = {each.name: extent_of(tables[each.name], each) for each in keyed if each.time}
+    ids = whole_column(source, entity.name)
     events = EventFeatures(entity.name, None, keyed, ())
+    if entity.kind in ("category", "text"):
+        events = with_key_spelling(events, Entities(ids), tables, are_entities=label is not None)
+    entities = Entities(ids, events.ignores_case)
+    notes = [note for each in keyed for note in check_keys(entities, entity, events, each, tables[each.name])]
+    extents = {each.name: extent_of(tables[each.name], each) for each in keyed if each.time}
+    logs = {**tables, **(uncut or {})}
     if label:
+        refuse_survivors(entities, events.table(label.table), logs[label.table], source.profile.origin)
         rows, cutoffs, events = _labelled_rows(
             experiment, label, events, source, entities, tables, extents, spool
         )
@@ -92,7 +104,9 @@ def with_events(
         rows = replace(rows, test_rows=_with_features(test, events, tables, _cutoffs_of(test, events), spool))
     notes += recipe_notes
     notes += _time_notes(experiment, events, rows, tables, extents, cutoffs)
-    events = replace(events, undated=examine_undated(experiment, events, rows, tables, extents))
+    if uncut:
+        extents = {each.name: extent_of(logs[each.name], each) for each in keyed if each.time}
+    events = replace(events, undated=examine_undated(experiment, events, rows, logs, extents))
     return replace(rows, profile=replace(rows.profile, events=events, notes=(*rows.profile.notes, *notes)))
 
 
@@ -106,7 +120,7 @@ def _with_features(
 
 def _cutoffs_of(rows: Table, events: EventFeatures) -> Cutoffs:
     times = whole_column(rows, events.time) if events.time else None
-    return Cutoffs.of(whole_column(rows, events.entity), times)
+    return Cutoffs.of(whole_column(rows, events.entity), times, events)
 
 
 def _seen_in_training(keyed: KeyedTable, table: Table, cutoffs: Cutoffs, spool: Spool) -> Table:
@@ -216,8 +230,11 @@ def _all_recipes(
         if each.time and newest <= extents[each.name].first:
             continue
         spans = choose_spans(window, newest - extents[each.name].first) if each.time else ()
-        if each.period:
-            spans = spans_of_periods(spans, each.period)
+        # A label's cutoffs lie whole periods apart, so a span can hold the same number of them at each.
+        ended = period_ended_by_dates(each, tables[each.name]) if experiment.label else None
+        period = each.period or ended
+        if period:
+            spans = spans_of_periods(spans, period)
         elif each.is_dated_by_day and extents[each.name].is_mostly_dates:
             spans = tuple(span for span in spans if span >= DAY)
         kinds = experiment.tables[each.name].kinds

@@ -1,18 +1,27 @@
 """Looks for later information in the columns that have no date. The `leakage` check reports it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.later_events import Summaries, equal_to_a_summary, function_of_a_summary, later_dates
+from foldwise.core.data.column_uses import NEARLY_ALL
+from foldwise.core.data.later_events import (
+    Summaries,
+    equal_to_a_summary,
+    function_of_a_summary,
+    later_dates,
+    later_rows,
+)
 from foldwise.core.data.roles import matching_names
 from foldwise.core.events import EventFeatures, KeyedTable, UndatedColumn
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Table
-from foldwise.reading.events.columns import rows_of, some_values
+from foldwise.reading.events.columns import rows_of, some_values, whole_column
 from foldwise.reading.events.extent import TableExtent, rows_by_day
 from foldwise.reading.events.features import compute_features
+from foldwise.reading.events.keys import NO_ENTITY, Entities
 
 
 def examine_undated(
@@ -26,6 +35,61 @@ def examine_undated(
 
     The columns are examined on a seeded sample of the entities.
     """
+    examined = {each.name: each for each in _constant_columns(experiment, events, rows, tables, extents)}
+    for each in _features_of_later_rows(experiment, events, rows, tables, extents):
+        if each.is_certain or not examined.get(each.name, UndatedColumn(each.name)).leak:
+            examined[each.name] = each
+    return tuple(examined.values())
+
+
+def _features_of_later_rows(
+    experiment: Experiment,
+    events: EventFeatures,
+    rows: Table,
+    tables: Mapping[str, Table],
+    extents: Mapping[str, TableExtent],
+) -> Iterator[UndatedColumn]:
+    """Yield the features of each table without `time` whose dates show that it holds later events."""
+    described = rows.profile.by_name
+    times = [
+        name for name in matching_names(experiment.time or "", described) if described[name].kind == "date"
+    ]
+    undated = [keyed for keyed in events.tables if not keyed.time]
+    if not (times and undated):
+        return
+    sampled = some_values(rows, events.entity)
+    frame = rows_of(rows, events.entity, sampled, [events.entity, times[0]])
+    entities = Entities(frame[events.entity], events.ignores_case)
+    end = max((extent.last for extent in extents.values()), default=None)
+    for keyed in undated:
+        table = tables[keyed.name]
+        codes = entities.find(whole_column(table, keyed.key))
+        is_sampled = codes != NO_ENTITY
+        n_rows = np.bincount(codes[is_sampled], minlength=len(entities))
+        # One row for nearly every entity describes it, and is no event.
+        if (n_rows == 1).mean() >= NEARLY_ALL:
+            continue
+        findings = []
+        for column in table.profile.columns:
+            if column.kind == "date":
+                dates = whole_column(table, column.name)[is_sampled].set_axis(codes[is_sampled])
+                row_times = frame[times[0]].set_axis(entities.codes)
+                findings.append(later_rows(keyed.name, dates, row_times, end))
+        finding = max(filter(None, findings), key=lambda each: each.is_certain, default=None)
+        if finding:
+            yield from (
+                replace(finding, name=each.name) for each in events.recipes if each.table == keyed.name
+            )
+
+
+def _constant_columns(
+    experiment: Experiment,
+    events: EventFeatures,
+    rows: Table,
+    tables: Mapping[str, Table],
+    extents: Mapping[str, TableExtent],
+) -> tuple[UndatedColumn, ...]:
+    """Return each column with one value for each entity, and whether it summarises a dated table."""
     if events.time is None:
         return ()
     dated = {recipe.name for recipe in events.recipes if events.table(recipe.table).time}

@@ -118,3 +118,35 @@ def test_a_log_that_is_given_without_its_time_is_named():
 
     assert finding.status == "FAIL"
     assert "lines: number of rows" in finding.columns
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("days", "expected"), [(0, {True}), (-5_000, set()), (5_000, {False})])
+def test_the_dates_of_a_table_without_time_show_whether_it_holds_later_events(days, expected):
+    visits = ORDERS[["id", "at"]].sample(frac=0.2, random_state=0)
+    visits["at"] += pd.Timedelta(days=days)
+    tables = {"orders": DATED, "visits": DATED | {"time": None}}
+
+    table = built(frames={"orders": ORDERS, "visits": visits}, tables=tables)
+
+    assert set(named(table).values()) == expected
+
+
+@pytest.mark.slow
+def test_so_they_do_for_own_rows_with_no_dated_table():
+    rows = built().frame[["id", "cutoff_time", "lapsed"]]
+    keys = {"label": None, "time": "cutoff_time", "tables": {"orders": DATED | {"time": None}}}
+
+    assert named(built(rows, **keys))["orders: number of rows"]
+
+
+@pytest.mark.slow
+def test_a_replay_tests_the_columns_against_the_whole_log():
+    random = np.random.default_rng(0)
+    source = pd.DataFrame({"id": range(300), "lifetime_orders": random.poisson(random.gamma(4, 3, 300))})
+    ids = np.repeat(source.id.to_numpy(), source.lifetime_orders)
+    orders = pd.DataFrame({"id": ids, "at": END - pd.to_timedelta(random.uniform(0, 700, len(ids)), "D")})
+
+    table = built(source, {"orders": orders}, as_of=END.normalize() - pd.Timedelta(days=350))
+
+    assert named(table) == {"lifetime_orders": True}

@@ -76,10 +76,11 @@ def test_17_and_17_point_0_are_one_key_as_numbers_and_as_text():
     )
 
 
-def test_keys_that_match_only_in_another_case_are_pointed_out():
+@pytest.mark.slow
+def test_keys_in_another_case_are_pointed_out_where_case_tells_entities_apart():
     orders = with_keys(lambda key: f"{'c' if key == 3 else 'C'}{key}")
 
-    _, profile = build(with_ids("C{}".format), orders, label=LAPSED)
+    _, profile = build(with_ids(lambda key: "c1" if key == 27 else f"C{key}"), orders, label=LAPSED)
 
     assert "such as 'c3', differ from an id only in upper and lower case" in warnings_of(profile)
 
@@ -120,12 +121,11 @@ def test_tables_whose_times_do_not_suit_the_rows_are_pointed_out():
 @pytest.mark.parametrize(
     ("other_key", "n_ids", "warns"),
     [
-        ("C-{:03}".format, 20, True),
         ("shop/C{}".format, 20, True),
         (lambda key: f"C{key + 50}", 20, False),
         (lambda key: f"C{key + 50}", 40, True),
     ],
-    ids=["padded", "prefixed", "other entities", "many entities without events"],
+    ids=["prefixed", "other entities", "many entities without events"],
 )
 def test_a_minority_of_unmatched_keys_warns_unless_the_source_may_be_a_subset(other_key, n_ids, warns):
     keys = [other_key(row % 20 + 1) if row % 3 == 0 else f"C{row % 20 + 1}" for row in range(len(LOG))]

@@ -199,3 +199,38 @@ def test_no_cutoff_splits_a_month_that_is_dated_by_its_end_if_a_finer_table_coul
     assert rows["cutoff_time"].dt.is_month_start.all()
     with pytest.raises(InputError, match="Give `within` and `every` as multiples of 1 month"):
         build(customers(2), frames=frames, label=SPEND | {"every": "1 week"}, tables=tables)
+
+
+@pytest.mark.slow
+def test_a_window_and_a_span_hold_whole_months_of_a_lone_table_that_is_dated_by_their_ends():
+    totals = monthly_totals().assign(at=lambda rows: rows["at"] + pd.offsets.MonthEnd())
+
+    rows, _ = build(customers(2), totals, label=SPEND)
+
+    assert (rows["orders: total amount, last 28 days"] == rows["y"] - 1).all()
+    with pytest.raises(InputError, match="A window of 30 days would hold more of them at some cutoffs"):
+        build(customers(2), totals, label=SPEND | {"within": "30 days"})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("step", "n_others", "is_fee", "expected"),
+    [
+        ("MS", 10, False, "1 month"),
+        ("MS", 150, False, "1 month"),
+        ("MS", 10, True, "None"),
+        ("W-MON", 20, False, "1 week"),
+        ("W-MON", 100, False, "None"),
+    ],
+)
+def test_corrections_leave_totals_their_period_and_purchases_give_fees_none(step, n_others, is_fee, expected):
+    random = np.random.default_rng(0)
+    totals = pd.DataFrame({"customer": np.tile(range(1, 61), 8), "at": every(step, 8).repeat(60)})
+    totals["amount"] = totals["customer"] % 3 + 9.5 if is_fee else random.gamma(2, 50, len(totals))
+    others = totals.sample(n_others, random_state=0).assign(amount=-5.0)
+    others["at"] += DAY * random.integers(2, 25 if step == "MS" else 7, n_others)
+    source = customers(60).assign(t=START + 40 * DAY, y=np.arange(60) % 2)
+
+    _, profile = build(source, pd.concat([totals, others]), time="t")
+
+    assert str(profile.events.table("orders").period) == expected
