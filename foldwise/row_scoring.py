@@ -14,6 +14,7 @@ from foldwise.core.interpretation.adverse import AdverseReasons, Averages
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Additive, Boosted
 from foldwise.core.models.scored_zones import require_local_clocks
+from foldwise.core.monitoring.distributions.far_rows import refuse_repeated_codes
 from foldwise.core.table import Column, Table
 from foldwise.reading.sql.expectations import applicable, columns_tested, require
 
@@ -74,6 +75,7 @@ class RowScorer:
         self, table: Table, *, interval: float | None = None, explain: bool = False
     ) -> Iterator[pd.DataFrame]:
         """Yield each row's identifiers, prediction and model version, in the rows' order."""
+        refuse_repeated_codes(self.model, table)
         present = table.profile.by_name
         ids = [column.name for column in self.carried if column.name in present]
         for rows in table.batches([*present, *offset_columns(present.values())]):

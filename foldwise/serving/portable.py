@@ -15,7 +15,7 @@ from foldwise.core.data.clocks import offset_columns
 from foldwise.core.interpretation.adverse import Averages
 from foldwise.core.models.model import Model
 from foldwise.core.models.scored_zones import zone_warnings
-from foldwise.core.monitoring.distributions.far_rows import far_rows, new_codes
+from foldwise.core.monitoring.distributions.far_rows import far_rows, new_codes, refuse_repeated_codes
 from foldwise.core.table import Column, Table
 from foldwise.reading.requests import RequestReader, as_frame
 from foldwise.row_scoring import RowScorer
@@ -74,6 +74,7 @@ class PortableModel:
         """Return the model's columns for each row of the request, read as training read them."""
         frame = as_frame(request)
         with self._open(frame) as table:
+            refuse_repeated_codes(self.model, table)
             names = [column.name for column in self.model.inputs]
             offsets = self.model.features.offsets_among(offset_columns(table.profile.columns))
             rows = pd.concat(table.batches([*names, *offsets]))

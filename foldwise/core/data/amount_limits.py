@@ -11,7 +11,8 @@ import pandas as pd
 
 from foldwise.core.data.column_uses import words_of_name
 from foldwise.core.data.features import Features, as_numbers
-from foldwise.core.data.missing_codes import are_prices, repeated_codes
+from foldwise.core.data.missing_codes import MANY_VALUES, are_prices, repeated_codes
+from foldwise.core.data.repeated_codes import SMALL_CODE, UsualRange
 from foldwise.core.data.roles import matching_names
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Profile
@@ -19,11 +20,11 @@ from foldwise.core.table import Profile
 RANGES_BEYOND = 8  # So 999 is a code among ages from 0 to 110.
 LEAST_MULTIPLE = 3  # Of the largest amount's size. So 999 is an amount among pressures from 980 to 990.
 FURTHER = 100  # The limit of a price, or of a column that moves with time, lies this many times further out.
-SMALL_CODE = 9  # Up to this size a code may well be a temperature or a change.
 LARGE_CODE = 999
 BEYOND_ALL_CODES = 1e9
 FEWEST_ROWS_NEVER_NEGATIVE = 30
 FEWEST_ROWS_AT_TOP_OF_SCALE = 5
+FEWEST_VALUES_OFF_A_SCALE = 10
 LEAST_TREND = 0.5
 PRICE_WORDS = frozenset({"price", "cost", "fee", "fare"})
 GROWING_WORDS = frozenset(
@@ -51,6 +52,7 @@ def with_amount_limits(
     declared = {name for given in experiment.kinds for name in matching_names(given, columns)}
     in_time_order = rows[experiment.time].array.argsort() if experiment.time else slice(None)
     limits = {}
+    usual = {}
     isolated = {}
     for name in features.numbers:
         column = columns[name]
@@ -66,7 +68,8 @@ def with_amount_limits(
         amounts = values[~np.isnan(values) & ~np.isin(values, codes)]
         if len(amounts) and np.ptp(amounts):
             limits[name] = amount_limits(name, amounts)
-    return replace(features, amount_limits=limits, isolated_codes=isolated)
+            usual[name] = usual_range(name, amounts)
+    return replace(features, amount_limits=limits, usual_ranges=usual, isolated_codes=isolated)
 
 
 def has_amount_limits(name: str, profile: Profile, experiment: Experiment) -> bool:
@@ -85,15 +88,8 @@ def amount_limits(name: str, amounts: np.ndarray) -> tuple[float, float]:
     low = distinct[0]
     high = distinct[-1]
     size = max(-low, high)
-    # This is 1 for evenly spread amounts, and grows with the weight of their tail.
-    tail = max(size / (2 * np.median(np.abs(distinct))), 1)
-    reach = RANGES_BEYOND * (high - low) * tail
-
-    words = words_of_name(name)
-    is_price = not PRICE_WORDS.isdisjoint(words) or are_prices(distinct[-20:])
-    direction = _direction(amounts)
-    may_rise = is_price or direction > 0 or not GROWING_WORDS.isdisjoint(words)
-    may_fall = direction < 0
+    reach = RANGES_BEYOND * _width(distinct)
+    is_price, may_rise, may_fall = _outlook(name, amounts, distinct)
     upper = max(high + reach * (FURTHER if may_rise else 1), LEAST_MULTIPLE * size)
     # The top of a scale is common. That of a count is rare, and a larger table may well reach 99.
     is_whole = np.array_equal(distinct, np.rint(distinct))
@@ -109,6 +105,50 @@ def amount_limits(name: str, amounts: np.ndarray) -> tuple[float, float]:
     lower = max(lower, -BEYOND_ALL_CODES)
     upper = np.clip(upper, SMALL_CODE, BEYOND_ALL_CODES)
     return float(f"{lower:.3g}"), float(f"{upper:.3g}")
+
+
+def usual_range(name: str, amounts: np.ndarray) -> UsualRange:
+    """Return the range outside which training would take a repeated code for one.
+
+    `amounts` are as for `amount_limits`. A side on which real amounts may reach far is left open.
+    """
+    distinct = np.unique(amounts)
+    low = distinct[0]
+    high = distinct[-1]
+    size = max(-low, high)
+    steps = np.diff(distinct)
+    is_price, may_rise, may_fall = _outlook(name, amounts, distinct)
+    # Among a few uneven values, such as doses or tariffs, a wide gap is nothing unusual.
+    is_sparse = len(distinct) < MANY_VALUES and np.median(steps) != 1
+    upper = max(high + _width(distinct), 2 * size, SMALL_CODE)
+    lower = min(low - _width(distinct), -2 * size)
+    far_negative = -BEYOND_ALL_CODES
+    if low >= 0 and len(amounts) >= FEWEST_ROWS_NEVER_NEGATIVE and len(distinct) > FEWEST_VALUES_OFF_A_SCALE:
+        # Just below 0 or 1, -1 may be the next step of a scale.
+        lower = low / 2 if low + 1 > 3 * steps[:5].max() else -2
+        far_negative = min(-high, low - _width(distinct), -SMALL_CODE)
+    if may_rise or is_sparse:
+        upper = BEYOND_ALL_CODES
+    if may_fall or is_price:
+        lower = -BEYOND_ALL_CODES
+    ends = np.clip([lower, upper, far_negative], -BEYOND_ALL_CODES, BEYOND_ALL_CODES)
+    return UsualRange(*(float(f"{end:.3g}") for end in ends))
+
+
+def _width(distinct: np.ndarray) -> float:
+    """Return the range of these ascending values, times a factor that grows with the weight of their tail."""
+    sizes = np.abs(distinct)
+    tail = max(sizes.max() / (2 * np.median(sizes)), 1)  # This is 1 for evenly spread amounts.
+    return float(np.ptp(distinct) * tail)
+
+
+def _outlook(name: str, amounts: np.ndarray, distinct: np.ndarray) -> tuple[bool, bool, bool]:
+    """Return whether the amounts are prices, whether later ones may be far higher, and whether far lower."""
+    words = words_of_name(name)
+    is_price = not PRICE_WORDS.isdisjoint(words) or are_prices(distinct[-20:])
+    direction = _direction(amounts)
+    may_rise = is_price or direction > 0 or not GROWING_WORDS.isdisjoint(words)
+    return is_price, may_rise, direction < 0
 
 
 def _direction(amounts: np.ndarray) -> int:

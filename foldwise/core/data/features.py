@@ -12,6 +12,7 @@ from scipy import sparse
 
 from foldwise.core.data.clocks import MINUTES_PER_DAY, clock_offsets, offset_column
 from foldwise.core.data.missing_codes import SCORED_CODES, count_outer_values, find_target_codes, tagged_nan
+from foldwise.core.data.repeated_codes import UsualRange
 from foldwise.core.data.words import Vocabulary
 from foldwise.core.errors import InputError
 from foldwise.core.families import Family, Gaussian
@@ -116,6 +117,8 @@ class Features:
     isolated_codes: dict[str, tuple[float, ...]] = field(default_factory=dict)
     # Beyond these limits, any other customary code is a blank. Only the model of all rows has them.
     amount_limits: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # Outside these, a code that repeats in a scored table is refused. They go with `amount_limits`.
+    usual_ranges: dict[str, UsualRange] = field(default_factory=dict)
     has_sampling_weights: bool = False  # The weights are shares or survey weights, and no numbers of cases.
     has_whole_sampling_weights: bool = False  # They are whole numbers, so a penalty takes them as repeats.
     has_fractional_weights: bool = False  # They are taken for prior weights, but are no counts or exposures.
@@ -154,6 +157,7 @@ class Features:
             missing_codes=rest(self.missing_codes),
             isolated_codes=rest(self.isolated_codes),
             amount_limits=rest(self.amount_limits),
+            usual_ranges=rest(self.usual_ranges),
             words=rest(self.words),
             places=tuple(place for place in self.places if not any(name in names for name in place)),
         )

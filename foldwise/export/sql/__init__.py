@@ -21,6 +21,7 @@ from foldwise.export.sql.expectations import Expectations
 from foldwise.export.sql.further_tables import FurtherTables
 from foldwise.export.sql.misread_numbers import unless_numbers_are_misread
 from foldwise.export.sql.query import derive
+from foldwise.export.sql.repeated_codes import unless_codes_repeat
 from foldwise.export.sql.scores import scores
 from foldwise.export.sql.terms import TermWriter
 from foldwise.export.sql.writer import LINE_BREAK, Writer, case, indented, number, placeholder, select
@@ -132,7 +133,8 @@ class _Statement:
         if exposure:
             self.passed.append((sql.alias("exposure", ""), sql.alias("cell", exposure)))
         self.terms = TermWriter(sql, self.model)
-        self._stage("features", self.terms.features(), once=True)
+        uncoded = unless_codes_repeat(self.terms, self.model.features, self.last)
+        self._stage("features", self.terms.features(), once=True, conditions=uncoded)
 
     def _read_source(self, evidence: Evidence, wanted: list[Column]) -> None:
         """Add the stages that derive the `wanted` columns from the source, and record the SQL of each."""

@@ -119,13 +119,13 @@ class TermWriter:
         """Return the condition that a number or a date is blank. So is a placeholder date, or a new code."""
         cell = self.sql.alias("cell", column)
         if column in self.model.features.amount_limits:
-            return f"({cell} IS NULL OR {self._new_code_condition(column)})"
+            return f"({cell} IS NULL OR {self.new_code_condition(column)})"
         if column not in self.model.features.date_ranges:
             return f"{cell} IS NULL"
         earliest, latest = map(number, self.model.features.date_ranges[column])
         return f"({cell} IS NULL OR {cells.as_days(self.sql, cell)} NOT BETWEEN {earliest} AND {latest})"
 
-    def _new_code_condition(self, column: str) -> str:
+    def new_code_condition(self, column: str) -> str:
         """Return the condition that a number is a missing-value code which training never saw."""
         cell = self.sql.alias("cell", column)
         lower, upper = self.model.features.amount_limits[column]

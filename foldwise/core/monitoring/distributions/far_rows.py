@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.features import spelling
+from foldwise.core.errors import InputError
 from foldwise.core.models.model import Model
 from foldwise.core.table import ROUNDING, Table
 from foldwise.core.wording import column_amounts, counted, listing
@@ -28,6 +29,28 @@ def new_codes(model: Model, table: Table) -> Iterator[str]:
                 f"The column {name!r} holds {codes} in {counted(len(found), 'row')}, far from its training "
                 "values. The model takes that for a missing value, and scores it as a blank. To keep it as "
                 "an amount, train with the kind numeric for this column."
+            )
+
+
+def refuse_repeated_codes(model: Model, table: Table) -> None:
+    """Raise InputError if a column repeats a missing-value code that the model would score as an amount."""
+    features = model.features
+    for name, usual in features.usual_ranges.items():
+        column = table.profile.by_name[name]
+        if column.low is None or column.high is None:
+            continue
+        if usual.lower <= column.low and column.high <= usual.upper:
+            continue
+        outside = np.concatenate([usual.outside(batch[name].to_numpy()) for batch in table.batches([name])])
+        found = usual.repeated_codes(outside[~features.is_code(name, outside)], column.high)
+        if len(found):
+            codes = [spelling(code) for code in np.unique(found).tolist()]
+            raise InputError(
+                f"{table.profile.origin}: the column {name!r} holds {listing(codes)} in "
+                f"{counted(len(found), 'row')}, far from its training values. That looks like a code for a "
+                "missing value, which would be scored as an amount. Make those cells blank, or add "
+                f"{name}={codes[0]} to the `blanks` of the read settings. If they are amounts, train with "
+                "the kind numeric for this column."
             )
 
 
