@@ -18,7 +18,8 @@ from foldwise.core.monitoring.distributions.expected_levels import columns_with_
 from foldwise.core.monitoring.distributions.far_rows import new_codes
 from foldwise.core.monitoring.distributions.shifts import shifts
 from foldwise.core.monitoring.drift.further_tables import since_training
-from foldwise.core.table import Column, RepeatedRows, Table
+from foldwise.core.monitoring.drift.rows_to_score import faults_of_batch
+from foldwise.core.table import Column, RepeatedRows, Table, TableSummary
 from foldwise.core.wording import listing
 from foldwise.reading.pandas_guesses import refuse_unclear_blanks
 from foldwise.reading.parsing.typed_table import TypedTable
@@ -55,6 +56,7 @@ class Scorer(RowScorer):
         self.tables = tables or TableSources.of(evidence)
         self._repeats_rows = False
         self._table_changes: list[Change] = []
+        self._table_summaries: Sequence[TableSummary] = ()
         self._table_notes: list[str] = []
         self._query_notes: list[str] = []
         self._shifts: list[str] | None = None
@@ -148,16 +150,19 @@ class Scorer(RowScorer):
         # A table that is cut at a past date is meant to have fewer rows, so it is not compared.
         summaries = () if self.tables.experiment.as_of else summaries_of(self.tables.experiment, tables)
         self._table_changes = since_training(self.evidence, summaries)
+        self._table_summaries = summaries
         self._table_notes = notes
 
-    def refuse_broken_tables(self) -> None:
-        """Raise InputError if a dated table has lost rows, which the features would read as inactivity."""
+    def refuse_broken_export(self, table: Table) -> None:
+        """Raise InputError if the table or a further one looks broken, in a way that makes scores wrong."""
         faults = [change.text for change in self._table_changes if change.broken]
+        faults = faults or faults_of_batch(self.evidence, table, self._table_summaries)
         if faults:
             raise InputError(
-                f"Compared with training, {listing(faults)}. That looks like a broken export, so the scores "
-                "are left as they were. Fix the source. If the change is intended, train on it, and waive "
-                "`drift` for that run."
+                f"{table.profile.origin}: compared with training, {listing(faults)}. That looks like a "
+                "broken export, which would make the scores wrong, so the last scores stay in place. Fix the "
+                "source. If the change is intended, train on it, and waive `drift` for that run. If these "
+                "rows are right as they are, `foldwise predict` scores them."
             )
 
     def _inspect(self, rows: pd.DataFrame) -> None:

@@ -9,11 +9,10 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import CUTOFF_TIME, Experiment, Scoring
-from foldwise.core.monitoring.units.rows_to_score import columns_in_another_unit
 from foldwise.core.table import Table
-from foldwise.core.wording import listing
-from foldwise.reading.destinations import Destination, Input, inputs_of, write_scores
-from foldwise.resources.live.logged_rows import log_predictions, missing_id_warnings
+from foldwise.reading.destinations import Destination, Input, inputs_of, is_written, write_scores
+from foldwise.resources.live.logged_rows import length_before_cut, log_predictions, missing_id_warnings
+from foldwise.resources.live.prediction_log import PredictionLog
 from foldwise.resources.table_snapshots import table_sources
 from foldwise.resources.tracking.registry import Registry
 from foldwise.resources.tracking.versions import Version
@@ -70,8 +69,8 @@ def score(
     warnings: list[str] = []
     with scorer.open(scoring.source or None, scoring.read) as table:
         if unattended:  # Nobody would read a warning before the scores were used.
-            scorer.refuse_broken_tables()
-            _refuse_another_unit(evidence, table)
+            scorer.refuse_broken_export(table)
+            _refuse_cut_source(registry, version, evidence, table, scoring)
         trained = evidence.experiment
         given = [Input.beside(trained, scoring.source, scoring.read)] if scoring.source else []
         if scoring.out or not unattended:
@@ -91,13 +90,16 @@ def score(
     return Scored(rows, warnings, scored_as_of)
 
 
-def _refuse_another_unit(evidence: Evidence, table: Table) -> None:
-    """Raise InputError if a column of the table comes in another unit than the model was trained on."""
-    changes = list(columns_in_another_unit(evidence, table))
-    if changes:
+def _refuse_cut_source(
+    registry: Registry, version: Version, evidence: Evidence, table: Table, scoring: Scoring
+) -> None:
+    """Raise InputError if the scores of a source that was cut short would replace those of all its rows."""
+    if not (scoring.source and scoring.out):
+        return
+    n_rows = length_before_cut(PredictionLog(registry.home, version.name), evidence, table)
+    if n_rows and is_written(Destination(scoring.out, scoring.table)):
         raise InputError(
-            f"{table.profile.origin}: compared with the training rows, {listing(changes)}. That looks like a "
-            "change of unit, which would make the scores wrong, so the last scores stay in place. Export the "
-            "old unit, or train a model on the new one. If the values are right, `foldwise predict` "
-            "scores them."
+            f"{table.profile.origin}: it holds just the first {table.profile.n_rows:,} of the {n_rows:,} "
+            "rows that were last scored. That looks like an export that was cut short, so the last scores "
+            "stay in place. If the source is complete, remove those scores and run again."
         )

@@ -12,8 +12,10 @@ import xxhash
 from foldwise.core.data.clocks import offset_columns
 from foldwise.core.data.features import as_numbers
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.monitoring.drift.thresholds import BROKEN_ROWS
 from foldwise.core.monitoring.live.outcomes import Labels, RowKey, hashes
 from foldwise.core.monitoring.live.review import Batch
+from foldwise.core.monitoring.versions.matching import FEWEST_MATCHES
 from foldwise.core.table import Table
 from foldwise.reading.snapshots import open_snapshot
 from foldwise.resources.home import Home
@@ -64,6 +66,22 @@ def missing_id_warnings(version: Version, evidence: Evidence, table: Table) -> l
         if periods.is_unique:  # The rows of a single series are known by their period.
             return []
     return [NO_ID.format(version.number)]
+
+
+def length_before_cut(log: PredictionLog, evidence: Evidence, table: Table) -> int | None:
+    """Return the size of the last logged batch if the table has just its first ids, and under half of them.
+
+    Any other small batch may be a quiet day or a chosen group, and gives None.
+    """
+    n_rows = table.profile.n_rows
+    key = RowKey.of(evidence)
+    last = log.last_batch()
+    has_ids = key.ids and {*key.ids} <= {*table.profile.by_name}
+    if not (last and has_ids and FEWEST_MATCHES <= n_rows < BROKEN_ROWS * last.rows):
+        return None
+    ids = pd.concat(key.spelt(frame)["id"] for frame in table.batches(key.ids))
+    first_ids = log.predictions(last)["id"][:n_rows]
+    return last.rows if ids.is_unique and ids.tolist() == first_ids.to_pylist() else None
 
 
 def _content_hash(table: Table) -> str:

@@ -50,6 +50,10 @@ class PredictionLog:
     def batches(self) -> list[Batch]:
         return [_batch_in(file) for file in self.files()]
 
+    def last_batch(self) -> Batch | None:
+        files = self.files()
+        return _batch_in(files[-1]) if files else None
+
     def add(self, batch: Batch, parts: Iterable[pa.Table]) -> None:
         """Log the batch whole or not at all, unless it was logged before."""
         with self.home.lock(f"log-{self.name}"):

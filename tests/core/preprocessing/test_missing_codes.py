@@ -11,12 +11,13 @@ import statsmodels.api as sm
 
 import foldwise
 from foldwise.core.checks.drift import drift
-from foldwise.core.data.amount_limits import amount_limits
+from foldwise.core.data.amount_limits import amount_limits, usual_range
 from foldwise.core.data.features import Features
 from foldwise.core.data.missing_codes import count_outer_values, find_missing_codes, find_target_codes
 from foldwise.core.data.number_samples import NumberSample
 from foldwise.core.finding import Status
 from foldwise.core.interpretation.bands import bands
+from foldwise.core.monitoring.distributions.scored_batch import ScoredBatch
 from foldwise.core.monitoring.units.rows_to_score import columns_in_another_unit
 from foldwise.core.preprocessing import row_source
 from foldwise.core.training import plan
@@ -225,6 +226,58 @@ def test_a_new_code_must_lie_where_no_amount_plausibly_does(name, amounts, codes
     np.testing.assert_array_equal(values, [np.nan] * len(codes) + real)
 
 
+@pytest.mark.parametrize(
+    ("name", "amounts", "scored", "is_refused"),
+    [
+        ("school", drawn(range(21)), [5, 21, 99, 99, 99], True),
+        ("school", drawn(range(21)), [99, 99], False),
+        ("school", drawn(range(21)), [60, 75, 99, 99, 99], False),
+        ("kg", drawn(range(40, 160)), [999] * 3, True),
+        ("age", drawn(AGES), [40, -1, -1, -1], True),
+        ("age", drawn(AGES), [40, -200, -200, -200], True),
+        ("age", drawn(AGES), [40, 99, 99, 99], False),
+        ("celsius", drawn(range(31)), [4, -1, -1, -1], False),
+        ("celsius", drawn(range(10, 31)), [4, 2, 0, -1, -1, -1], False),
+        ("celsius", drawn(range(10, 31)), [-7] * 9, False),
+        ("week", drawn(range(1, 21)), [99] * 9, False),
+        ("paid", drawn([19, 29, 49]), [19, *[999] * 9], False),
+        ("dose", drawn([1, 2, 5, 10]), [99] * 9, False),
+    ],
+)
+def test_a_code_that_repeats_is_told_from_amounts_that_have_moved(name, amounts, scored, is_refused):
+    usual = usual_range(name, amounts)
+
+    found = usual.repeated_codes(usual.outside(np.array(scored, dtype=float)), max(scored))
+
+    assert bool(len(found)) == is_refused
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "keys", [{"weight": "w"}, {"model": "additive"}, {"query": "SELECT age, x, y FROM source WHERE y > -5"}]
+)
+def test_every_way_of_scoring_refuses_a_repeated_code_that_it_would_take_for_an_amount(keys, tmp_path):
+    result = cross_validated(ages_with_one_code(), target="y", features=["age", "x"], folds=2, **keys)
+
+    def scored(*ages):
+        return pd.DataFrame({"age": ages, "x": 0.5})
+
+    statements = {dialect: exported(result, tmp_path, dialect) for dialect in ENGINES}
+    for rows in (scored(40, None, -1, -1, -1, -999, 9999), scored(-200, -200, -200)):
+        for score in (result.predict, result.model.predict):
+            with pytest.raises(ValueError, match=r"'age' holds -\d+ in 3 rows"):
+                score(rows)
+        for dialect, run in ENGINES.items():
+            with pytest.raises(Exception, match="age repeats what looks like a code"):
+                run(statements[dialect], rows)
+    with warnings.catch_warnings(action="ignore"):
+        for rows in (scored(40, -1, -1), scored(-1, -1, -1), scored(40, 2, -1, -1, -1), scored(*[-999] * 3)):
+            for dialect, run in ENGINES.items():
+                assert_same_scores(run(statements[dialect], rows), result.predict(rows)[["prediction"]])
+        blanked = result.predict(scored(40, -1, -1, -1), read={"blanks": "age=-1"})
+        assert blanked.equals(result.predict(scored(40, None, None, None)))
+
+
 NEW = pd.DataFrame({"age": [np.nan, -99, 9999, -999, 40], "x": [0.5] * 5})
 
 
@@ -312,7 +365,7 @@ def test_a_column_of_codes_is_not_in_another_unit():
     evidence = cross_validated(frame, target="y", features=["age", "x"], folds=2).evidence
 
     with open_table(evidence.experiment, frame.assign(age=9999)) as table:
-        assert not list(columns_in_another_unit(evidence, table))
+        assert not list(columns_in_another_unit(ScoredBatch(evidence, table)))
 
 
 @pytest.mark.slow

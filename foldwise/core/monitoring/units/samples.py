@@ -77,6 +77,12 @@ class ColumnSamples:
         """Whether the logarithms have the standard deviation that they had, as they do under a factor."""
         return _have_the_same_spread(*self.logs)
 
+    @cached_property
+    def is_rounded_more_finely(self) -> bool:
+        """Whether most values lie between the steps to which the earlier ones were rounded."""
+        step = _rounding_step(self.before)
+        return bool(step and _are_whole(self.now / step).mean() < 0.5)
+
     def conversion_by_rounding(self) -> Conversion | None:
         """Return the conversion whose undoing puts the values back on the steps to which they were rounded.
 

@@ -116,7 +116,7 @@ def match_rows(old: Evidence, new: Evidence, old_table: Table | None) -> Matched
         matched = MatchedRows(before, frame.loc[before.index, names], positions.loc[before.index].to_numpy())
         if key == content:
             return _with_edited_rows(matched, old_rows, new, [later for later, _ in keys])
-        if _are_the_same_records(matched, [name for name in content if name not in key]):
+        if are_the_same_records(matched, [name for name in content if name not in key]):
             return matched
     return MatchedRows(pd.DataFrame(), pd.DataFrame())
 
@@ -208,7 +208,7 @@ def rows_at(old_rows: OldRows, positions: pd.Series, names: Sequence[str]) -> pd
     return rows.loc[present.to_numpy()].set_axis(present.index)
 
 
-def _are_the_same_records(matched: MatchedRows, names: Sequence[str]) -> bool:
+def are_the_same_records(matched: MatchedRows, names: Sequence[str]) -> bool:
     """Return whether enough of these columns agree, beyond chance, between the matched rows."""
     agreements = []
     for name in names:
