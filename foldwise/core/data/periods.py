@@ -40,7 +40,7 @@ def misordered_periods(name: str, cells: Sequence[str]) -> str | None:
     return (
         f"The time column {name!r} seems to hold periods, of which {late} comes after {early}. As numbers "
         "they do not sort so, and folds would train on later rows. Write them as dates, such as 2022-10, or "
-        "derive a date or another number with --query."
+        "give the column the kind category and derive a date from it with --query."
     )
 
 

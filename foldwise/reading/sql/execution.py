@@ -112,11 +112,13 @@ def run_query(
         )
 
     relevant = {None, *passed, *(column.name for column in inputs)}
+    # The advice on such a column asks whether its rows are sums, which the source has shown.
+    totalled = {name for name, old in unchanged.items() if old.total_level}
     notes = (
         *(note for note in source.profile.notes if note.column in relevant and note not in source.advice),
         *joins,
         Note(f"The query made {raw.n_rows:,} rows from the source's {source.profile.n_rows:,}."),
-        *result.profile.notes,
+        *(note for note in result.profile.notes if note.column not in totalled or note not in result.advice),
     )
     columns = tuple(map(described, result.profile.columns))
     profile = replace(result.profile, origin=source.profile.origin, columns=columns, notes=notes)
