@@ -78,13 +78,16 @@ def _read(experiment: Experiment, frame: pd.DataFrame | None, frames: Frames, sp
     from foldwise.reading.events.lookahead import with_source_lookahead
     from foldwise.reading.events.rows import with_events
     from foldwise.reading.events.settings import check_settings
+    from foldwise.reading.events.survivors import refuse_survivors_before_query
     from foldwise.reading.further_tables import read_tables, uncut_tables
     from foldwise.reading.table_summaries import with_summaries
 
     check_settings(experiment)
     tables = read_tables(experiment, frames, spool)
     source, queried = _before_and_after_query(experiment, frame, tables, spool)
-    rows = with_events(experiment, queried, tables, spool, uncut_tables(experiment, frames, spool))
+    uncut = uncut_tables(experiment, frames, spool)
+    rows = with_events(experiment, queried, tables, spool, uncut)
+    refuse_survivors_before_query(experiment, source, rows, tables | uncut)
     rows = with_source_lookahead(rows, experiment, source, tables, spool)
     rows = replace(rows, profile=with_summaries(rows.profile, experiment, tables))
     return OpenedTables(rows, source, {SOURCE: source, **tables} if tables else {})

@@ -101,18 +101,24 @@ class Entities:
     def _longest(self) -> int:
         return pc.max(pc.utf8_length(self.texts)).as_py() or 0
 
+    @cached_property
+    def _has_bare_numbers(self) -> bool:
+        return bool(pc.any(pc.utf8_is_digit(self.texts)).as_py())
+
     def count_misspelt(self, unmatched: pa.Array) -> int:
         """Return how many of these unmatched keys look like ids that are written in another way.
 
         Such a key equals an id but for case, punctuation and padding. Or it is over one character longer
-        than any id, as it is with a prefix. The keys of other entities would look like the ids.
+        than any id, as it is with a prefix. Or it is a bare number, and no id is. The keys of other entities
+        would look like the ids.
         """
         counts = unmatched.value_counts()
         texts = key_text(counts.field("values"))
         spellings = pd.Index(_letters_and_digits(texts).to_numpy(zero_copy_only=False), dtype=object)
         is_respelt = self._plain_spellings.get_indexer(spellings) >= 0
         is_too_long = pc.utf8_length(texts).to_numpy() > self._longest + 1
-        return int(counts.field("counts").to_numpy()[is_respelt | is_too_long].sum())
+        is_bare = as_mask(pc.utf8_is_digit(texts)) & (not self._has_bare_numbers)
+        return int(counts.field("counts").to_numpy()[is_respelt | is_too_long | is_bare].sum())
 
     def find(self, keys: pd.Series) -> np.ndarray:
         """Return the entity of each key, with NO_ENTITY for a key that is blank or not among the ids."""

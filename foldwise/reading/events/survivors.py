@@ -4,14 +4,18 @@ Past cutoffs would have rows only for the entities that went on, so their labels
 leaves keys unmatched, or *lost*. Here they began beside the ids, left one by one, and are gone at the end.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from scipy.special import pdtr
 
 from foldwise.core.errors import InputError
 from foldwise.core.events import KeyedTable
+from foldwise.core.experiment import Experiment
 from foldwise.core.span import moment_text
 from foldwise.core.table import Table
+from foldwise.reading.events.columns import some_values, whole_column
 from foldwise.reading.events.extent import DAYS_IN_A_WEEK, rows_by_day
 from foldwise.reading.events.keys import NO_ENTITY, Entities
 
@@ -52,6 +56,20 @@ def refuse_survivors(entities: Entities, keyed: KeyedTable, table: Table, origin
         "and in `query`, since the label's `active` leaves them out once they have stopped. If you mean to "
         f"leave them out, remove their rows in tables.{keyed.name}.query too."
     )
+
+
+def refuse_survivors_before_query(
+    experiment: Experiment, source: Table, rows: Table, tables: Mapping[str, Table]
+) -> None:
+    """Test the whole `source` too, since the entities that `query` leaves out hide those that it lacks."""
+    events = rows.profile.events
+    if not (experiment.label and experiment.query and events and events.entity in source.profile.by_name):
+        return
+    entities = Entities(whole_column(source, events.entity), events.ignores_case)
+    # A query that makes ids of its own, or adds the former entities, is no filter.
+    if (entities.find(some_values(rows, events.entity)) != NO_ENTITY).all():
+        name = experiment.label.table
+        refuse_survivors(entities, events.table(name), tables[name], source.profile.origin)
 
 
 def _events(entities: Entities, keyed: KeyedTable, table: Table) -> pd.DataFrame:

@@ -122,10 +122,11 @@ def test_tables_whose_times_do_not_suit_the_rows_are_pointed_out():
     ("other_key", "n_ids", "warns"),
     [
         ("shop/C{}".format, 20, True),
+        (str, 20, True),
         (lambda key: f"C{key + 50}", 20, False),
         (lambda key: f"C{key + 50}", 40, True),
     ],
-    ids=["prefixed", "other entities", "many entities without events"],
+    ids=["prefixed", "bare", "other entities", "many entities without events"],
 )
 def test_a_minority_of_unmatched_keys_warns_unless_the_source_may_be_a_subset(other_key, n_ids, warns):
     keys = [other_key(row % 20 + 1) if row % 3 == 0 else f"C{row % 20 + 1}" for row in range(len(LOG))]

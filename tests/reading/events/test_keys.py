@@ -79,7 +79,10 @@ def lives():
     return people, orders[(days > people["came"].to_numpy()[ids]) & (days < people["left"].to_numpy()[ids])]
 
 
-@pytest.mark.parametrize(("left_after", "keys"), [(500, {}), (300, {}), (500, {"as_of": "2023-08-01"})])
+@pytest.mark.parametrize(
+    ("left_after", "keys"),
+    [(500, {}), (300, {}), (500, {"as_of": "2023-08-01"}), (500, {"query": "FROM source WHERE id % 3 = 0"})],
+)
 def test_a_source_without_the_entities_that_stopped_is_refused(left_after, keys):
     people, orders = lives()
 
