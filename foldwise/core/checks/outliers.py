@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
+from foldwise.core.checks.far_values import judge_far_values
 from foldwise.core.checks.remedy import Remedy, dropping_blanks, log_target_remedies, other_model
 from foldwise.core.checks.searches.extreme_values import extreme_column, row_filter_remedies
-from foldwise.core.checks.searches.far_amounts import far_amounts
-from foldwise.core.checks.searches.outlier_harm import harm_to_other_rows
-from foldwise.core.data.features import spelling
+from foldwise.core.checks.searches.outlier_harm import harm_to_other_rows, refit_without
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.evidence.outliers import MOST_ROWS_NAMED, Outliers, ResidualStore
+from foldwise.core.evidence.outliers import Outliers, ResidualStore
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import REGRESSION
 from foldwise.core.wording import counted, listing, percent, row_list
@@ -77,7 +76,9 @@ def scaled(evidence: Evidence) -> Finding:
     finding = _judge_final_residuals(evidence)
     if finding.status is Status.FAIL or has_limits(evidence, "outliers"):
         return finding
-    finding = _harmful_far_amounts(evidence, finding.value) or finding
+    far = judge_far_values(evidence)
+    if far and far.status.severity > finding.status.severity:
+        return replace(far, value=finding.value)
     if finding.fired:
         return finding
     apart = _held_out_outliers(evidence)
@@ -91,24 +92,6 @@ def scaled(evidence: Evidence) -> Finding:
         f"{'it' if one else 'them'}. Check {'it' if one else 'them'} for data errors."
     )
     return Finding(Status.WARN, message, finding.value, rows=apart.rows)
-
-
-def _harmful_far_amounts(evidence: Evidence, value: float | None) -> Finding | None:
-    """Return a FAIL if the rows with a feature's far value spoil the model for all the other rows."""
-    for far in far_amounts(evidence):
-        harm = harm_to_other_rows(evidence, far.rows)
-        if not (harm.beyond_noise and harm.share > HARMFUL_SHARE):
-            continue
-        rows = tuple(evidence.sample.outcomes.rows[far.rows][:MOST_ROWS_NAMED].tolist())
-        message = (
-            f"{far.column} is {' or '.join(map(spelling, far.values))} in "
-            f"{row_list(rows, total=int(far.rows.sum()))}, far from its other values. Training without those "
-            f"rows lowers the held-out loss of the others by {HARM.format(harm.share, '.0%')} "
-            f"({HARM.describe(percent)}). If that is a code for a missing value, list it in `blanks`. If it "
-            "is real, the effect is no straight line, and `additive` can fit it."
-        )
-        return Finding(Status.FAIL, message, value, (far.column,), rows)
-    return None
 
 
 def _held_out_outliers(evidence: Evidence) -> Outliers | None:
@@ -155,7 +138,7 @@ def _judge_final_residuals(evidence: Evidence) -> Finding:
         message += f" The value of {column} is extreme there."
     status = Status.WARN
     if evidence.task is REGRESSION:
-        harm = harm_to_other_rows(evidence, _outlier_mask(evidence, apart))
+        harm = harm_to_other_rows(evidence, refit_without(evidence, _outlier_mask(evidence, apart)))
         if harm.beyond_noise and harm.share >= 0.01:
             status = Status.FAIL if harm.share > HARMFUL_SHARE else status
             message += (
