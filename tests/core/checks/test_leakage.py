@@ -164,3 +164,18 @@ def test_a_strong_interaction_is_no_leak():
     smooth = AMOUNTS.assign(y=3 * NOISE[1] + NOISE[1] * NOISE[2] + NOISE[0] / 20, d=NOISE[1], e=NOISE[2])
 
     assert [checked("leakage", table).status for table in (noisy, smooth)] == ["PASS", "PASS"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("others", "status"), [(("", ""), "WARN"), (("upgrade", "renewal"), "PASS")])
+def test_a_word_that_marks_one_of_three_classes_warns_unless_the_others_have_words_too(others, status):
+    random = np.random.default_rng(0)
+    classes = random.choice(3, 600, p=[0.2, 0.35, 0.45])
+    own_words = np.where(random.random(600) < 0.7, np.array(["cancelled", *others])[classes], "")
+    filler = random.choice(["call", "about", "bill", "price", "slow", "router", "plan", "phone"], (600, 6))
+    notes = [" ".join([*words, own]) for words, own in zip(filler, own_words, strict=True)]
+    table = pd.DataFrame(
+        {"x": random.normal(classes), "note": notes, "y": np.array(["a", "b", "c"])[classes]}
+    )
+
+    assert leakage(table, target="y", model="additive").status == status

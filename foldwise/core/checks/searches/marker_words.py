@@ -24,6 +24,9 @@ LEAST_SHARE_TOGETHER = 0.6
 MOST_MARKS = 5
 SIGNIFICANCE = 1e-9
 LEAST_CLOSENESS = 0.8
+# A word is typical of a class if it is this many times commoner there than elsewhere, at this significance.
+TIMES_COMMONER = 5
+SIGNIFICANCE_OF_A_TYPICAL_WORD = 0.02
 
 
 @dataclass(frozen=True)
@@ -68,17 +71,21 @@ def marker_words(evidence: Evidence) -> Iterator[tuple[str, str]]:
     """Yield each text or code that marks much of an outcome and hardly any other row, and a clause on it.
 
     "Terrible" is no such word: it is in few of the bad reviews, and in some of the good ones. Among many
-    classes a word that names one, such as "shirt", is what a text is read for, so only two are searched.
+    classes a word that names one, such as "shirt", is what a text is read for. So there a word counts only
+    if no other class has words of its own.
     """
     outcome, labels = outcomes_of(evidence)
-    if len(labels) != 2 or np.bincount(outcome, minlength=2).min() < FEWEST_IN_A_CLASS:
-        return
+    sizes = np.bincount(outcome, minlength=len(labels))
     for marks in (*words_of(evidence), *_levels_of_codes(evidence)):
         for k in suspect_outcomes(outcome, len(labels)):
+            if min(sizes[k], len(outcome) - sizes[k]) < FEWEST_IN_A_CLASS:
+                continue
             is_event = outcome == k
             chosen, is_marked = _marks_of(is_event, marks)
             if not chosen:
                 continue
+            if len(labels) > 2 and _tells_classes_apart(marks.held[~is_event], outcome[~is_event]):
+                break
             strays = int(is_marked[~is_event].sum())
             rest = counted(strays, "other row") if strays else "no other row"
             share = f"{is_marked[is_event].mean():.0%} of the rows"
@@ -110,6 +117,23 @@ def _marks_of(is_event: np.ndarray, marks: WordOccurrences) -> tuple[list[int], 
     # This is the chance that as many rows, drawn at random, hold at least as many events.
     chance = bdtrc(is_marked[is_event].sum() - 1, is_marked.sum(), events / len(is_event))
     return (chosen if is_much and chance < SIGNIFICANCE else []), is_marked
+
+
+def _tells_classes_apart(held: sparse.csr_array, classes: np.ndarray) -> bool:
+    """Return whether much of any class holds words that are typical of it.
+
+    `held` has shape (n_rows, n_marks), and `classes` has shape (n_rows,).
+    """
+    totals = held.sum(axis=0).astype(np.intp)
+    for k in np.unique(classes):
+        is_member = classes == k
+        share = is_member.mean()
+        own = (is_member @ held).astype(np.intp)
+        is_commoner = own * (1 - share) >= TIMES_COMMONER * (totals - own) * share
+        is_typical = is_commoner & (bdtrc(own - 1, totals, share) < SIGNIFICANCE_OF_A_TYPICAL_WORD)
+        if np.mean(held[is_member] @ is_typical > 0) >= LEAST_SHARE_MARKED:
+            return True
+    return False
 
 
 def mapping_words(marks: WordOccurrences, classes: np.ndarray) -> list[int]:
