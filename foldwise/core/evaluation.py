@@ -21,6 +21,7 @@ from foldwise.core.evidence.exposures import level_exposures
 from foldwise.core.evidence.metrics import Metrics
 from foldwise.core.evidence.parts import DataSummary, FinalFit, UnusualRows
 from foldwise.core.evidence.residuals import Outcomes, inspect
+from foldwise.core.evidence.small_groups import samples_of_small_groups
 from foldwise.core.evidence.test_score import score_test_rows
 from foldwise.core.models.intervals import Uncertainty
 from foldwise.core.models.model import Model
@@ -99,6 +100,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
         ),
         backtest=measured.backtest,
         cases=cases,
+        small_groups=dict(samples_of_small_groups(trained, folds)),
     )
     trained.design.release()
     evidence = assessment.describe_source(evidence, study.table)

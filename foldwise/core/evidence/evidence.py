@@ -4,11 +4,12 @@ Its size does not grow with the table: it holds totals over all rows, and a seed
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from foldwise.core.data.features import Rows
 from foldwise.core.data.panels import entity_columns, number_entities
@@ -71,6 +72,8 @@ class Evidence:
     test: TestScore | None = None  # On the rows that `test` sets apart. No check of ours reads it.
     erased_champion: int | None = None  # The champion's version, if its files were gone from MLflow.
     cases: Sample | None = None  # Of a frequency table whose cases were dealt. Read it through `by_case`.
+    # By protected column, more rows of its small groups. Read them through `with_small_groups`.
+    small_groups: dict[str, Sample] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         _make_read_only(self)
@@ -177,6 +180,22 @@ class Evidence:
         data = replace(self.data, rows_used=self.n_cases)
         return replace(self, data=data, folds=tuple(folds), sample=cases, cases=None)
 
+    def with_small_groups(self, column: str) -> "Evidence":
+        """Return this Evidence with more rows of a protected column's small groups in its sample.
+
+        That sample is a random one within each group only, so it serves to compare the groups alone.
+        """
+        if column not in self.small_groups:
+            return self
+        parts = (self.sample, self.small_groups[column])
+        sample = Sample(
+            pd.concat([part.frame for part in parts]),
+            Outcomes.join([part.outcomes for part in parts]),
+            np.concatenate([part.fold for part in parts]),
+            np.concatenate([part.output for part in parts]),
+        )
+        return replace(self, sample=sample, small_groups={})
+
     @property
     def sample_counts_cases(self) -> bool:
         """Whether the sample is a whole frequency table. A part of one varies more than its cases would."""
@@ -195,8 +214,8 @@ def _make_read_only(value: Any) -> None:
     if isinstance(value, np.ndarray):
         read_only(value)
     elif is_dataclass(value):
-        for field in fields(value):
-            _make_read_only(getattr(value, field.name))
+        for each in fields(value):
+            _make_read_only(getattr(value, each.name))
     elif isinstance(value, tuple) and value and isinstance(value[0], FoldResult):
         for fold in value:
             _make_read_only(fold)

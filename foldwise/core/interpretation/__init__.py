@@ -133,10 +133,12 @@ class Interpretation:
     @cached_property
     def fairness(self) -> dict[str, GroupOutcomes]:
         """The outcomes of each protected column's groups. Empty without held-out predictions."""
-        held_out = self._held_out
-        if not held_out:
-            return {}
-        return {name: compare_groups(held_out, name) for name in self._evidence.experiment.protected}
+        outcomes = {}
+        for name in self._evidence.experiment.protected:
+            held_out = HeldOut.of(self._evidence.with_small_groups(name))
+            if held_out:
+                outcomes[name] = compare_groups(held_out, name)
+        return outcomes
 
     @cached_property
     def proxies(self) -> dict[str, list[Proxy]]:

@@ -243,3 +243,19 @@ def test_what_a_query_looks_up_by_a_protected_column_is_no_feature():
 
     assert {*result.evidence.model.features.columns} == {"income", "debt", "staff"}
     assert len(result.predict(table.drop(columns="race"))) == len(table)
+
+
+@pytest.mark.slow
+def test_a_small_group_of_a_large_table_is_judged_on_all_its_rows():
+    random = np.random.default_rng(0)
+    is_small = np.arange(100_000) % 250 == 0
+    x = random.normal(-0.4 * is_small)
+    table = pd.DataFrame(
+        {"x": x, "y": random.logistic(2 * x - 1) > 0, "kind": np.where(is_small, "small", "rest")}
+    )
+
+    result = foldwise.evaluate(table, target="y", protected="kind", folds=2)
+
+    is_selected = result.out_of_fold.sort_values("row").probability.to_numpy() > 0.5
+    assert result.findings["fairness"].status == "WARN"
+    assert f"is {is_selected[is_small].mean():.1%} for kind = small" in result.findings["fairness"].message
