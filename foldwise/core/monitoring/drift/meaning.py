@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.monitoring.drift.centuries import corrected_centuries
+from foldwise.core.monitoring.drift.new_rows_misplaced import misplaced_in_new_rows
+from foldwise.core.monitoring.drift.new_rows_overwritten import overwritten_in_new_rows
 from foldwise.core.monitoring.drift.swapped_columns import swapped_columns
 from foldwise.core.monitoring.inversions.matched_rows import inversions
 from foldwise.core.monitoring.inversions.new_rows import inverted_labels
@@ -35,11 +37,11 @@ def changes_of_meaning(
         return changes
     if corrected_centuries(old, new):
         return changes  # The champion learned from wrong dates, so it errs on the right ones.
-    return [*changes, *_faults_in_new_rows(ChampionScorer(old, new), matched, numbers)]
+    return [*changes, *_faults_in_new_rows(ChampionScorer(old, new), matched, names, numbers)]
 
 
 def _faults_in_new_rows(
-    champion: ChampionScorer, matched: MatchedRows, numbers: Sequence[str]
+    champion: ChampionScorer, matched: MatchedRows, columns: Sequence[str], numbers: Sequence[str]
 ) -> list[Change]:
     """Return the faults that the champion's errors show, chiefly in the rows that it never saw."""
     if not champion.is_applicable:
@@ -59,9 +61,15 @@ def _faults_in_new_rows(
         converted = converted_in_new_rows(champion, rows, amounts)
         if converted:
             return converted
+    doubtful = [mislabelled] if mislabelled else []
+    read = {*champion.old.model.features.to_score, champion.old.experiment.target} - {*growing}
+    cells = [name for name in columns if name in read and new.sample.frame[name].dtype.kind != "M"]
+    for rows in groups:
+        lost = overwritten_in_new_rows(champion, rows, cells) or misplaced_in_new_rows(champion, rows, cells)
+        if lost:
+            return [*lost, *doubtful]
     # Any change of scale that draws a new code in would seem to help the champion.
     uncoded = [name for name in names if not _has_new_codes(champion.old, new, name)]
-    doubtful = [mislabelled] if mislabelled else []
     for rows in groups:
         rescaled = rescaled_in_new_rows(champion, rows, uncoded)
         if rescaled:

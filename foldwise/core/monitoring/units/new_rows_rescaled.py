@@ -96,24 +96,27 @@ def _log_factor_of_errors(champion: ChampionScorer, scored: ScoredRows, name: st
     return float(np.log(now / before))
 
 
+def with_old_distribution(column: pd.Series, before: np.ndarray) -> pd.Series:
+    """Return the old values that have the same ranks as the column's. That undoes any increasing formula."""
+    new_percentiles = ((column.rank() - 0.5) / column.count()).to_numpy()
+    old_percentiles = (np.arange(len(before)) + 0.5) / len(before)
+    return pd.Series(np.interp(new_percentiles, old_percentiles, np.sort(before)), column.index)
+
+
 def _other_scales(
     samples: ColumnSamples, column: pd.Series, log_factor: float | None
 ) -> Iterator[tuple[str, pd.Series]]:
     """Yield each way to give the column its old distribution, in words and as the values that result."""
-    # Equal ranks undo any formula that keeps or reverses the order, whether it is linear or not.
-    new_percentiles = ((column.rank() - 0.5) / column.count()).to_numpy()
-    ordered = np.sort(samples.before)
-    old_percentiles = (np.arange(len(ordered)) + 0.5) / len(ordered)
     has_sizes = min(len(np.unique(sizes)) for sizes in samples.sizes) >= FEWEST_SIZES
-    is_in_its_range = ordered[0] <= column.median() <= ordered[-1]
+    is_in_its_range = samples.before.min() <= column.median() <= samples.before.max()
     # Mirroring by ranks would also undo plain growth, and take the credit for it.
     if is_in_its_range or not (has_sizes and samples.keeps_its_relative_spread):
-        yield MIRRORED, pd.Series(np.interp(1 - new_percentiles, old_percentiles, ordered), column.index)
+        yield MIRRORED, with_old_distribution(-column, samples.before)
     if not has_sizes:
         return
     if not samples.keeps_its_relative_spread or samples.before.min() < 0:
         how = RESCALED.format("put back on its old scale")
-        yield how, pd.Series(np.interp(new_percentiles, old_percentiles, ordered), column.index)
+        yield how, with_old_distribution(column, samples.before)
     # The distribution gives the factor roughly, and the champion's errors choose within that range.
     log_factors = samples.log_factor + np.arange(-2, 3) * samples.standard_error
     if log_factor is not None:
