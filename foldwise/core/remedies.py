@@ -23,7 +23,7 @@ from foldwise.core.monitoring.versions.predictions import comparable_output
 from foldwise.core.preprocessing.moments import MOST_TERMS_DIAGNOSED
 from foldwise.core.tasks import CLUSTERING
 from foldwise.core.tasks.clustering import SILHOUETTE_ROWS
-from foldwise.core.wording import metric_name, quoted
+from foldwise.core.wording import listing, metric_name, quoted
 
 # Shares of the held-out loss. A change this small counts as none, however many rows prove it ...
 NEGLIGIBLE = 0.005
@@ -87,10 +87,10 @@ class Adviser:
             return replace(finding, message=f"{finding.message} No remedy is tried {self._why_untried}.")
         trials = []
         for trial, clears in self._attempts(check, finding, MOST_STEPS):
-            broken = self._newly_failed(trial, check) if clears else None
-            if clears and not broken:
+            objection = self._objection(trial, check) if clears else None
+            if clears and not objection:
                 return self._with_remedy(trial, finding)
-            trials.append((trial, f"makes the check `{broken}` FAIL" if broken else None))
+            trials.append((trial, objection))
         if self._needs_a_gain(check):
             helpful = [each for each in trials if each[0].is_better]
             if not helpful:
@@ -112,9 +112,9 @@ class Adviser:
             gain = -trial.rise * (1 - (self._original[0].metrics.skill or 0))
             if gain <= WORTHWHILE_SKILL or not trial.is_better:
                 continue
-            broken = self._newly_failed(trial, check)
-            if broken:
-                words = f"{_sentence(trial)} scores higher, but makes the check `{broken}` FAIL."
+            objection = self._objection(trial, check)
+            if objection:
+                words = f"{_sentence(trial)} scores higher, but {objection}."
                 return replace(finding, message=f"{finding.message} {words}")
             words = (
                 "This model cannot make full use of some columns. A model that uses them fully would add "
@@ -242,18 +242,25 @@ class Adviser:
             noise = std_error(after - before, old.entities_at(places[held_out_by_both]))
             return RemedyTrial(remedy, new, rows, (after - before).mean() / unit, noise / unit)
 
-    def _newly_failed(self, trial: RemedyTrial, cleared: Check) -> str | None:
-        """Return the name of a check that the remedy turns to FAIL, or None.
+    def _objection(self, trial: RemedyTrial, cleared: Check) -> str | None:
+        """Return a clause if the remedy turns a check to FAIL, or brings a possible leak into use.
 
         A remedy that aims at an honest score is exempt: that score may fail, and is still the right one.
         """
         if cleared.aim == "honest":
             return None
+        unread = self.evidence.data.roles.keys() - self.evidence.model.features.columns
         for name, check in rule_set_for(trial.evidence.experiment).checks.items():
             if check.only_warns and not has_limits(trial.evidence, name):
                 continue
-            if name not in self._failed and check.rule(trial.evidence).status is Status.FAIL:
-                return name
+            if name in self._failed:
+                continue
+            finding = check.rule(trial.evidence)
+            if finding.status is Status.FAIL:
+                return f"makes the check `{name}` FAIL"
+            suspects = [column for column in finding.columns if column in unread]
+            if name == "leakage" and suspects:
+                return f"uses {listing(suspects)}, which may leak the target"
         return None
 
     def _scores(self, trial: RemedyTrial) -> str:

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 
+import foldwise
 from tests.core.checks.tables import advised, amounts, answers, checked
 from tests.sweeps import quick_at
 
@@ -179,3 +180,5 @@ def test_a_word_that_marks_one_of_three_classes_warns_unless_the_others_have_wor
     )
 
     assert leakage(table, target="y", model="additive").status == status
+    advice = foldwise.evaluate(table, target="y", folds=2).findings["performance"]
+    assert (advice.change == {"model": "auto", "params": {}}) == (status == "PASS")
