@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,18 @@ from foldwise.core.span import day_text
 ROUNDING = 2.0**-46
 SMALLEST_RANGE = 1e-140  # The squares of smaller differences come close to underflow.
 POSIX_FIRST_YEAR = 1969  # By that standard, two-digit years run from 1969 to 2068.
+
+
+@dataclass(frozen=True)
+class JoinGuard:
+    """A property that a query's join had in training, and that its totals rest on."""
+
+    RESULT: ClassVar[str] = "excess"
+
+    join: str  # Its further tables and its condition.
+    found: str  # A clause that says how it is broken.
+    remedy: str
+    sql: str = field(compare=False)  # A query whose one cell, RESULT, is above 0 if it is broken.
 
 
 @dataclass(frozen=True)
@@ -117,6 +129,7 @@ class Column:
     fixed_levels: tuple[str, ...] = field(default=(), compare=False, kw_only=True)
     # Each further table that `query` names, with the names of its columns.
     joinable: tuple[tuple[str, tuple[str, ...]], ...] = field(default=(), compare=False)
+    join_guards: tuple[JoinGuard, ...] = field(default=(), compare=False, kw_only=True)
     summarises: str | None = field(default=None, compare=False)  # The keyed table that it is a feature of.
 
     @property

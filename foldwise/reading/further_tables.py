@@ -24,6 +24,7 @@ from foldwise.reading.querying import made_by, query_cells
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.coded_inputs import with_codes
+from foldwise.reading.sql.lookups import guards_of, require_joins_as_trained, with_join_guards
 from foldwise.reading.sql.read_clocks import require_trained_zones, with_clock_use
 from foldwise.reading.sql.stored_levels import with_levels
 from foldwise.reading.table_order import all_queries, joined_by, own_query, reading_order
@@ -180,6 +181,10 @@ def _typed_and_queried(
         )
         source = queried.source
         table = queried.result
+        if trained:
+            require_joins_as_trained(query, source, queried.tables, guards_of(trained.columns))
+        else:
+            table = with_join_guards(table, query, source, queried.tables, is_totalled=bool(keys.key))
     else:
         source = table = typed(raw, before, keys.read, scoring=scoring)
     if trained:

@@ -167,6 +167,7 @@ def _typed_and_queried(
     from foldwise.reading.events.as_of import source_before_as_of
     from foldwise.reading.querying import query_cells
     from foldwise.reading.sql.leaks import with_leaks
+    from foldwise.reading.sql.lookups import MOST_UNMATCHED, with_join_guards
     from foldwise.reading.sql.queries import Query
     from foldwise.reading.sql.scoring_needs import with_scoring_needs
     from foldwise.reading.sql.stored_levels import with_levels
@@ -179,7 +180,17 @@ def _typed_and_queried(
     )
     source = queried.source
     tables = queried.tables
-    result = queried.result
+    # A forecast rests on its last totals, where a few new keys can be most of the rows.
+    most_unmatched = 0 if experiment.horizon else MOST_UNMATCHED
+    result = with_join_guards(
+        queried.result,
+        query,
+        source,
+        tables,
+        is_totalled=bool(experiment.period),
+        most_unmatched=most_unmatched,
+    )
+    queried = replace(queried, result=result)
     told_apart = query.computes_with | {column.name.lower() for column in result.profile.columns}
     _refuse_totals(source, "The query mixes them with those rows", told_apart)
     if experiment.horizon:

@@ -79,7 +79,7 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
         for column in needs
         if column.name.lower() in computed and _merges_spellings(column, evidence)
     ]
-    written = write_query(sql, plan, source_table, wanted, read_table, blanks, merged)
+    written = write_query(sql, plan, source_table, wanted, read_table, blanks, merged, experiment.target)
 
     passed_clocks = _passed_clocks(evidence, [column for column in needs if column.name.lower() in computed])
     required = derivation.outcome if derivation.requires_target(plan) else frozenset()

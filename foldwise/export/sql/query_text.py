@@ -4,11 +4,11 @@ DuckDB gets it in its own words. For another engine it is translated, or refused
 """
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from foldwise.core.errors import InputError
-from foldwise.core.table import SOURCE, Column
+from foldwise.core.table import SOURCE, Column, JoinGuard
 from foldwise.export.sql import cells
 from foldwise.export.sql.query_ties import has_ties_to_test, unless_ties_matter
 from foldwise.export.sql.query_translation import SqlColumn, SqlTable, Translator
@@ -17,8 +17,10 @@ from foldwise.export.sql.respelling import Respelling
 from foldwise.export.sql.writer import LINE_BREAK, Writer, indented, select
 from foldwise.reading.engine import is_integer
 from foldwise.reading.sql.join_keys import WORDS, compared_names
+from foldwise.reading.sql.lookups import guards_of
 from foldwise.reading.sql.queries import Node, Query, nodes
-from foldwise.reading.sql.scoring_query import ScoringQuery
+from foldwise.reading.sql.scans import tables_read
+from foldwise.reading.sql.scoring_query import ScoringQuery, for_scoring
 from foldwise.reading.sql.ties import order_dependent_parts, with_ties_broken
 
 KINDS: dict[str, Kind] = {"numeric": "number", "date": "date"}
@@ -63,8 +65,9 @@ def write_query(
     read_table: ReadTable,
     blanks: Sequence[str],
     merged: Collection[str],
+    target: str | None = None,
 ) -> WrittenQuery:
-    """Return the query that gives the `wanted` columns, and stops if they depend on the order of ties.
+    """Return the query that gives the `wanted` columns, and stops where ties or joins would spoil them.
 
     `merged` names the source's columns of words whose spellings are to be merged first.
     """
@@ -92,7 +95,33 @@ def write_query(
         if opposite != text:
             columns = {written.aliases[column.name]: column for column in wanted}
             text = unless_ties_matter(sql, text, opposite, columns, order_dependent_parts(query), blanks)
+    tests = list(_join_tests(sql, guards_of(wanted), plan, tables, target))
+    if tests:
+        text = f"SELECT * FROM (\n{indented(text)}\n) AS t\nWHERE {' AND '.join(tests)}"
     return written._replace(select=text, stages=stages)
+
+
+def _join_tests(
+    sql: Writer,
+    guards: Sequence[JoinGuard],
+    plan: ScoringQuery,
+    tables: Mapping[str, QueriedTable],
+    target: str | None,
+) -> Iterator[str]:
+    """Yield, for each guard of a join that the plan keeps, a condition that holds or ends the statement."""
+    joinable = {name: [column.name for column in table.columns.values()] for name, table in tables.items()}
+    for guard in guards:
+        query = Query.parse(guard.sql)
+        test = for_scoring(
+            query, [guard.RESULT], joinable[SOURCE], target, needs_target=False, joinable=joinable
+        )
+        named = {scan["table_name"].lower() for scan in test.query.scans}
+        if not (test.reads <= plan.reads and named <= tables_read(plan.query.root, plan.query)):
+            continue
+        written = in_dialect(sql, test.query, tables, [guard.RESULT])
+        excess = written.aliases[guard.RESULT]
+        rows = f"(\n{indented(written.select)}\n) AS t WHERE {excess} > 0"
+        yield sql.unless_any(rows, f"{guard.found}. {guard.remedy}", f"MAX({excess})")
 
 
 def _respelling(

@@ -14,6 +14,7 @@ from foldwise.reading.sql.execution import run_query
 from foldwise.reading.sql.filters import FilterRole
 from foldwise.reading.sql.join_keys import matched_to_source
 from foldwise.reading.sql.lineage import matches
+from foldwise.reading.sql.lookups import guards_of, require_joins_as_trained
 from foldwise.reading.sql.needs import ColumnUse
 from foldwise.reading.sql.passed_clocks import with_passed_clocks
 from foldwise.reading.sql.queries import Query, QueryError, nodes
@@ -254,6 +255,7 @@ class Derivation:
             order_ties=order_ties,
         )
         table = with_source_rows(run(query, if_empty=remedy), query, run)
+        require_joins_as_trained(plan.query, source, tables, guards_of(self.trained))
         table = with_passed_clocks(table, query, source, spool, tables)
 
         dropped = self._lost(present) - lowered(column.name for column in self.trained)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import duckdb
 
@@ -14,10 +15,11 @@ from foldwise.reading.sql.syntax import (
     as_text,
     conjunction,
     conjuncts,
+    cte_map,
     expression_text,
     groups_rows,
-    is_query,
     own_nodes,
+    queries_in,
 )
 
 ROW = "foldwise_joined_row"
@@ -25,6 +27,8 @@ MOST_EXAMPLES = 3
 # When scoring, the odds of finding no match must be this many times training's, and significantly higher.
 ODDS_RATIO = 2
 RISE_P_VALUE = 1e-3
+# A join that reads a row of an outer query, or a recursive one, cannot be run alone.
+FAILURES = (duckdb.BinderException, duckdb.CatalogException, duckdb.DataError)
 
 
 @dataclass(frozen=True)
@@ -53,18 +57,42 @@ class ObservedJoin:
         sides = [term[side] for term in equalities[:1] for side in ("left", "right")]
         return [*map(quoted, self.node["using_columns"][:1]), *map(expression_text, sides)]
 
+    @property
+    def name(self) -> str:
+        """Return what tells the join from the query's others, in training and in scoring alike."""
+        terms = map(expression_text, conjuncts(self.node["condition"]))
+        return ", ".join([self.partner, *self.node["using_columns"], *terms])
+
+    def rows(
+        self,
+        database: duckdb.DuckDBPyConnection,
+        select: str,
+        table: Node,
+        outer: str = "{}",
+        where: Node | None = None,
+    ) -> list[tuple]:
+        """Return the rows of `select` over `table`, with the join's CTEs, wrapped in the template `outer`."""
+        statement = Query.parse(select)
+        statement.root.update(from_table=table, where_clause=where, cte_map=cte_map(self.ctes))
+        return database.execute(outer.format(as_text(statement.tree))).fetchall()
+
+    def can_read(self, term: Node, table: Node, database: duckdb.DuckDBPyConnection) -> bool:
+        """Return whether the table has all that the condition names."""
+        try:
+            self.rows(database, "SELECT 1", table, "DESCRIBE {}", term)
+        except duckdb.BinderException:
+            return False
+        return True
+
 
 def join_notes(query: Query, tables: Collection[str], database: duckdb.DuckDBPyConnection) -> list[Note]:
     """Return a note for each join to one of the `tables` that does not give each row one match."""
     notes: list[Note] = []
     fanned_out: set[int] = set()
     query = Query.parse(query.sql)  # The joins of this copy may be rewritten.
-    for join in _joins(query.root, query, tables, ()):
-        # A join that reads a row of an outer query, or a recursive one, cannot be run alone.
-        with suppress(duckdb.BinderException, duckdb.CatalogException, duckdb.DataError):
-            if not join.has_keys:
-                _take_keys_from_where(join, database)
-            counter = _MatchCounter(join, database)
+    for join in observed_joins(query, tables, database):
+        with suppress(*FAILURES):
+            counter = MatchCounter(join, database)
             notes += _unmatched_notes(join, counter)
             n_repeated, n_added = counter.repeats()
             if n_added:
@@ -102,14 +130,7 @@ def rises_in_unmatched(notes: Sequence[Note], trained: Sequence[Note]) -> Iterat
 
 def _take_keys_from_where(join: ObservedJoin, database: duckdb.DuckDBPyConnection) -> None:
     """Turn a join with a comma into one with ON, if the WHERE equates something of its two sides."""
-
-    def can_read(term: Node, table: Node) -> bool:
-        try:
-            _rows(database, join, "SELECT 1", table, "DESCRIBE {}", term)
-        except duckdb.BinderException:
-            return False
-        return True
-
+    can_read = partial(join.can_read, database=database)
     node = join.node
     terms = [
         term
@@ -120,30 +141,36 @@ def _take_keys_from_where(join: ObservedJoin, database: duckdb.DuckDBPyConnectio
         node.update(ref_type="REGULAR", is_implicit=False, condition=conjunction(terms))
 
 
-def _joins(part: Node, query: Query, tables: Collection[str], ctes: Sequence[Node]) -> Iterator[ObservedJoin]:
-    """Yield the joins to further tables within a part of the query, in the order in which they apply."""
-    for entry in part["cte_map"]["map"]:
-        yield from _joins(entry["value"]["query_node"], query, tables, ctes)
-        ctes = [*ctes, entry]
-    own = list(own_nodes([value for key, value in part.items() if key != "cte_map"]))
-    for inner in filter(is_query, own):
-        yield from _joins(inner, query, tables, ctes)
-    for node in reversed(own):
-        if (
-            node.get("type") != "JOIN"
-            or node["join_type"] in ("SEMI", "ANTI")
-            or node["ref_type"] == "POSITIONAL"
-        ):
-            continue
-        is_source_on_right = reads_source(node["right"], query) and not reads_source(node["left"], query)
-        right_leads = node["join_type"] == "RIGHT" or (node["join_type"] == "INNER" and is_source_on_right)
-        leader, other = ("right", "left") if right_leads and node["ref_type"] != "ASOF" else ("left", "right")
-        partners = [name for name in tables if name.lower() in tables_read(node[other], query)]
-        if partners:
-            yield ObservedJoin(node, leader, listing(partners), part, ctes)
+def observed_joins(
+    query: Query, tables: Collection[str], database: duckdb.DuckDBPyConnection
+) -> Iterator[ObservedJoin]:
+    """Yield the query's joins to further tables, in the order in which they apply. Some may be rewritten."""
+    for select, ctes in queries_in(query.root):
+        own = list(own_nodes([value for key, value in select.items() if key != "cte_map"]))
+        for node in reversed(own):
+            join = _observed(node, select, ctes, query, tables) if node.get("type") == "JOIN" else None
+            if join is None:
+                continue
+            if not join.has_keys:
+                with suppress(*FAILURES):
+                    _take_keys_from_where(join, database)
+            yield join
 
 
-class _MatchCounter:
+def _observed(
+    node: Node, select: Node, ctes: Sequence[Node], query: Query, tables: Collection[str]
+) -> ObservedJoin | None:
+    """Return the join as its leading side sees it, or None if it adds no columns of the further tables."""
+    if node["join_type"] in ("SEMI", "ANTI") or node["ref_type"] == "POSITIONAL":
+        return None
+    is_source_on_right = reads_source(node["right"], query) and not reads_source(node["left"], query)
+    right_leads = node["join_type"] == "RIGHT" or (node["join_type"] == "INNER" and is_source_on_right)
+    leader, other = ("right", "left") if right_leads and node["ref_type"] != "ASOF" else ("left", "right")
+    partners = [name for name in tables if name.lower() in tables_read(node[other], query)]
+    return ObservedJoin(node, leader, listing(partners), select, ctes) if partners else None
+
+
+class MatchCounter:
     """A counter of a join's matches, which runs the join alone with its leading side's rows numbered."""
 
     def __init__(self, join: ObservedJoin, database: duckdb.DuckDBPyConnection) -> None:
@@ -191,28 +218,13 @@ class _MatchCounter:
         return self._fetch(select, self._matches, outer)
 
     def _fetch(self, select: str, table: Node, outer: str = "{}", where: Node | None = None) -> list[tuple]:
-        return _rows(self._database, self._join, select, table, outer, where)
-
-
-def _rows(
-    database: duckdb.DuckDBPyConnection,
-    join: ObservedJoin,
-    select: str,
-    table: Node,
-    outer: str,
-    where: Node | None,
-) -> list[tuple]:
-    """Return the rows of `select` over `table`, with the join's CTEs, wrapped in the template `outer`."""
-    statement = Query.parse(select)
-    ctes = list({entry["key"].lower(): entry for entry in join.ctes}.values())
-    statement.root.update(from_table=table, where_clause=where, cte_map={"map": ctes})
-    return database.execute(outer.format(as_text(statement.tree))).fetchall()
+        return self._join.rows(self._database, select, table, outer, where)
 
 
 _EXAMPLES = f"SELECT DISTINCT example FROM ({{}}) ORDER BY example LIMIT {MOST_EXAMPLES}"
 
 
-def _unmatched_notes(join: ObservedJoin, counter: _MatchCounter) -> Iterator[Note]:
+def _unmatched_notes(join: ObservedJoin, counter: MatchCounter) -> Iterator[Note]:
     """Yield a note on the rows for which the join finds no match, if there are any."""
     n_unmatched = counter.unmatched() if join.has_keys else 0
     if not n_unmatched:
@@ -220,7 +232,7 @@ def _unmatched_notes(join: ObservedJoin, counter: _MatchCounter) -> Iterator[Not
     counts = (join.partner, n_unmatched, counter.n_rows)
     found = (
         f"The join to {join.partner} finds no match for {n_unmatched:,} of {counted(counter.n_rows, 'row')}"
-        f"{_example_keys_phrase(counter.unmatched_keys())}."
+        f"{example_keys_phrase(counter.unmatched_keys())}."
     )
     if join.drops_unmatched:
         yield Note(f"{found} They are left out. To keep them, write LEFT JOIN.", warning=True)
@@ -235,7 +247,7 @@ def _unmatched_notes(join: ObservedJoin, counter: _MatchCounter) -> Iterator[Not
 
 
 def _repeated_notes(
-    join: ObservedJoin, counter: _MatchCounter, n_repeated: int, n_added: int, follows_another: bool
+    join: ObservedJoin, counter: MatchCounter, n_repeated: int, n_added: int, follows_another: bool
 ) -> Iterator[Note]:
     """Yield a warning on the rows for which the join finds several matches, unless that is intended.
 
@@ -249,7 +261,7 @@ def _repeated_notes(
         return
     found = (
         f"The join to {join.partner} finds several matches for {n_repeated:,} of "
-        f"{counted(counter.n_rows, 'row')}{_example_keys_phrase(counter.repeated_keys())}."
+        f"{counted(counter.n_rows, 'row')}{example_keys_phrase(counter.repeated_keys())}."
     )
     if is_grouped:
         yield Note(
@@ -265,7 +277,7 @@ def _repeated_notes(
         )
 
 
-def _example_keys_phrase(keys: Sequence[object]) -> str:
+def example_keys_phrase(keys: Sequence[object]) -> str:
     shown = [
         "a blank" if key is None else f"{key!r:.40}" if isinstance(key, str) else str(key) for key in keys
     ]
