@@ -5,7 +5,7 @@ training keeps a `JoinGuard` for each property of its joins, and scoring and the
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import duckdb
@@ -58,16 +58,17 @@ def with_join_guards(
     `is_totalled` says that the result's rows are added up afterwards, as events are.
     """
     guards = []
-    for lookup in _lookups(query, source, tables, is_totalled):
-        with suppress(*FAILURES):
-            if lookup.feeds_totals and lookup.holds(lookup.single_match):
-                guards.append(lookup.single_match)
-            elif lookup.feeds_totals:
-                lookup.refuse_repeated_rows(source.profile.origin)
-            if lookup.is_summed and not lookup.holds(lookup.coverage(most_unmatched)):
-                lookup.refuse_missing_keys(source.profile.origin)
-            elif lookup.is_summed:
-                guards.append(lookup.coverage(2 * MOST_UNMATCHED))
+    with _lookups(query, source, tables, is_totalled) as lookups:
+        for lookup in lookups:
+            with suppress(*FAILURES):
+                if lookup.feeds_totals and lookup.holds(lookup.single_match):
+                    guards.append(lookup.single_match)
+                elif lookup.feeds_totals:
+                    lookup.refuse_repeated_rows(source.profile.origin)
+                if lookup.is_summed and not lookup.holds(lookup.coverage(most_unmatched)):
+                    lookup.refuse_missing_keys(source.profile.origin)
+                elif lookup.is_summed:
+                    guards.append(lookup.coverage(2 * MOST_UNMATCHED))
     columns = tuple(
         replace(column, join_guards=tuple(guards)) if column.made_from else column
         for column in result.profile.columns
@@ -86,30 +87,35 @@ def require_joins_as_trained(
     """Raise InputError if a join of the scoring query has lost a property that it had in training."""
     if not trained:
         return
-    for lookup in _lookups(query, source, tables, is_totalled=True):
-        with suppress(*FAILURES):
-            tests = [(lookup.single_match, lookup.counter.repeated_keys)]
-            if lookup.is_summed:
-                tests.append((lookup.coverage(2 * MOST_UNMATCHED), lookup.counter.unmatched_keys))
-            for guard, keys in tests:
-                if guard in trained and not lookup.holds(guard):
-                    found = f"{guard.found}{example_keys_phrase(keys())}"
-                    raise InputError(f"{source.profile.origin}: {found}. {guard.remedy}.")
+    with _lookups(query, source, tables, is_totalled=True) as lookups:
+        for lookup in lookups:
+            with suppress(*FAILURES):
+                tests = [(lookup.single_match, lookup.counter.repeated_keys)]
+                if lookup.is_summed:
+                    tests.append((lookup.coverage(2 * MOST_UNMATCHED), lookup.counter.unmatched_keys))
+                for guard, keys in tests:
+                    if guard in trained and not lookup.holds(guard):
+                        found = f"{guard.found}{example_keys_phrase(keys())}"
+                        raise InputError(f"{source.profile.origin}: {found}. {guard.remedy}.")
 
 
+@contextmanager
 def _lookups(
     query: Query, source: TypedTable, tables: Mapping[str, TypedTable], is_totalled: bool
-) -> Iterator["_Lookup"]:
-    """Yield each join to a further table, if the query could have totals that it spoils."""
+) -> Iterator[list["_Lookup"]]:
+    """Yield the joins to further tables, on an open database, or none if the query can have no totals."""
     named = query.among(tables)
     has_totals = any(node.get("function_name") in CHANGED_BY_REPEATS for node in query.all_nodes)
     if not (named and (has_totals or is_totalled)):
+        yield []
         return
     query = Query.parse(query.sql)  # The joins of this copy may be rewritten.
     with as_source(source, named) as database:
+        lookups = []
         for join in observed_joins(query, list(named), database):
             with suppress(*FAILURES):
-                yield _Lookup(join, query, database, is_totalled)
+                lookups.append(_Lookup(join, query, database, is_totalled))
+        yield lookups
 
 
 class _Lookup:
