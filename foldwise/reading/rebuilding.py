@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,11 +15,13 @@ from foldwise.reading.events.columns import taken_rows
 from foldwise.reading.events.rows import with_events
 from foldwise.reading.events.test_sample import divide_source
 from foldwise.reading.parsing.kinds import Wanted
-from foldwise.reading.parsing.typed_table import TypedTable, as_typed
+from foldwise.reading.parsing.typed_table import TypedTable, among_all_rows, as_typed
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.execution import run_query
 from foldwise.reading.sql.join_keys import matched_to_source
 from foldwise.reading.sql.queries import Query
+from foldwise.reading.sql.scoring_needs import with_scoring_needs
+from foldwise.reading.sql.source_rows import with_source_rows
 
 
 @contextmanager
@@ -29,9 +33,11 @@ def rebuilt_rows(
         tables = {name: as_typed(inputs[name], spool) for name in experiment.tables}
         source = as_typed(inputs[SOURCE], spool)
 
-        def build(flags: np.ndarray) -> TypedTable:
-            flagged = taken_rows(source, np.flatnonzero(flags), spool)
-            return known_rows(experiment, _queried(experiment, flagged, tables, spool, order_ties), spool)
+        def build(flags: np.ndarray, query: str | None) -> TypedTable:
+            positions = np.flatnonzero(flags)
+            with_query = experiment.model_copy(update={"query": query})
+            rows = _queried(with_query, taken_rows(source, positions, spool), tables, spool, order_ties)
+            return known_rows(experiment, among_all_rows(rows, positions), spool)
 
         rows = _queried(experiment, source, tables, spool, order_ties)
         if experiment.test and not experiment.label:
@@ -57,4 +63,7 @@ def _queried(
         if matching_names(name, made) or not matching_names(name, source.profile.by_name)
     }
     tables = matched_to_source(tables, query, source, spool)
-    return run_query(query, source, spool, wanted, tables=tables, order_ties=order_ties)
+    run = partial(run_query, source=source, spool=spool, wanted=wanted, tables=tables, order_ties=order_ties)
+    result = with_source_rows(run(query), query, run)
+    # Test rows are made with the scoring query.
+    return replace(result, profile=with_scoring_needs(result.profile, query, source, experiment, tables))

@@ -6,7 +6,8 @@ import pytest
 
 from foldwise import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment
-from foldwise.reading.sources import open_table
+from foldwise.reading.rebuilding import rebuilt_rows
+from foldwise.reading.sources import open_table, open_with_inputs
 from tests.sweeps import quick_at
 
 RNG = np.random.default_rng(0)
@@ -78,3 +79,18 @@ def test_an_average_of_earlier_targets_leaves_the_test_rows_out():
         PEOPLE[PEOPLE.n % 5 > 0].groupby("household").y.transform(lambda y: y.expanding().mean().shift())
     )
     np.testing.assert_allclose(training.sort_index(), expected)
+
+
+@pytest.mark.slow
+def test_the_rows_are_rebuilt_from_snapshots_as_they_were_divided():
+    query = MEMBERS.replace(" FROM source", ", n - avg(n) OVER () AS g, z FROM source JOIN other USING (n)")
+    keys = {"name": "people", "source": DATAFRAME, "target": "y", "query": query, "test": "n % 5 = 0"}
+    experiment = Experiment.parse(keys | {"tables": {"other": {"source": DATAFRAME}}})
+    frames = {"other": PEOPLE[["n"]].assign(z=PEOPLE.n % 3)}
+
+    with (
+        open_with_inputs(experiment, PEOPLE, frames) as opened,
+        rebuilt_rows(experiment, opened.inputs) as rows,
+    ):
+        assert rows.profile.fingerprint == opened.rows.profile.fingerprint
+        assert rows.profile.test == opened.rows.profile.test
