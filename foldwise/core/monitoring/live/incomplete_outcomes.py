@@ -25,6 +25,9 @@ LEAST_REPORTING_RATE = 1e-3
 FAIR_SAMPLE_DEVIATIONS = 2.5
 # The variance of a share can be no larger.
 LARGEST_SHARE_VARIANCE = 0.25
+# The share that is carried over may exceed the agreement with earlier labels by this many standard errors.
+AGREEMENT_DEVIATIONS = 2.5
+FEWEST_ROWS_FOR_AGREEMENT = 20
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,8 @@ def allow_for_carry_over(
     outcomes: LiveOutcomes,
     excess: Excess,
     carried: np.ndarray,
-    largest_share: float = 1.0,
+    largest_share: float,
+    largest_variance: float = LARGEST_SHARE_VARIANCE,
 ) -> tuple[Excess, float]:
     """Suppose that a share of the rows show the value in `carried`, whatever their prediction.
 
@@ -117,13 +121,58 @@ def allow_for_carry_over(
     if share == 0:
         return excess, 0.0
     bias_variance = (excess.variance + excess.reference_variance)[BIAS]
-    share_variance = min(np.square(least_squares) @ bias_variance, LARGEST_SHARE_VARIANCE)
+    share_variance = min(np.square(least_squares) @ bias_variance, largest_variance)
     left = replace(
         excess,
         mean=excess.mean - share * full_shift,
         variance=excess.variance + share_variance * np.square(full_shift),
     )
     return left, share
+
+
+def allow_for_earlier_labels(
+    reference: ReferencePerformance, outcomes: LiveOutcomes, excess: Excess
+) -> tuple[Excess, float]:
+    """Suppose that a share of the ids repeat their earlier label, as far as the outcomes agree with those.
+
+    Return the excess that is left, and the share.
+    """
+    agreement, variance = _agreement_with_earlier_labels(reference, outcomes)
+    largest_share = float(np.clip(agreement + AGREEMENT_DEVIATIONS * np.sqrt(variance), 0, 1))
+    largest_variance = min(variance, LARGEST_SHARE_VARIANCE)
+    return allow_for_carry_over(
+        reference, outcomes, excess, outcomes.earlier, largest_share, largest_variance
+    )
+
+
+def _agreement_with_earlier_labels(
+    reference: ReferencePerformance, outcomes: LiveOutcomes
+) -> tuple[float, float]:
+    """Return the slope of the outcome on the earlier label, given the prediction, and the slope's variance.
+
+    The slope estimates the share of ids that repeat their label. Earlier labels that are all alike cannot
+    show it, and the variance is then infinite.
+    """
+    rows = ~np.isnan(outcomes.earlier)
+    output = outcomes.output[rows]
+    labels = np.column_stack([outcomes.earlier[rows], outcomes.targets.y[rows]])
+    controls = np.column_stack([np.ones(len(output)), output])
+    if is_one_value(labels[:, 0]) or len(labels) < FEWEST_ROWS_FOR_AGREEMENT:
+        return 0.0, np.inf
+    if reference.has_classes:
+        # Of two classes, one's flag says all that the other's does.
+        classes = np.arange(output.shape[1]) if output.shape[1] > 2 else np.array([1])
+        labels = (labels[:, :, None] == classes).reshape(len(labels), -1).astype(float)
+    else:
+        controls[:, 1] = reference.model.family.mean(output)
+    earlier, later = np.hsplit(labels - controls @ np.linalg.lstsq(controls, labels)[0], 2)
+
+    information = np.square(earlier).sum()
+    slope = (earlier * later).sum() / information
+    errors = later - slope * earlier
+    # The sandwich estimate is too small where only a few earlier labels differ from the rest.
+    sandwich = np.square((earlier * errors).sum(axis=1)).sum() / information**2
+    return float(slope), float(max(sandwich, np.square(errors).mean() / information))
 
 
 def allow_for_placeholders(

@@ -9,7 +9,7 @@ import numpy as np
 from foldwise.core.monitoring.excess import Excess
 from foldwise.core.monitoring.live.incomplete_outcomes import (
     LiveOutcomes,
-    allow_for_carry_over,
+    allow_for_earlier_labels,
     allow_for_placeholders,
     allow_for_selective_reporting,
     is_implausibly_uniform,
@@ -182,7 +182,7 @@ def _with_excess(reviewed: Review, reference: ReferencePerformance, outcomes: Li
     # Customers who stayed once are likelier to stay again than their features show. So rows that were
     # chosen by their earlier label lean towards it, also under a sound model and with final outcomes.
     if not np.isnan(outcomes.earlier).all():
-        left, share = allow_for_carry_over(reference, outcomes, observed, outcomes.earlier)
+        left, share = allow_for_earlier_labels(reference, outcomes, observed)
         had_a_label = ~np.isnan(outcomes.earlier)
         unchanged = np.mean((outcomes.targets.y == outcomes.earlier)[had_a_label])
         if min(share, unchanged) > MOST_CARRIED_OVER:
