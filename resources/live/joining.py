@@ -45,6 +45,8 @@ NOTES = {
     "so it is not known which outcome is whose. Set `id` to columns that identify each row.",
     "impossible": "{count:,} of the outcomes are left out: each is a class or a value that the model cannot "
     "have.",
+    "coded": "{count:,} of the outcomes are left out: each is a code for a missing value, such as -999, far "
+    "from the target's other values. If they are amounts, give the target the kind numeric and train again.",
     "overruled": "{count:,} of the labels just read differ from outcomes that were given earlier, which are "
     "kept. To replace those, give the new ones with --outcomes.",
     "unchanged": "{count:,} of the outcomes equal the labels that the version was trained on. If they are "
@@ -108,8 +110,8 @@ class OutcomeJoin:
 
         is_newest = self._batches[-1].version == version.number
         labels_itself = bool(evidence.experiment.label) and self._origin is Origin.TRAINING_SOURCE
-        matcher = None if labels_itself else self._matcher(version, evidence, is_newest)
         reference = ReferencePerformance.of(evidence)
+        matcher = None if labels_itself else self._matcher(version, evidence, reference, is_newest)
         unweighted = replace(reference, targets=reference.targets._replace(weight=None))
         calibration = result.findings.get("calibration")
         can_estimate = evidence.task.has_classes and not (calibration and calibration.fired)
@@ -184,7 +186,9 @@ class OutcomeJoin:
             self._log.keep_outcomes(batch, now)
         return now
 
-    def _matcher(self, version: Version, evidence: Evidence, is_newest: bool) -> OutcomeMatcher | None:
+    def _matcher(
+        self, version: Version, evidence: Evidence, reference: ReferencePerformance, is_newest: bool
+    ) -> OutcomeMatcher | None:
         """Return a matcher of outcomes to this version's batches, or None after noting why there is none."""
         key = RowKey.of(evidence)
         source = self._monitoring.source
@@ -210,7 +214,7 @@ class OutcomeJoin:
             every_label = training_labels(self._registry.home, version, evidence, key)
             return every_label or Labels.of([evidence.sample.frame], key, evidence.model)
 
-        return OutcomeMatcher(table, evidence.model, read_training_labels)
+        return OutcomeMatcher(table, reference, read_training_labels)
 
     def _read(self, version: Version, evidence: Evidence) -> OutcomeTable | InputError:
         """Return the table of outcomes with when it arrived, or the error that reading it raised."""

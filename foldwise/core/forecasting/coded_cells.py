@@ -38,7 +38,7 @@ def without_missing_codes(
     for name in names:
         if name in declared or rows[name].dtype.kind != "f":
             continue
-        sizes = _sizes(np.append(rows[name], history[name] if history else []))
+        sizes = count_with_lone_codes(np.append(rows[name], history[name] if history else []))
         codes = find_target_codes(sizes) if name == experiment.target else find_missing_codes(sizes)
         is_code = rows[name].isin(codes)
         if is_code.any():
@@ -52,7 +52,7 @@ def without_missing_codes(
     return rows, notes
 
 
-def _sizes(values: np.ndarray) -> Counter[float]:
+def count_with_lone_codes(values: np.ndarray) -> Counter[float]:
     """Return the rows of each outer value, with an implausible code counted as if it were repeated."""
     sizes = count_outer_values(values)
     fewest_rows = min(rows for rows, _ in ROWS_AND_GAPS)

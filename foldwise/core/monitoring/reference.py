@@ -30,6 +30,10 @@ LEAST_PROBABILITY = 1e-6
 PRIOR_DEVIATION = 1.0
 # A stratum that the backtest got exactly right must not make every later error infinitely large.
 LEAST_SHARE_OF_MEAN_ERROR = 0.1
+# A value is wild beyond this multiple of the largest held-out one, unless many in its batch are as large.
+TIMES_THE_LARGEST = 3
+# So many equal errors are significant however large they are, since their t statistic is the count's root.
+MANY_WILD_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -111,17 +115,22 @@ class ReferencePerformance:
         """Return the probabilities, corrected by a slope and a shift of their logarithms (Platt scaling)."""
         return softmax(_logits(self._recalibration, log_probabilities(output)), axis=1)
 
-    def excess(self, targets: Targets, output: np.ndarray) -> Excess:
+    def excess(self, targets: Targets, output: np.ndarray, *, robust: bool = False) -> Excess:
         """Return how far these rows' errors exceed those of held-out rows with the same predictions.
 
-        Comparing like with like keeps a batch of harder rows from passing for a worse model.
+        Comparing like with like keeps a batch of harder rows from passing for a worse model. With `robust`,
+        wild errors and weights are winsorized, since the variance that one adds would hide any fall.
         """
         strata = self.strata
         weight = weights_of(targets)
+        values = self.excess_by_row(targets.y, output)
+        if robust:
+            weight = winsorized(weight, weights_of(self.targets))
+        if robust and not self.has_classes:
+            values = winsorized(values, strata.deviations)
         weight = weight / weight.sum()
         shares = strata.shares(output, weight)
 
-        values = self.excess_by_row(targets.y, output)
         mean = weight @ values
         observed_variance = np.square(weight) @ np.square(values - mean)
         expected_variance = np.square(weight) @ strata.variances[strata.of(output)]
@@ -145,6 +154,13 @@ class ReferencePerformance:
     def excess_by_row(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
         """Return each row's measures less the means of its stratum, with shape (n_rows, n_measures)."""
         return self._measures(y, output) - self.strata.means[self.strata.of(output)]
+
+    def is_wild(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
+        """Return a mask of the few rows whose loss is far beyond any other, held out or among these."""
+        if self.has_classes:
+            return np.zeros(len(y), dtype=bool)
+        losses = self.excess_by_row(y, output)[:, LOSS]
+        return losses > winsorized(losses, self.strata.deviations[:, LOSS])
 
     def relative_errors(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
         """Return each row's absolute error, over the mean of those of held-out rows in its stratum."""
@@ -278,6 +294,13 @@ def _from_the_backtest(evidence: Evidence) -> ReferencePerformance:
 
 
 REFERENCES = {ROWS: _from_held_out_rows, FORECAST: _from_the_backtest}
+
+
+def winsorized(values: np.ndarray, held_out: np.ndarray, many: int = MANY_WILD_ROWS) -> np.ndarray:
+    """Return `values`, with each column cut off far beyond its `many`th largest and any in `held_out`."""
+    sizes = np.sort(np.abs(values), axis=0)
+    limit = TIMES_THE_LARGEST * np.maximum(sizes[-min(many, len(sizes))], np.abs(held_out).max(axis=0))
+    return np.clip(values, -limit, limit)
 
 
 def group_means(values: np.ndarray, group: np.ndarray, weight: np.ndarray) -> np.ndarray:

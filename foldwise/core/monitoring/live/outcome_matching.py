@@ -11,8 +11,9 @@ import pandas as pd
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring.live.incomplete_outcomes import is_one_value
 from foldwise.core.monitoring.live.known_outcomes import NEVER, KnownOutcomes, Origin
-from foldwise.core.monitoring.live.outcomes import Labels
+from foldwise.core.monitoring.live.outcomes import Labels, is_missing_code
 from foldwise.core.monitoring.live.rounds import IdHistory
+from foldwise.core.monitoring.reference import ReferencePerformance
 
 # Labels that agree with the trained ones on this share of the rows are those, with a few corrections.
 SHARE_IN_A_COPY = 0.99
@@ -67,9 +68,13 @@ class OutcomeMatcher:
     """Joins one table of outcomes to one version's batches, and counts what it could not use."""
 
     table: OutcomeTable
-    model: Model
+    reference: ReferencePerformance
     read_training_labels: Callable[[], Labels]
     counts: Counter[str] = field(default_factory=Counter)  # Counts rows by what became of them.
+
+    @property
+    def model(self) -> Model:
+        return self.reference.model
 
     def join(self, rows: LoggedRows, known: KnownOutcomes) -> KnownOutcomes:
         """Return the batch's known outcomes, with those of the table added."""
@@ -79,6 +84,9 @@ class OutcomeMatcher:
         y = _values_at(labels, places, self.model)
         self.counts["found"] += int((places >= 0).sum())
         self.counts["impossible"] += int(((places >= 0) & np.isnan(y)).sum())
+        is_code = is_missing_code(y, self.reference)
+        self.counts["coded"] += int(is_code.sum())
+        y[is_code] = np.nan
         y = self._leave_out(y, "ambiguous", rows.shares_a_key(by_period=by_period), known)
 
         trained = rows.trained_on_period if by_period else rows.trained_on_id

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.features import as_numbers, codes_among, factorize
-from foldwise.core.data.roles import ID_NAMES, name_key, named_like_an_id
+from foldwise.core.data.missing_codes import count_with_lone_codes, find_target_codes
+from foldwise.core.data.roles import ID_NAMES, matching_names, name_key, named_like_an_id
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.model import Model
+from foldwise.core.monitoring.reference import ReferencePerformance
 from foldwise.core.study_kind import FORECAST, ROWS
 
 # ASCII's separator of fields, which no id holds.
@@ -164,6 +166,21 @@ def as_outcomes(target: pd.Series, model: Model) -> np.ndarray:
     domain = family.outside_domain(y)
     outside = domain[0] if domain else family.log_target & (y <= 0)
     return np.where(outside, np.nan, y)
+
+
+def is_missing_code(y: np.ndarray, reference: ReferencePerformance) -> np.ndarray:
+    """Return a mask of the outcomes that are a code for a missing value, such as -999.
+
+    A value that the held-out rows have too is no code, since the score to expect includes it.
+    """
+    model = reference.model
+    target = str(model.features.target)
+    is_declared = any(matching_names(name, [target]) for name in model.experiment.kinds)
+    if reference.has_classes or is_declared or np.isnan(y).all():
+        return np.zeros(len(y), dtype=bool)
+    held_out = reference.targets.y
+    codes = find_target_codes(count_with_lone_codes(np.r_[y, held_out]))
+    return np.isin(y, [code for code in codes if code not in held_out])
 
 
 def _last_of_each(keys: np.ndarray) -> tuple[pd.Index, np.ndarray]:

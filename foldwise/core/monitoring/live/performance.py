@@ -8,14 +8,13 @@ import numpy as np
 
 from foldwise.core.finding import Finding, Status
 from foldwise.core.monitoring.excess import BIAS, LOSS, Excess
-from foldwise.core.monitoring.live.review import Review
+from foldwise.core.monitoring.live.review import FEWEST_ROWS, Review
 from foldwise.core.tasks.metric_names import LOSSES
 from foldwise.core.wording import amount, counted, metric_name
 
 CHECK = "live_performance"
 # How many of a version's newest batches are pooled: a sharp fall shows in one, a slight one in several.
 WINDOWS = (1, 2, 4)
-FEWEST_ROWS = 20
 # The level at which a batch that may be unfinished must itself show a fall of the pooled batches.
 ALPHA_IF_UNFINISHED = 0.005
 # With under FEWEST_ROWS outcomes, a forecast passes if its error is at most this multiple of the usual one.
@@ -188,6 +187,8 @@ def _unsettled_sentences(review: Review) -> str:
 def _finding_of_a_fall(review: Review, champion: int | None) -> Finding:
     version = review.batch.version
     message = f"The performance of version {version} has fallen: {review.fall}. {_score_sentence(review)}"
+    if review.n_wild:
+        message += f" {_wild_sentences(review)}"
     if champion != version:
         return Finding(Status.WARN, f"{message} It is not the champion now.", _score(review))
     advice = "Check that the outcomes are complete, then retrain on the rows since the change."
@@ -199,7 +200,9 @@ def _passing_finding(review: Review) -> Finding:
     low, high = review.band or (np.nan, np.nan)
     message = f"Version {review.batch.version} performs as expected. {_score_sentence(review)}"
     is_worse = score > high if review.metric in LOSSES else score < low
-    if is_worse:
+    if is_worse and review.n_wild:
+        message += f" {_wild_sentences(review)}"
+    elif is_worse:
         message += (
             " That is worse than the expected range, but raises no alarm. The gap is small, or may be "
             "chance, or comes from rows that are harder to predict."
@@ -210,6 +213,15 @@ def _passing_finding(review: Review) -> Finding:
             "not counted as a fall, though a real change in that direction would look the same."
         )
     return Finding(Status.PASS, message, score)
+
+
+def _wild_sentences(review: Review) -> str:
+    metric = str(review.metric)
+    return (
+        f"That score includes {counted(review.n_wild, 'outcome')} with a far larger error than any other, so "
+        f"check for typing errors. On the other outcomes, its {metric_name(metric)} is "
+        f"{review.metrics_without_wild.get(metric, np.nan):.3f}."
+    )
 
 
 def _score(review: Review) -> float:

@@ -15,9 +15,10 @@ from foldwise.core.monitoring.live.incomplete_outcomes import (
     is_implausibly_uniform,
     is_one_value,
 )
-from foldwise.core.monitoring.reference import ReferencePerformance
+from foldwise.core.monitoring.reference import ReferencePerformance, winsorized
 from foldwise.core.wording import amount, counted
 
+FEWEST_ROWS = 20
 # A model of little skill can lose all of it while its loss hardly moves.
 SHARE_OF_SKILL = 0.5
 LEAST_TOLERANCE = 0.01
@@ -86,6 +87,8 @@ class Review:
     band: tuple[float, float] | None = None
     estimated: dict[str, float] | None = None  # From the probabilities alone.
     tolerance: float = 0.0
+    n_wild: int = 0  # The outcomes whose error is far beyond all others, as that of a typing error is.
+    metrics_without_wild: dict[str, float] = field(default_factory=dict)
 
     excess: Excess | None = None  # None while there are no outcomes to compare.
     # What is left of `excess` if the outcomes are unfinished in the way that explains most of it.
@@ -135,6 +138,10 @@ def review(
     )
     if not matched:
         return reviewed
+    is_wild = reference.is_wild(outcomes.targets.y, outcomes.output)
+    if is_wild.any():
+        others = reference.metrics(outcomes.targets.take(~is_wild), outcomes.output[~is_wild])
+        reviewed = replace(reviewed, n_wild=int(is_wild.sum()), metrics_without_wild=others)
     if reference.is_forecast:
         return _with_forecast_error(reviewed, reference, outcomes)
 
@@ -162,8 +169,12 @@ def _with_forecast_error(reviewed: Review, reference: ReferencePerformance, outc
     A forecast's outcomes arrive in the order of time, whatever their size, so no allowance is made for those
     that are still missing.
     """
-    excess = reference.excess(outcomes.targets, outcomes.output)
-    error = float(reference.relative_errors(outcomes.targets.y, outcomes.output).mean())
+    excess = reference.excess(outcomes.targets, outcomes.output, robust=True)
+    errors = reference.relative_errors(outcomes.targets.y, outcomes.output)
+    if reviewed.matched >= FEWEST_ROWS:
+        # One wild cell among many is no fall. Two may be a series that has broken away.
+        errors = winsorized(errors, reference.relative_errors(reference.targets.y, reference.output), many=2)
+    error = float(errors.mean())
     is_far_off = error > TIMES_THE_USUAL_ERROR and (
         error > TIMES_THE_LARGE_ERROR * reference.large_relative_error(reviewed.matched)
     )
@@ -172,7 +183,7 @@ def _with_forecast_error(reviewed: Review, reference: ReferencePerformance, outc
 
 def _with_excess(reviewed: Review, reference: ReferencePerformance, outcomes: LiveOutcomes) -> Review:
     """Return the review with its excess, and the least that is left if the outcomes are unfinished."""
-    observed = reference.excess(outcomes.targets, outcomes.output)
+    observed = reference.excess(outcomes.targets, outcomes.output, robust=True)
     excess = observed
     explanations: list[tuple[Excess, str | None]] = []
 
