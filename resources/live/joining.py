@@ -33,6 +33,7 @@ from foldwise.resources.table_snapshots import table_sources
 from foldwise.resources.tracking.registry import Registry
 from foldwise.resources.tracking.versions import Version
 
+NO_IDS = pd.Index([], dtype=np.uint64)
 # The keys are the reasons by which an `OutcomeMatcher`, a `Labeller` or the `OutcomeJoin` counts rows.
 NOTES = {
     "trained": "{count:,} of the predictions are not judged: the version that made them may have been "
@@ -47,6 +48,9 @@ NOTES = {
     "have.",
     "coded": "{count:,} of the outcomes are left out: each is a code for a missing value, such as -999, far "
     "from the target's other values. If they are amounts, give the target the kind numeric and train again.",
+    "conflicting": "{count:,} of the ids have rows with different outcomes. Without `time`, an id's last row "
+    "counts as the correction of its others.",
+    "corrected": "{count:,} of the outcomes that were given earlier are replaced by those just read.",
     "overruled": "{count:,} of the labels just read differ from outcomes that were given earlier, which are "
     "kept. To replace those, give the new ones with --outcomes.",
     "unchanged": "{count:,} of the outcomes equal the labels that the version was trained on. If they are "
@@ -90,6 +94,7 @@ class OutcomeJoin:
         self._tables: dict[object, OutcomeTable | InputError] = {}
         self._counts: Counter[str] = Counter()
         self._notes: list[str] = []
+        self._is_in_doubt = False  # The supplied table cannot be matched to batches without periods.
         # These two apply to the version that scored last. An older one may ask for other columns.
         self.unusable: str | None = None  # Why the table of outcomes cannot be used.
         self.waiting: str | None = None  # Why a usable table gave no outcome.
@@ -111,27 +116,26 @@ class OutcomeJoin:
         is_newest = self._batches[-1].version == version.number
         labels_itself = bool(evidence.experiment.label) and self._origin is Origin.TRAINING_SOURCE
         reference = ReferencePerformance.of(evidence)
-        matcher = None if labels_itself else self._matcher(version, evidence, reference, is_newest)
         unweighted = replace(reference, targets=reference.targets._replace(weight=None))
+        matcher = None if labels_itself else self._matcher(version, evidence, unweighted, is_newest)
         calibration = result.findings.get("calibration")
         can_estimate = evidence.task.has_classes and not (calibration and calibration.fired)
 
-        seen_ids = pd.Index([], dtype=np.uint64)
+        seen_ids = NO_IDS
         for batch in batches:
             predictions = self._log.predictions(batch)
-            rows = self._logged_rows(batch, predictions, seen_ids)
+            rows = self._logged_rows(batch, predictions, evidence.model, seen_ids)
             seen_ids = seen_ids.append(pd.Index(rows.keys[:, 0])).unique()
             known = self._log.outcomes(batch)
-            if matcher:
+            if matcher and not self._refuses(matcher, batch, rows, known):
                 known = self._keep(batch, known, matcher.join(rows, known))
             if labels_itself:
                 known = self._labelled(version, evidence, batch, predictions, known)
 
-            output = _logged_output(predictions, evidence.model)
-            outcomes = _live_outcomes(known, rows, predictions, output, reference)
+            outcomes = _live_outcomes(known, rows, predictions, reference)
             if labels_itself:
                 # All of a window's labels come at once, so one that is blank is not on its way.
-                outcomes = replace(outcomes, awaited_output=output[:0])
+                outcomes = replace(outcomes, awaited_output=rows.output[:0])
             lacks_weights = bool(evidence.model.features.weight) and outcomes.targets.weight is None
             self._counts["unweighted"] += len(outcomes.output) * lacks_weights
             reviewed = review(
@@ -139,7 +143,7 @@ class OutcomeJoin:
                 unweighted if lacks_weights else reference,
                 outcomes,
                 tolerance=self._monitoring.tolerance,
-                estimated=reference.estimate(output) if can_estimate else None,
+                estimated=reference.estimate(rows.output) if can_estimate else None,
             )
             yield replace(reviewed, span=_covered_periods(predictions.filter(known.is_known), evidence))
 
@@ -147,6 +151,30 @@ class OutcomeJoin:
             self._counts += matcher.counts
         if matcher and is_newest:
             self._explain(matcher)
+
+    def _refuses(self, matcher: OutcomeMatcher, batch: Batch, rows: LoggedRows, known: KnownOutcomes) -> bool:
+        """Return whether the table's outcomes may not be this batch's, after noting why."""
+        labels = matcher.table.labels
+        if self._origin is Origin.TRAINING_SOURCE or (labels.has_periods and rows.has_periods):
+            return False
+        if self._is_in_doubt:
+            return True
+
+        def read_others() -> Iterator[tuple[Batch, LoggedRows]]:
+            for other in self._batches:
+                if other.version == batch.version and other is not batch:
+                    yield other, self._logged_rows(other, self._log.predictions(other), matcher.model, NO_IDS)
+
+        doubt = matcher.doubt(batch, rows, known, read_others, self._monitoring.tolerance)
+        if doubt:
+            self._is_in_doubt = True
+            self._log.forget_read(labels.fingerprint)
+            self._notes.append(f"The outcomes are not joined. {doubt}")
+            # Batches from before `time` was set must not stop those that have it from being judged.
+            newest = self._batches[-1]
+            if newest.version == batch.version or not _has_periods(self._log.predictions(newest)):
+                self.unusable = doubt
+        return self._is_in_doubt
 
     def _labelled(
         self, version: Version, evidence: Evidence, batch: Batch, predictions: pa.Table, known: KnownOutcomes
@@ -166,12 +194,15 @@ class OutcomeJoin:
         for batch in sorted(self._batches, key=lambda batch: self._rounds.of_batch[batch.key]):
             yield batch, _key_hashes(self._log.predictions(batch))[:, 0], self._log.outcomes(batch)
 
-    def _logged_rows(self, batch: Batch, predictions: pa.Table, seen_ids: pd.Index) -> LoggedRows:
+    def _logged_rows(
+        self, batch: Batch, predictions: pa.Table, model: Model, seen_ids: pd.Index
+    ) -> LoggedRows:
         keys = _key_hashes(predictions)
         return LoggedRows(
             keys=keys,
+            output=_logged_output(predictions, model),
             has_id=predictions["id"].is_valid().to_numpy(),
-            has_periods=predictions["period"].null_count < len(predictions),
+            has_periods=_has_periods(predictions),
             trained_on_id=predictions["trained_on_id"].to_numpy(),
             trained_on_period=predictions["trained_on_period"].to_numpy(),
             round=self._rounds.of_batch[batch.key],
@@ -267,6 +298,10 @@ def _key_hashes(predictions: pa.Table) -> np.ndarray:
     return hashes(predictions.select(["id", "period"]).to_pandas())
 
 
+def _has_periods(predictions: pa.Table) -> bool:
+    return bool(predictions["period"].null_count < len(predictions))
+
+
 def _covered_periods(matched: pa.Table, evidence: Evidence) -> ForecastPeriods | None:
     """Return the periods that these predictions with outcomes cover, if they were logged with their steps."""
     if "step" not in matched.column_names or not len(matched):
@@ -294,7 +329,6 @@ def _live_outcomes(
     known: KnownOutcomes,
     rows: LoggedRows,
     predictions: pa.Table,
-    output: np.ndarray,
     reference: ReferencePerformance,
 ) -> LiveOutcomes:
     """Return the known outcomes with their predictions, and the predictions that still await one.
@@ -312,8 +346,8 @@ def _live_outcomes(
     )
     return LiveOutcomes(
         targets=targets,
-        output=output[used],
-        awaited_output=output[rows.awaited(known.is_known)],
+        output=rows.output[used],
+        awaited_output=rows.output[rows.awaited(known.is_known)],
         # A forecast's outcomes are never provisional, since a series' future rows are absent or blank.
         provisional=~known.is_final[used] & (not reference.is_forecast),
         earlier=known.earlier[used],

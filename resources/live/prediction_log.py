@@ -84,13 +84,26 @@ class PredictionLog:
 
     def first_read(self, fingerprint: str, now: datetime) -> datetime:
         """Return when a table of outcomes with this content was first read, which may be `now`."""
-        file = self.folder / "outcomes" / "tables.json"
-        times = json.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
+        times = self._first_reads()
         if fingerprint not in times:
             times[fingerprint] = now.isoformat()
             newest = dict(list(times.items())[-MOST_BATCHES:])
-            replace_text(file, json.dumps(newest))
+            replace_text(self._tables_file, json.dumps(newest))
         return datetime.fromisoformat(times[fingerprint])
+
+    def forget_read(self, fingerprint: str) -> None:
+        """Let a table that was refused count as new when it is next read."""
+        times = self._first_reads()
+        times.pop(fingerprint, None)
+        replace_text(self._tables_file, json.dumps(times))
+
+    def _first_reads(self) -> dict[str, str]:
+        file = self._tables_file
+        return json.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
+
+    @property
+    def _tables_file(self) -> Path:
+        return self.folder / "outcomes" / "tables.json"
 
     def removed_unjudged(self) -> int:
         """Return how many batches have been removed before any of their outcomes was known."""

@@ -96,3 +96,38 @@ def test_the_same_outcomes_are_a_fall_for_customers_who_were_not_chosen_by_their
     y = draw("churn", np.random.default_rng(1), stayed)
 
     assert "are lower on average" in finding(reviewed(reference, stayed, y)).message
+
+
+def test_earlier_labels_that_the_outcomes_do_not_repeat_excuse_no_lost_effect():
+    training, reference = trained("churn")
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        rows = customers(random, len(training))
+        y = draw("churn", random, rows.assign(z=0), effect=0, level=0.3)
+
+        assert finding(reviewed(reference, rows, y, earlier=training["y"].to_numpy())).status == "FAIL"
+
+
+@pytest.mark.parametrize("kind", ["spend", "claims"])
+@pytest.mark.parametrize(("effect", "status"), [(SOUND, "PASS"), (REVERSED, "FAIL")])
+def test_a_few_wild_outcomes_neither_hide_a_fall_nor_make_one(kind, effect, status):
+    rows, y, *_ = week(kind, effect)
+    y[:3] = [1_234, 56_789, 4_321]
+
+    found = finding(reviewed(trained(kind)[1], rows, y))
+
+    assert (found.status, "typing errors" in found.message) == (status, True)
+
+
+def test_many_wild_outcomes_are_a_fall():
+    rows, y, *_ = week("spend", SOUND)
+    y[:20] *= 100
+
+    assert finding(reviewed(trained("spend")[1], rows, y)).status == "FAIL"
+
+
+def test_a_wild_weight_hides_no_fall():
+    rows, y, *_ = week("weighted", REVERSED)
+    rows.loc[0, "w"] = 99_999
+
+    assert finding(reviewed(trained("weighted")[1], rows, y)).status == "FAIL"

@@ -201,3 +201,75 @@ def test_a_table_that_only_grew_gives_no_next_outcome(used_desk):
     ran = monitor(used_desk, pd.concat([week, sales(23)]))
 
     assert [batch["matched"] for batch in ran.json["batches"]] == [400, 0]
+
+
+def test_codes_among_the_outcomes_are_left_out_and_replace_nothing(used_desk):
+    scores = log(used_desk, week := sales(24))["prediction"]
+    coded = week.assign(units=week["units"].mask(week.index < 50, -999))
+
+    document = monitor(used_desk, coded).json
+
+    (batch,) = document["batches"]
+    assert batch["metrics"]["mae"] == pytest.approx((week["units"] - scores)[50:].abs().mean())
+    assert (batch["fell"], document["notes"][0].startswith("50 of the outcomes")) == (False, True)
+    monitor(used_desk, week)
+    monitor(used_desk, coded)
+    assert kept(used_desk, "sales") == [week["units"].tolist()]
+
+
+def weeks_of_the_same_ids(count):
+    ids = customers(30)[ID]
+    return [customers(30 + week).assign(**{ID: ids}) for week in range(count)]
+
+
+def refusal(desk, outcomes):
+    """Return the message with which `monitor` refuses these outcomes, having kept all the others."""
+    before = kept(desk)
+    ran = monitor(desk, outcomes[[ID, "churned"]], "churn")
+    assert (ran.status, "`time`" in ran.err) == (2, True)
+    np.testing.assert_equal(kept(desk), before)
+    return " ".join(ran.err.split())
+
+
+def test_outcomes_that_fit_another_waiting_batch_are_refused(churn):
+    weeks = weeks_of_the_same_ids(4)
+    for week in weeks[:3]:
+        score(churn, week)
+    look(churn, weeks[0])
+    score(churn, weeks[3])
+
+    assert "far better" in refusal(churn, weeks[1])
+    third = PredictionLog(churn.home, "churn").files()[2]
+    moved = third.rename(churn.folder / third.name)
+    assert look(churn, weeks[1])[0] == "PASS"
+    moved.rename(third)
+    assert kept(churn)[:2] == [week["churned"].tolist() for week in weeks[:2]]
+
+    score(churn, weeks[0].assign(x=0.5))
+    assert look(churn, later(weeks[3], 40, effect=-1.2))[0] == "FAIL"
+
+
+def test_the_next_weeks_table_is_not_taken_for_a_correction(churn):
+    first, second, third = weeks_of_the_same_ids(3)
+    score(churn, first)
+    score(churn, second)
+    look(churn, first.assign(churned=first["churned"].mask(first.index < 40, 1)))
+    assert look(churn, first)[0] == "PASS"
+
+    assert "would replace" in refusal(churn, second)
+    score(churn, third)
+    assert look(churn, second)[0] == "PASS"
+    assert kept(churn)[:2] == [first["churned"].tolist(), second["churned"].tolist()]
+
+
+def test_an_ids_last_row_counts_only_if_it_can_be_the_newest(churn):
+    old, new = weeks_of_the_same_ids(2)
+    score(churn, new)
+    assert "one row for each id" in refusal(churn, pd.concat([new, old]))
+    assert look(churn, pd.concat([old, new]))[0] == "PASS"
+    assert "one row for each id" in refusal(churn, pd.concat([new, old]))
+
+    # The same features fit either week's outcomes, but the table has only grown.
+    score(churn, following := later(new.assign(x=new["x"] + 0.01), 41))
+    assert look(churn, pd.concat([old, new, following]))[0] == "PASS"
+    assert kept(churn) == [new["churned"].tolist(), following["churned"].tolist()]

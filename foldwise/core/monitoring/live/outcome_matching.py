@@ -1,7 +1,7 @@
 """Finds, in a table of labels, the outcome that each prediction of a batch may be judged by."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,6 +12,8 @@ from foldwise.core.models.model import Model
 from foldwise.core.monitoring.live.incomplete_outcomes import is_one_value
 from foldwise.core.monitoring.live.known_outcomes import NEVER, KnownOutcomes, Origin
 from foldwise.core.monitoring.live.outcomes import Labels, is_missing_code
+from foldwise.core.monitoring.live.review import Batch
+from foldwise.core.monitoring.live.rival_matches import Match, MatchTest
 from foldwise.core.monitoring.live.rounds import IdHistory
 from foldwise.core.monitoring.reference import ReferencePerformance
 
@@ -19,6 +21,8 @@ from foldwise.core.monitoring.reference import ReferencePerformance
 SHARE_IN_A_COPY = 0.99
 # Ids that were scored again were chosen by their last outcome if this share of them had the same one.
 SHARE_IN_A_SELECTION = 0.95
+# Of an id's rows in a table without periods, this many before the last are compared with it.
+MOST_EARLIER_ROWS = 60
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class LoggedRows:
     """
 
     keys: np.ndarray  # The `hashes` of the id, and of the id and the period: shape (n_rows, 2).
+    output: np.ndarray  # The predictor's.
     has_id: np.ndarray
     has_periods: bool
     trained_on_id: np.ndarray
@@ -76,6 +81,65 @@ class OutcomeMatcher:
     def model(self) -> Model:
         return self.reference.model
 
+    def doubt(
+        self,
+        batch: Batch,
+        rows: LoggedRows,
+        known: KnownOutcomes,
+        read_others: Callable[[], Iterable[tuple[Batch, LoggedRows]]],
+        tolerance: float,
+    ) -> str | None:
+        """Return why the outcomes that this batch would take by their order may not be its own, or None.
+
+        `read_others` gives the version's other batches.
+        """
+        labels = self.table.labels
+        history = rows.history
+        is_own = (history.round_for(self.table.arrived) == rows.round) & ~rows.shares_a_key(by_period=False)
+        places = np.where(is_own, labels.places(rows.keys, by_period=False), -1)
+        y = self._usable_at(places)
+        kept = np.where(known.is_final, known.outcome, np.nan)
+        is_new = ~np.isnan(y) & (y != kept)
+        if not is_new.any():
+            return None
+
+        def rivals() -> Iterator[tuple[Batch, Match]]:
+            if (history.first == history.last).all():
+                return
+            for other, theirs in read_others():
+                is_waiting = (theirs.round > theirs.history.answered) & ~theirs.shares_a_key(by_period=False)
+                found = pd.Index(theirs.keys[is_waiting, 0]).get_indexer(rows.keys[:, 0])
+                if (found >= 0).any():
+                    yield other, Match(np.where(found >= 0, y, np.nan), theirs.output[is_waiting][found])
+
+        earlier_rows = self._earlier_rows(np.where(is_new, places, -1))
+        self.counts["conflicting"] += int(
+            (~np.isnan(earlier_rows + y) & (earlier_rows != y)).any(axis=0).sum()
+        )
+        previous = np.where(history.answered < rows.round, history.outcome, np.nan)
+        is_waiting = known.is_final & (history.answered == rows.round) & (history.last > rows.round)
+        test = MatchTest(batch, Match(y, rows.output), self.reference, tolerance)
+        doubt = test.doubt_from_repeated_ids(earlier_rows, previous)
+        # A table that still holds the previous outcomes gives this batch none.
+        if doubt or _is_copy(y, previous, share=1.0):
+            return doubt
+        return test.doubt_from_changes(kept, is_waiting, rivals()) or test.doubt_from_other_batches(rivals())
+
+    def _earlier_rows(self, places: np.ndarray) -> np.ndarray:
+        """Return each id's outcomes before its row at `places`, nearest first: shape (n_steps, n_ids)."""
+        steps = []
+        for _ in range(MOST_EARLIER_ROWS):
+            places = self.table.labels.preceding(places)
+            if (places < 0).all():
+                break
+            steps.append(self._usable_at(places))
+        return np.reshape(steps, (len(steps), len(places)))
+
+    def _usable_at(self, places: np.ndarray) -> np.ndarray:
+        """Return the table's outcomes at these positions, with NaN for -1 and for a missing-value code."""
+        y = _values_at(self.table.labels, places, self.model)
+        return np.where(is_missing_code(y, self.reference), np.nan, y)
+
     def join(self, rows: LoggedRows, known: KnownOutcomes) -> KnownOutcomes:
         """Return the batch's known outcomes, with those of the table added."""
         labels = self.table.labels
@@ -106,6 +170,8 @@ class OutcomeMatcher:
 
         weight = np.full(len(y), np.nan) if labels.weight is None else np.r_[labels.weight, np.nan][places]
         updated = known.updated(y, weight, self.table.origin, supplied_at, earlier)
+        if self.table.origin is not Origin.TRAINING_SOURCE:
+            self.counts["corrected"] += int((known.is_final & (updated.outcome != known.outcome)).sum())
         self.counts["overruled"] += int((~np.isnan(y) & (updated.outcome != y)).sum())
         return updated
 

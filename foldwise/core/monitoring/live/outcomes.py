@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.features import as_numbers, codes_among, factorize
-from foldwise.core.data.missing_codes import count_with_lone_codes, find_target_codes
+from foldwise.core.data.missing_codes import find_target_codes
 from foldwise.core.data.roles import ID_NAMES, matching_names, name_key, named_like_an_id
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.forecasting.coded_cells import count_with_lone_codes
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring.reference import ReferencePerformance
 from foldwise.core.study_kind import FORECAST, ROWS
@@ -142,6 +143,10 @@ class Labels:
         index, rows = self._by_period if by_period else self._by_id
         return np.r_[rows, -1][index.get_indexer(wanted[:, int(by_period)])]
 
+    def preceding(self, places: np.ndarray) -> np.ndarray:
+        """Return the position of the previous row with the id of each of these rows, or -1 for none."""
+        return np.where(places >= 0, self._previous_of_id[places], -1)
+
     def y(self, places: np.ndarray, model: Model) -> np.ndarray:
         """Return these rows' targets as the model's losses take them, with NaN for an impossible one."""
         return as_outcomes(self.target.iloc[places], model)
@@ -149,6 +154,11 @@ class Labels:
     @cached_property
     def _by_id(self) -> tuple[pd.Index, np.ndarray]:
         return _last_of_each(self.keys[:, 0])
+
+    @cached_property
+    def _previous_of_id(self) -> np.ndarray:
+        positions = pd.Series(np.arange(len(self.keys)))
+        return np.r_[positions.groupby(self.keys[:, 0]).shift(fill_value=-1), -1]
 
     @cached_property
     def _by_period(self) -> tuple[pd.Index, np.ndarray]:

@@ -66,6 +66,7 @@ class IdHistory:
     """What the log holds about some ids. Every array has one entry for each."""
 
     first: np.ndarray  # The round in which the id was first scored.
+    last: np.ndarray  # The round in which it was last scored.
     answered: np.ndarray  # The newest round in which its prediction has a supplied outcome.
     outcome: np.ndarray  # That outcome.
     arrived: np.ndarray  # The round during which that outcome was supplied.
@@ -98,6 +99,7 @@ class IdHistories:
             self._add_new(ids, number)
             places = self._ids.get_indexer(ids)
             history = self._all
+            history.last[places] = number
 
             # Scoring may run more often than outcomes come. The next outcome then speaks of the time
             # since the last one arrived, so it belongs to the prediction that was current at that time.
@@ -129,6 +131,7 @@ def _unanswered(count: int, first_round: int) -> IdHistory:
     """Return the history of `count` ids that were first scored in this round, and have no outcome yet."""
     return IdHistory(
         first=np.full(count, first_round, dtype=np.int32),
+        last=np.full(count, first_round, dtype=np.int32),
         answered=np.full(count, NO_ROUND, dtype=np.int32),
         outcome=np.full(count, np.nan),
         arrived=np.full(count, NO_ROUND, dtype=np.int32),
