@@ -69,7 +69,8 @@ def _far_in_each_column(evidence: Evidence) -> Iterator[FarAmounts]:
         values = features.numbers_of(frame, name)
         if evidence.is_sampled:  # A few rows that the sample lacks can flatten the whole table's slope.
             values = np.r_[values, features.numbers_of(pd.DataFrame({name: [column.low, column.high]}), name)]
-        is_warned_of = np.isin(values, [note.far_value for note in notes if note.column == name])
+        warned_of = np.array([note.far_value for note in notes if note.column == name])
+        is_warned_of = np.isin(values, warned_of)
         is_far = is_warned_of | beyond_a_gap(values)
         if is_far.any():
             yield FarAmounts(name, np.unique(values[is_far]), is_far[: len(frame)], bool(is_warned_of.any()))
