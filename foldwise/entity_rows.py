@@ -13,10 +13,12 @@ import pyarrow as pa
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Label, ReadOptions
+from foldwise.core.monitoring.drift.further_tables import allowed_silence, newest_training_row
 from foldwise.core.span import moment_text
 from foldwise.core.table import Column, Note, Table
 from foldwise.core.wording import counted, listing
 from foldwise.reading.arrays import DATE
+from foldwise.reading.events.blank_days import refuse_lost_amounts
 from foldwise.reading.events.columns import (
     new_column,
     table_of,
@@ -33,7 +35,12 @@ from foldwise.reading.events.keyed_tables import require_columns, time_column
 from foldwise.reading.events.keys import NO_ENTITY, Entities, NoMatchingKeyError, check_keys
 from foldwise.reading.events.labels import active_entities
 from foldwise.reading.events.parts import Cutoffs
-from foldwise.reading.events.time_notes import dated_table_notes, late_row_notes, zone_notes
+from foldwise.reading.events.time_notes import (
+    dated_table_notes,
+    late_row_notes,
+    recent_outage_notes,
+    zone_notes,
+)
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.scoring import open_for_model, open_scoring_table
 from foldwise.reading.spool import Spool
@@ -60,6 +67,7 @@ class EntityRows:
         """
         assert evidence.data.profile.events
         self._events = evidence.data.profile.events
+        self._evidence = evidence
         self._model = evidence.model
         self._experiment = evidence.experiment
         self._known_notes = evidence.data.profile.notes
@@ -361,7 +369,10 @@ class EntityRows:
                 notes += dated_table_notes(
                     keyed, tables[keyed.name], extent, times.drop_duplicates(), is_declared=is_declared
                 )
-                notes += late_row_notes(keyed, extent, times)
+                notes += late_row_notes(keyed, extent, times, allowed_silence(self._evidence, keyed.name))
+                notes += recent_outage_notes(keyed, extent, times)
+                since = newest_training_row(self._evidence) or 0
+                refuse_lost_amounts(keyed, tables[keyed.name], self._recipes, times.drop_duplicates(), since)
                 time_columns[repr(keyed.name)] = tables[keyed.name].profile.by_name[keyed.time]
         notes += zone_notes(time_columns)
         # Notes that training already gave about the same tables are not repeated.

@@ -9,7 +9,7 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import CUTOFF_TIME, Experiment, Scoring
-from foldwise.core.table import Table
+from foldwise.core.table import StoppedTable, Table
 from foldwise.reading.destinations import Destination, Input, inputs_of, is_written, write_scores
 from foldwise.resources.live.logged_rows import length_before_cut, log_predictions, missing_id_warnings
 from foldwise.resources.live.prediction_log import PredictionLog
@@ -70,6 +70,7 @@ def score(
     with scorer.open(scoring.source or None, scoring.read) as table:
         if unattended:  # Nobody would read a warning before the scores were used.
             scorer.refuse_broken_export(table)
+            _refuse_stopped_tables(table)
             _refuse_cut_source(registry, version, evidence, table, scoring)
         trained = evidence.experiment
         given = [Input.beside(trained, scoring.source, scoring.read)] if scoring.source else []
@@ -88,6 +89,13 @@ def score(
             if not unattended or (current and current.outcomes):
                 warnings += missing_id_warnings(version, evidence, table)
     return Scored(rows, warnings, scored_as_of)
+
+
+def _refuse_stopped_tables(table: Table) -> None:
+    """Raise InputError if the rows lie far past the end of a table that gives them features."""
+    for note in table.profile.notes:
+        if isinstance(note, StoppedTable):
+            raise InputError(f"{note.message} The last scores stay in place.")
 
 
 def _refuse_cut_source(

@@ -160,6 +160,10 @@ class RepeatedRows(Note):
     """A note that a join has made several rows of one, so the result is out of step with the source."""
 
 
+class StoppedTable(Note):
+    """A warning that a table ends so long before the rows that nobody should use their scores unread."""
+
+
 @dataclass(frozen=True)
 class DailyChecksums:
     """Checksums of an event table's latest days, which show whether a later export has rewritten them."""
@@ -185,6 +189,8 @@ class TableSummary:
     days: tuple[int, ...] = ()
     rows_by_day: tuple[int, ...] = ()
     checksums: DailyChecksums | None = field(default=None, compare=False)  # With a `key` and a `time`.
+    # So many visits in a row with a multiple of 2 or 3 rows are copies. It is 0 if that would not show them.
+    suspect_run: int = field(default=0, compare=False)
 
     @property
     def source_columns(self) -> tuple[Column, ...]:

@@ -14,6 +14,7 @@ from foldwise.core.events import KeyedTable
 from foldwise.core.experiment import DATAFRAME, Experiment, FurtherTable
 from foldwise.core.table import NO_FRAMES, SOURCE, Column, Frames, Profile, TableSummary
 from foldwise.reading.events.as_of import ended_before, table_before
+from foldwise.reading.events.copied_rows import refuse_copies
 from foldwise.reading.events.keyed_tables import keyed_table, time_column
 from foldwise.reading.events.lookahead import with_table_lookahead
 from foldwise.reading.formats.dispatch import read_source
@@ -191,6 +192,8 @@ def _typed_and_queried(
         require_trained_zones(source.profile, trained.source_columns)
     _require_key_and_time(keys, table.profile)
     table = cut_at_as_of(table)
+    if keys.key:
+        refuse_copies(table, keys.key, keys.time, queried if query else None, raw.spool)
     if query and not scoring:
         table = with_table_lookahead(table, experiment, keys, queried, raw.spool)
     queries = all_queries(experiment)

@@ -14,6 +14,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.experiment import CUTOFF_TIME, DATAFRAME, Experiment, Kind
 from foldwise.core.table import NO_FRAMES, SOURCE, Frames, Table, test_rows_of
 from foldwise.reading.addresses import RowFilter
+from foldwise.reading.events.copied_rows import refuse_copies
 from foldwise.reading.formats.dispatch import read_source
 from foldwise.reading.formats.frames import read_frame
 from foldwise.reading.parsing.kinds import ReadingRole, Wanted, kind_flag
@@ -163,6 +164,8 @@ def _typed_and_queried(
     before = _wanted(source_kinds, experiment, raw)
     if not experiment.query:
         source = typed(raw, before, experiment.read)
+        if experiment.period:
+            refuse_copies(source, None, experiment.time, None, raw.spool)
         return source, source
     from foldwise.reading.events.as_of import source_before_as_of
     from foldwise.reading.querying import query_cells
@@ -196,6 +199,7 @@ def _typed_and_queried(
     if experiment.horizon:
         from foldwise.reading.partial_periods import with_partial_periods
 
+        refuse_copies(result, None, experiment.time, queried, raw.spool)
         result = with_partial_periods(experiment, queried, raw.spool)
     profile = with_scoring_needs(result.profile, query, source, experiment, tables)
     profile = with_leaks(profile, query, source, tables, experiment)

@@ -10,6 +10,7 @@ from foldwise.core.span import moment_text
 from foldwise.core.table import Note, Profile, TableSummary
 from foldwise.core.wording import listing
 from foldwise.reading.events.checksums import daily_checksums
+from foldwise.reading.events.copied_rows import suspect_run
 from foldwise.reading.events.extent import rows_by_day
 from foldwise.reading.parsing.typed_table import TypedTable
 
@@ -67,13 +68,14 @@ def _summary(name: str, table: TypedTable, time: str | None) -> TableSummary:
 
 
 def _with_checksums(summary: TableSummary, table: TypedTable, events: EventFeatures | None) -> TableSummary:
-    """Return the summary with checksums of the columns that give features, if the table has a time."""
-    if not (events and summary.days):
+    """Return the summary with what later exports are compared by, if the table has a key and a time."""
+    if not (events and summary.days and any(keyed.name == summary.name for keyed in events.tables)):
         return summary
+    keyed = events.table(summary.name)
+    summary = replace(summary, suspect_run=suspect_run(table, keyed.key, str(keyed.time)))
     columns = {recipe.column for recipe in events.recipes if recipe.table == summary.name and recipe.column}
     if not columns:
         return summary
-    keyed = events.table(summary.name)
     # The newest period may hold its totals so far, which a later export rightly overwrites.
     days = summary.days[:-1] if keyed.period else summary.days
     checksums = daily_checksums(keyed, table, sorted(columns), days)

@@ -58,7 +58,7 @@ NOTES = {
     "overlapping": "{count:,} of the predictions are not judged: their label windows overlap those that "
     "the version was trained on. To judge a past date, score it with a version trained with --as-of.",
     "interrupted": "{count:,} of the predictions are not judged: during their label windows, the label's "
-    "table has a far longer gap without rows than any in training. Check that it is complete.",
+    "table has an unusual gap without rows, or far more blanks than usual. Check that it is complete.",
     "uncovered": "{count:,} of the predictions are not judged: the label's table now starts after their "
     "label windows do. Restore its older rows.",
     "incomplete": "{count:,} of the supplied totals are not judged: the log covers their period only in "

@@ -18,6 +18,7 @@ from foldwise.core.monitoring.live.rounds import as_moment
 from foldwise.core.span import moment_text
 from foldwise.core.table import Table
 from foldwise.reading.events.extent import TableExtent, extent_of, rows_by_day
+from foldwise.reading.events.incomplete_windows import incomplete_windows
 from foldwise.reading.events.keyed_tables import require_columns
 from foldwise.reading.events.labels import compute_labels
 from foldwise.reading.table_sources import TableSources
@@ -61,7 +62,7 @@ class Labeller:
         is_learned = starts < events.cutoffs[-1] + label.within.offset
         # In a table that no longer reaches back so far, every entity would seem to have done nothing.
         is_covered = starts >= extent.first
-        is_interrupted = _is_interrupted(evidence, label, table, starts)
+        is_interrupted = _is_interrupted(evidence, label, table, extent, starts)
         is_closed = ends <= closed_until
         # Events can arrive late, so an outcome is worked out again for as long as its window lasted.
         is_settled = known.is_known & (ends + label.within.offset <= closed_until)
@@ -113,16 +114,20 @@ class Labeller:
             self._first_to_close = end, sentence
 
 
-def _is_interrupted(evidence: Evidence, label: Label, table: Table, starts: pd.Series) -> pd.Series:
-    """Return a mask of the windows that overlap an outage of the label's table.
+def _is_interrupted(
+    evidence: Evidence, label: Label, table: Table, extent: TableExtent, starts: pd.Series
+) -> pd.Series:
+    """Return a mask of the windows in which the label's table has lost events or values.
 
-    During an outage, every entity would seem to have done nothing.
+    In such a window, every entity would seem to have done nothing.
     """
     assert evidence.data.profile.events
     trained = next(summary for summary in evidence.data.profile.tables if summary.name == label.table)
-    time = str(evidence.data.profile.events.table(label.table).time)
+    keyed = evidence.data.profile.events.table(label.table)
     flags = pd.Series(False, starts.index)
-    for outage in outages_since(trained.days, rows_by_day(table, time)):
+    for is_spoilt, _, _ in incomplete_windows(label, keyed, table, extent, pd.DatetimeIndex(starts)):
+        flags |= is_spoilt
+    for outage in outages_since(trained.days, rows_by_day(table, str(keyed.time))):
         first = pd.Timestamp(outage.first, unit="D")
         end = pd.Timestamp(outage.last + 1, unit="D")
         flags |= (starts < end) & (starts + label.within.offset > first)

@@ -141,6 +141,9 @@ def test_the_statement_stops_if_a_table_has_lost_its_events(engine, tmp_path):
         run(sql, {"source": rows, "orders": other_keys})
     with pytest.raises(Exception, match=r"the table orders ends over \d+ days before"):
         run(sql, {"source": rows, "orders": stopped})
+    later_rows = rows.assign(applied_at=pd.Timestamp("2024-12-31"))
+    with pytest.raises(Exception, match=r"the table orders ends over \d+ days before"):
+        run(sql, {"source": later_rows, "orders": orders})
     # A label's table that is cut at a past date replays that date, and the scores say so.
     replayed = run(exported(full_model(), tmp_path, dialect), shop() | {"orders": stopped})
     assert pd.to_datetime(replayed.cutoff_time).max() <= day + pd.Timedelta(days=1)
@@ -148,6 +151,25 @@ def test_the_statement_stops_if_a_table_has_lost_its_events(engine, tmp_path):
     assert len(run(sql, {"source": rows[:19], "orders": other_keys})) == 19
     old_rows = rows[rows.applied_at < day]
     assert len(run(sql, {"source": old_rows, "orders": stopped})) == len(old_rows)
+
+
+@pytest.mark.slow
+def test_copied_rows_and_lost_amounts_stop_predict_and_the_statement(engine, tmp_path):
+    dialect, run = engine
+    orders = shop()["orders"]
+    newest = orders[orders.ordered_at.between("2024-06-01", "2024-08-01")]
+    blanks = newest.assign(ordered_at=newest.ordered_at + pd.Timedelta(days=60), amount=np.nan)
+    copied = {"source": applications(), "orders": pd.concat([orders, newest])}
+    blanked = shop() | {"orders": pd.concat([orders, blanks])}
+
+    with pytest.raises(InputError, match="more than once"):
+        own_rows_model().predict(applications(), tables=copied)
+    with pytest.raises(Exception, match="more than once, unlike in training"):
+        run(exported(own_rows_model(), tmp_path, dialect), copied)
+    with pytest.raises(InputError, match="far more blanks than usual"):
+        full_model().predict(tables=blanked)
+    with pytest.raises(Exception, match="is blank far more often in the newest rows"):
+        run(exported(full_model(), tmp_path, dialect), blanked)
 
 
 @cache

@@ -6,7 +6,15 @@ Days are whole days since 1970. Rows come in bursts, so the evidence is how ofte
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.outages import FEWEST_EXPECTED, FEWEST_SILENT_DAYS, PAUSES
+from foldwise.core.data.outages import (
+    FEWEST_EXPECTED,
+    FEWEST_REGULAR,
+    FEWEST_SILENT_DAYS,
+    PAUSES,
+    YEAR,
+    YEARLY_DRIFT,
+    is_year_end,
+)
 from foldwise.core.forecasting.holiday_names import holidays_around
 from foldwise.core.forecasting.opening_times import DAY
 from foldwise.core.span import day_text
@@ -17,10 +25,6 @@ DAYS_COMPARED = 26 * 7
 FEWEST_DAYS_COMPARED = 4 * 7
 SIGNIFICANCE = 1e-6
 PRIOR_DAYS = 0.25  # Added to a weekday's empty days, since one that was never empty may yet be.
-FEWEST_REGULAR = 4  # This many gaps of a like length are the log's own rhythm.
-YEAR = 365
-YEARLY_DRIFT = 21  # Easter and the lunar new year move by up to this many days from one year to the next.
-LONGEST_YEAR_END = 17
 PARTLY_RECORDED = 0.7  # A day beside an outage is part of it with under this share of its usual rows.
 
 
@@ -129,16 +133,10 @@ def _gaps(counts: np.ndarray, is_expected: np.ndarray, start: int) -> tuple[np.n
             overlaps = np.minimum(alike[:, 1], end + shift) - np.maximum(alike[:, 0], first + shift)
             is_yearly[k] |= (overlaps > -YEARLY_DRIFT).any()
         has_another_year = first >= YEAR or end + YEAR <= len(counts)
-        is_yearly[k] |= not has_another_year and _is_year_end(start + first, start + end)
+        is_yearly[k] |= not has_another_year and is_year_end(start + first, start + end)
 
     n_alike = np.array([np.count_nonzero(PAUSES * lengths[~is_yearly] >= length) for length in lengths])
     return gaps, is_yearly | (n_alike >= FEWEST_REGULAR)
-
-
-def _is_year_end(first: int, end: int) -> bool:
-    """Return whether these days are the break around Christmas or New Year that many businesses take."""
-    dates = pd.to_datetime(np.arange(first, end), unit="D").strftime("%m-%d")
-    return end - first <= LONGEST_YEAR_END and bool(dates.isin(["12-25", "01-01"]).any())
 
 
 def _as_usual(counts: np.ndarray, first: int, end: int) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,7 @@ from foldwise.export.sql import cells
 from foldwise.export.sql.end_of_data import DAY, SECOND, day_of, end_of_data, last_moment, seen_at
 from foldwise.export.sql.further_tables import FurtherTables
 from foldwise.export.sql.lost_events import lost_events, respelt_keys, spelt_events
+from foldwise.export.sql.spoilt_events import copied_events, lost_amounts
 from foldwise.export.sql.writer import Writer, case, indented, number, select
 
 CUTOFF = "foldwise_cutoff"
@@ -40,7 +41,7 @@ class EventStages:
                 "another dialect, or score with `foldwise predict`."
             )
         self._sql = sql
-        self._profile = evidence.data.profile
+        self._evidence = evidence
         self._events = events = evidence.data.profile.events
         self._label = evidence.experiment.label
         self._blanks = evidence.experiment.read.blanks
@@ -105,7 +106,7 @@ class EventStages:
                 stage = self._name("spelt", keyed)
                 yield stage, spelt_events(self._name("events", keyed), ids)
                 faults.append(respelt_keys(self._sql, keyed, stage))
-            faults += lost_events(self._sql, self._profile, keyed, self._name("events", keyed), CANDIDATES)
+            faults += self._table_faults(keyed)
         yield FAULT, f"SELECT {case(faults)} AS fault"
         yield ROWS, self._rows_or_error()
 
@@ -245,6 +246,17 @@ class EventStages:
             yield without_rows(matched, message)
         span = f" in its last {self._label.active}" if self._label.active else ""
         yield without_rows(CANDIDATES, f"no entity has a row in the table {self._label.table}{span}")
+
+    def _table_faults(self, keyed: KeyedTable) -> Iterator[tuple[str, str]]:
+        """Yield the condition and the message of each way in which a table may fall short of training's."""
+        events = self._name("events", keyed)
+        summary = next(each for each in self._evidence.data.profile.tables if each.name == keyed.name)
+        fields = {
+            each: self._field(each) for each in self._recipes if each.table == keyed.name and each.column
+        }
+        yield from lost_events(self._sql, self._evidence, keyed, events, CANDIDATES)
+        yield from copied_events(self._sql, summary, events)
+        yield from lost_amounts(self._sql, summary, fields, events, CANDIDATES)
 
     def _rows_or_error(self) -> str:
         """Return a SELECT of the rows to score, which ends the statement with an error if there is a fault.

@@ -3,16 +3,16 @@
 `predict` warns of such a table. SQL cannot warn, so these tests are stricter about what counts as broken.
 """
 
+import math
 from collections.abc import Iterator
-from itertools import pairwise
 
 from foldwise.core.events import KeyedTable
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.monitoring.drift.further_tables import allowed_silence
 from foldwise.core.table import Profile
 from foldwise.export.sql.end_of_data import DAY
 from foldwise.export.sql.writer import Writer, indented
-from foldwise.reading.events.extent import STRAY_GAP_RATIO
 from foldwise.reading.events.spellings import DIGITS, FEWEST_RESPELT, MANY_RESPELT, PUNCTUATION
-from foldwise.reading.events.time_notes import SHORTEST_SILENCE
 
 # Fewer rows may well all be those of new entities.
 FEWEST_ROWS = 20
@@ -20,22 +20,23 @@ ZERO_WITHOUT_EVENTS = ("rows", "days", "sum", "distinct")
 
 
 def lost_events(
-    sql: Writer, profile: Profile, keyed: KeyedTable, events: str, rows: str
+    sql: Writer, evidence: Evidence, keyed: KeyedTable, events: str, rows: str
 ) -> Iterator[tuple[str, str]]:
     """Yield the condition and the message of each fault, given the stages of the `events` and the `rows`."""
+    profile = evidence.data.profile
     summary = next(each for each in profile.tables if each.name == keyed.name)
     if summary.days:
-        longest_pause = max((later - day for day, later in pairwise(summary.days)), default=0)
-        allowance = max(SHORTEST_SILENCE.days, STRAY_GAP_RATIO * longest_pause) * DAY
+        silence = allowed_silence(evidence, keyed.name)
         trained_end = (summary.days[-1] + 1) * DAY
         # A stray date in the future must not hide that the table has stopped.
         end = f"MAX(CASE WHEN e.written < {trained_end} OR e.written < t.newest THEN e.written END)"
-        # Rows that are scored as of an earlier time need no newer events.
-        has_stopped = f"{end} < {trained_end - allowance} AND {end} < MAX(t.newest) - {allowance}"
+        has_stopped = f"{end} < MAX(t.newest) - {silence.days * DAY}"
+        if math.isfinite(silence.final_day):
+            has_stopped += f" AND {end} < {int(silence.final_day) * DAY}"
         joined = f"{events} AS e CROSS JOIN (SELECT MAX(cutoff) AS newest FROM {rows}) AS t"
         message = (
-            f"the table {keyed.name} ends over {allowance // DAY} days before {summary.last}, where it ended "
-            "in training. Check that it is complete"
+            f"the table {keyed.name} ends over {silence.days} days before the newest time that is scored. "
+            "Check that it is up to date. If nothing has happened since, score with foldwise predict"
         )
         yield f"(SELECT {has_stopped} FROM {joined})", sql.literal(message)
     if _most_rows_had_events(profile, keyed):

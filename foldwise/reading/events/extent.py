@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.outages import Outage, lone_outage
+from foldwise.core.data.outages import Outage, find_outages
 from foldwise.core.events import KeyedTable
 from foldwise.core.span import Span
 from foldwise.core.table import Table
@@ -41,7 +41,7 @@ class TableExtent:
     n_early_strays: int = 0
     n_late_strays: int = 0
     longest_pause: int = 0  # This is in days, from one day with an event to the next.
-    outage: Outage | None = None
+    outages: tuple[Outage, ...] = ()
     newest_period: pd.Timestamp | None = None  # Its start, in a table of periods.
     # The end of the date before the newest, if the dates mostly lie a week or more apart.
     previous_end: pd.Timestamp | None = None
@@ -88,7 +88,7 @@ def extent_of(table: Table, keyed: KeyedTable) -> TableExtent:
         n_early_strays=int(counts[:start].sum()),
         n_late_strays=int(counts[stop:].sum()),
         longest_pause=int(pauses.max(initial=0)),
-        outage=lone_outage(usual_days["size"]),
+        outages=tuple(find_outages(usual_days["size"])),
         newest_period=_newest_period(keyed.period, usual_days) if keyed.period else None,
         previous_end=usual_days["max"].iloc[-2] + pd.Timedelta(days=1) if has_spaced_dates else None,
     )

@@ -25,6 +25,7 @@ OVER_NO_ROWS = {
 # These depend on the order of the rows, which is that of time unless the label gives another.
 ORDERED = frozenset({"first", "last", "any_value", "arbitrary", "list", "array_agg", "string_agg", "listagg"})
 CONDITIONS = frozenset({"COMPARISON", "CONJUNCTION", "BETWEEN", "OPERATOR"})
+TESTS_OF_BLANKS = ("OPERATOR_COALESCE", "OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL")
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,13 @@ class LabelValue:
             if default is not None:
                 _give_default(call, default)
         return cls(expression_text(tree), names)
+
+
+def names_needing_values(text: str) -> frozenset[str]:
+    """Return the names that a label's `value` reads, less those whose blanks it gives a meaning itself."""
+    tree = _one_expression(text)
+    tests = [node for node in nodes(tree) if node.get("type") in TESTS_OF_BLANKS and not aggregates_in(node)]
+    return names_read(tree) - names_read(tests)
 
 
 def _one_expression(text: str) -> Node:

@@ -16,6 +16,7 @@ from foldwise.core.table import Note, Table
 from foldwise.core.wording import counted
 from foldwise.reading.arrays import DATE, NUMBER, as_text, is_null
 from foldwise.reading.events.as_of import known_rows
+from foldwise.reading.events.blank_days import without_lost_amounts
 from foldwise.reading.events.columns import (
     feature_column,
     new_column,
@@ -29,6 +30,7 @@ from foldwise.reading.events.dating import period_ended_by_dates
 from foldwise.reading.events.entities import carried_columns, entity_table, id_column
 from foldwise.reading.events.extent import TableExtent, extent_of
 from foldwise.reading.events.features import feature_columns
+from foldwise.reading.events.incomplete_windows import complete_cutoffs
 from foldwise.reading.events.keyed_tables import keyed_tables, time_column
 from foldwise.reading.events.keys import NO_ENTITY, Entities, check_keys, with_key_spelling
 from foldwise.reading.events.labels import active_at, cutoff_times, label_column
@@ -153,6 +155,8 @@ def _labelled_rows(
     if experiment.as_of and extent.scoring_time > experiment.as_of:
         extent = replace(extent, is_last_day_finished=False)
     times = cutoff_times(label, keyed, extent, table.profile.origin)
+    times, warnings = complete_cutoffs(label, keyed, table, extent, times)
+    notes += warnings
     places, codes = active_at(label, keyed, table, entities, times)
     if not len(codes):
         span = f"in the {label.active} before" if label.active else "before"
@@ -239,6 +243,10 @@ def _all_recipes(
             spans = tuple(span for span in spans if span >= DAY)
         kinds = experiment.tables[each.name].kinds
         chosen, remarks = choose_recipes(each, tables[each.name], kinds, spans, newest)
+        if each.time:
+            end = extents[each.name].scoring_time
+            chosen, warnings = without_lost_amounts(experiment, each, tables[each.name], chosen, newest, end)
+            remarks += warnings
         recipes += chosen
         notes += remarks
     return recipes, notes

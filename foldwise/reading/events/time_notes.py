@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from foldwise.core.events import KeyedTable
+from foldwise.core.monitoring.drift.further_tables import AllowedSilence
 from foldwise.core.span import moment_text
-from foldwise.core.table import Column, Note, Table
+from foldwise.core.table import Column, Note, StoppedTable, Table
 from foldwise.core.wording import counted, listing
 from foldwise.reading.events.extent import TableExtent
 
@@ -37,10 +38,12 @@ def dated_table_notes(
             f"data. Check their {keyed.time!r}."
         )
         yield Note(message, warning=True)
-    if extent.outage:
+    if extent.outages:
+        longest, *others = sorted(extent.outages, key=lambda outage: -outage.n_days)
+        also = f" Nor has it any {listing([outage.stretch for outage in others], most=3)}." if others else ""
         message = (
-            f"The table {name} {extent.outage.clause}. The labels and features assume that nothing happened "
-            "then. Check that the table is complete."
+            f"The table {name} {longest.clause}.{also} That reads as a time in which nothing happened. "
+            "Check that the table is complete."
         )
         yield Note(message, warning=True)
     if times.max() <= extent.first:
@@ -78,16 +81,35 @@ def dated_table_notes(
         yield Note(message, warning=True)
 
 
-def late_row_notes(keyed: KeyedTable, extent: TableExtent, times: pd.Series) -> Iterator[Note]:
+def late_row_notes(
+    keyed: KeyedTable, extent: TableExtent, times: pd.Series, silence: AllowedSilence
+) -> Iterator[Note]:
     """Yield a warning if rows to be scored lie further past the table's end than its longest pause."""
+    is_too_late = times > extent.last + pd.Timedelta(days=silence.days)
+    has_stopped = is_too_late.any() and (extent.last - pd.Timestamp(0)).days < silence.final_day
     is_late = times > extent.end + pd.Timedelta(days=extent.longest_pause + 1)
+    if has_stopped:
+        is_late |= is_too_late
     if is_late.any():
         message = (
             f"The table {keyed.name!r} ends on {moment_text(extent.last)}, well before the time of "
             f"{counted(int(is_late.sum()), 'row')}, such as {moment_text(times.max())}. Their features "
             "assume that nothing has happened since. Check that the table is up to date."
         )
-        yield Note(message, warning=True)
+        yield (StoppedTable if has_stopped else Note)(message, warning=True)
+
+
+def recent_outage_notes(keyed: KeyedTable, extent: TableExtent, times: pd.Series) -> Iterator[Note]:
+    """Yield a warning for each outage that ended less than its own length before a row that is scored."""
+    for outage in (outage for outage in extent.outages if not outage.may_be_closure):
+        first = pd.Timestamp(outage.first, unit="D")
+        n_rows = int(times.between(first, first + pd.Timedelta(days=2 * outage.n_days)).sum())
+        if n_rows:
+            message = (
+                f"The table {keyed.name!r} has no rows {outage.stretch}, just before the time of "
+                f"{counted(n_rows, 'row')}. If events are missing, those rows look less active than they are."
+            )
+            yield Note(message, warning=True)
 
 
 def undated_table_notes(keyed: KeyedTable, table: Table) -> Iterator[Note]:

@@ -5,13 +5,13 @@ Times are whole days since 1970.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from foldwise.core.data.features import as_numbers
-from foldwise.core.data.outages import FEWEST_EXPECTED, longest_usual_pause, outages_since
+from foldwise.core.data.outages import FEWEST_EXPECTED, find_outages, longest_usual_pause, outages_since
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.monitoring.drift.thresholds import BROKEN_ROWS, FEWER_ROWS
@@ -26,13 +26,28 @@ MORE_EVENTS = 1.5
 FEWEST_IN_A_HOLE = 20
 LEAST_HOLE = 0.01
 LEAST_ARRIVAL_RATIO = 1 / 3
+# Scoring stops at a table that has been silent for this many of its longest pauses, and for longer than a
+# break at Christmas lasts.
+SILENT_PAUSES = 3
+FEWEST_SILENT_DAYS = 21
 NEWEST_QUANTILE = 0.999  # The quantile that stands for the newest row, so that a mistyped year does not.
+
+
+@dataclass(frozen=True)
+class AllowedSilence:
+    """How long before a row that is scored a dated table may end."""
+
+    days: int
+    # Any end from this day on will do, for a table that had stopped by the time of training.
+    final_day: float = np.inf
 
 
 def further_table_changes(old: Evidence, new: Evidence) -> list[Change]:
     """Return how the candidate's further tables fall short of the champion's."""
     changes = []
-    faults = _changes(old.data.profile.tables, new.data.profile.tables, _newest_row(old), _newest_row(new))
+    faults = _changes(
+        old.data.profile.tables, new.data.profile.tables, newest_training_row(old), newest_training_row(new)
+    )
     for name, change in faults:
         before, now = (evidence.experiment.tables[name] for evidence in (old, new))
         if before.definition != now.definition:
@@ -47,8 +62,22 @@ def since_training(evidence: Evidence, tables: Sequence[TableSummary]) -> list[C
     One without a time is never broken here, since it may rightly hold only the rows that are being scored.
     """
     dated = {table.name for table in tables if table.days}
-    changes = _changes(evidence.data.profile.tables, tables, _newest_row(evidence), None)
+    changes = _changes(evidence.data.profile.tables, tables, newest_training_row(evidence), None)
     return [replace(change, broken=change.broken and name in dated) for name, change in changes]
+
+
+def allowed_silence(evidence: Evidence, name: str) -> AllowedSilence:
+    """Return how early this dated table may end, given its pauses and its lag behind the rows in training."""
+    table = next(each for each in evidence.data.profile.tables if each.name == name)
+    outages = [outage for outage in find_outages(_by_day(table)) if not outage.may_be_closure]
+    pauses = np.diff(table.days)[~np.isin(table.days[1:], [outage.last + 1 for outage in outages])]
+    allowed = max(FEWEST_SILENT_DAYS, SILENT_PAUSES * int(pauses.max(initial=0)))
+    label = evidence.experiment.label
+    clocks = [each for each in evidence.data.profile.tables if label and each.name == label.table]
+    lag = max(_latest_time(clocks, newest_training_row(evidence)) - table.days[-1], 0)
+    if lag > allowed:
+        return AllowedSilence(allowed, table.days[-1] - allowed)
+    return AllowedSilence(allowed + int(lag))
 
 
 def _changes(
@@ -80,7 +109,7 @@ def _changes(
             yield now.name, replace(fault, text=f"the table {now.name} {fault.text}")
 
 
-def _newest_row(evidence: Evidence) -> float | None:
+def newest_training_row(evidence: Evidence) -> float | None:
     """Return the time of the newest training row in days, or None if the rows have no dates."""
     times = evidence.sample.frame.get(evidence.experiment.time)
     if times is None or times.dtype.kind != "M" or times.isna().all():
