@@ -136,7 +136,7 @@ def test_times_are_read_in_utc_whatever_the_connections_zone(score, form):
     instants = pd.to_datetime(frame["at"], utc=True)
     cells = {
         "text with offsets": frame["at"],
-        "text in UTC": instants.dt.strftime("%Y-%m-%d %H:%M:%S"),
+        "text in UTC": instants.dt.strftime("%Y-%m-%d %H:%M:%SZ"),
         "clock times": instants.dt.tz_localize(None),
         "instants": instants,
     }

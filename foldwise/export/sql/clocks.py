@@ -112,11 +112,16 @@ def for_the_query(sql: Writer, cell: str, source: Column, passed: Column, blanks
 
 
 def unless_zone_has_changed(sql: Writer, utc: str, cell: str, column: Column) -> str:
-    """Return the time in `utc`, or an error where `reading.sql.read_clocks` would refuse the cell."""
+    """Return the time in `utc`, or an error for text that `reading.sql.read_clocks` would refuse.
+
+    Warehouses store a time in UTC as a timestamp without a zone, and SQLite as text without one. Those pass.
+    """
     if not column.clock_is_read:
         return utc
-    if column.was_moved_to_utc:
-        is_changed = f"{utc} IS NOT NULL AND NOT ({_has_zone(sql, cell)})"
+    if column.was_moved_to_utc and sql.dialect.name != "sqlite":
+        is_changed = (
+            f"{sql.dialect.is_text.format(cell)} AND {utc} IS NOT NULL AND NOT ({_has_zone(sql, cell)})"
+        )
         expected = "with its zone"
     elif not column.offsets:
         is_changed = _shows_local_offset(sql, cell)

@@ -95,7 +95,10 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
             cell = _unless_all_blank(sql, cell, column.name)
         source.append((alias, cell))
     in_utc = frozenset(column.name for passed in passed_clocks.values() for column in passed)
-    return QueryStages(needs, source, written, " ".join([_filter_remark(plan), *warnings]), in_utc)
+    remarks = [_filter_remark(plan), *warnings]
+    if any(column.clock_is_read and column.was_moved_to_utc for column in needs):
+        remarks.append("It reads hours and days in UTC, so a timestamp without a zone must be in UTC.")
+    return QueryStages(needs, source, written, " ".join(remarks), in_utc)
 
 
 def _merges_spellings(column: Column, evidence: Evidence) -> bool:

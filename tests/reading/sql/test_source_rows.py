@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 import foldwise
-from tests.sweeps import quick_at
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 RNG = np.random.default_rng(0)
 SALES = pd.DataFrame({"n": range(90), "x": RNG.normal(size=90), "region": RNG.choice(list("abcd"), 90)})
@@ -21,23 +20,20 @@ def evaluated(query, **keys):
 
 @pytest.mark.parametrize(
     ("query", "keys"),
-    quick_at(
-        [0],
-        [
-            ("SELECT x, y, tax FROM taxes JOIN source USING (region)", {"tables": TAXES}),
-            ("SELECT x, y, x * x AS square FROM source WHERE n > 9 ORDER BY y", {"test": "n % 5 = 0"}),
-            ("SELECT x, y, lag(x) OVER (PARTITION BY region ORDER BY n) AS before FROM source", {}),
-            (
-                "WITH s AS (SELECT DISTINCT * FROM source) "
-                "SELECT x, y, x * m AS f FROM (SELECT sum(n) m FROM s), s",
-                {},
-            ),
-            (
-                "SELECT x, y, sum(tax) AS taxed FROM source JOIN taxes USING (region) GROUP BY ALL",
-                {"tables": TAXES},
-            ),
-        ],
-    ),
+    [
+        ("SELECT x, y, tax FROM taxes JOIN source USING (region)", {"tables": TAXES}),
+        ("SELECT x, y, x * x AS square FROM source WHERE n > 9 ORDER BY y", {"test": "n % 5 = 0"}),
+        ("SELECT x, y, lag(x) OVER (PARTITION BY region ORDER BY n) AS before FROM source", {}),
+        (
+            "WITH s AS (SELECT DISTINCT * FROM source) "
+            "SELECT x, y, x * m AS f FROM (SELECT sum(n) m FROM s), s",
+            {},
+        ),
+        (
+            "SELECT x, y, sum(tax) AS taxed FROM source JOIN taxes USING (region) GROUP BY ALL",
+            {"tables": TAXES},
+        ),
+    ],
 )
 def test_each_prediction_joins_its_own_row(query, keys):
     result = evaluated(query, **keys)
@@ -50,7 +46,6 @@ def test_each_prediction_joins_its_own_row(query, keys):
     assert result.predict(SALES).index.equals(features.index)
 
 
-@pytest.mark.slow
 def test_groups_are_numbered_and_untraced_rows_join_nothing():
     grouped = evaluated("SELECT avg(x) AS x, avg(y) AS y FROM source GROUP BY n // 2")
     assert grouped.predict(SALES).index.tolist() == grouped.out_of_fold.index.tolist() == list(range(45))
