@@ -61,9 +61,9 @@ def with_partial_periods(experiment: Experiment, queried: Queried, spool: Spool)
         logs = [] if experiment.period else _dated_logs(queried, times[0], [table for table, _ in amounts])
         keys = [*series, times[0]]
         for log in logs:
-            amount = next((each.name for table, each in amounts if table == log.table), None)
+            totalled = next((each.name for table, each in amounts if table == log.table), None)
             partial = partial or _partial_periods(
-                queried, keys, targets[0], log, amount, spool, experiment.holidays
+                queried, keys, targets[0], log, totalled, spool, experiment.holidays
             )
         lost, notes = totals_lost_to_blanks(queried, amounts, keys, targets[0], experiment.period, spool)
         partial = _with_unknown_totals(partial, lost, notes)

@@ -103,8 +103,8 @@ def _are_strays(days: np.ndarray, is_zero: np.ndarray) -> np.ndarray:
 
 def _has_just_stopped(days: np.ndarray, recorded_days: np.ndarray) -> bool:
     """Return whether a series has had no row on the log's last few days, in which it would have had many."""
-    n_silent = np.count_nonzero(recorded_days > days.max())
-    daily_rows = np.count_nonzero(days > days.max() - RECENT_DAYS) / RECENT_DAYS
+    n_silent = int(np.count_nonzero(recorded_days > days.max()))
+    daily_rows = int(np.count_nonzero(days > days.max() - RECENT_DAYS)) / RECENT_DAYS
     return FEWEST_SILENT_DAYS <= n_silent <= RECENT_DAYS and n_silent * daily_rows >= FEWEST_EXPECTED
 
 

@@ -159,7 +159,7 @@ def _is_steady(panel: Panel, run: _Run) -> bool:
     """Return whether the run ends its series, whose target was seldom 0 and varied little before it."""
     earlier = panel.y[run.series, : run.first]
     earlier = earlier[~np.isnan(earlier)]
-    is_seldom_zero = np.count_nonzero(earlier) >= STEADY_NONZERO_SHARE * len(earlier)
+    is_seldom_zero = int(np.count_nonzero(earlier)) >= STEADY_NONZERO_SHARE * len(earlier)
     return run.last == panel.ends[run.series] and run.deviation <= STEADY_DEVIATION and is_seldom_zero
 
 
