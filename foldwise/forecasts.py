@@ -162,7 +162,7 @@ def _read_future(
             source,
             needed,
             optional=optional,
-            read=experiment.read.model_copy(update=read.model_dump(exclude_defaults=True)),
+            read=experiment.read.amended_by(read),
             query=experiment.query if is_derived else None,
             target=experiment.target,
             levels={name: inputs.all_levels(name) for name in inputs.categories},

@@ -103,7 +103,7 @@ class Scorer(RowScorer):
         # Someone who trained on a DataFrame with both NA and blanks has frames that keep the two apart.
         if isinstance(source, pd.DataFrame) and trained.source != DATAFRAME:
             refuse_unclear_blanks(source, self.model.inputs)
-        read = trained.read.model_copy(update=read.model_dump(exclude_defaults=True))
+        read = trained.read.amended_by(read)
         if self.evidence.data.profile.events:
             from foldwise.entity_rows import EntityRows
 

@@ -211,7 +211,7 @@ def _paired_series_forecasts(
     warnings = []
     for version in versions:
         trained = version.tables.experiment
-        settings = trained.read.model_dump() | read.model_dump(exclude_defaults=True)
+        settings = trained.read.amended_by(read).model_dump()
         try:
             with open_table(
                 trained.changed(source=source, read=settings), None, version.tables.frames

@@ -60,6 +60,11 @@ class ReadOptions(Keys):
                 raise ValueError(f"write {entry!r} as a year of four digits, such as 1930 or birth=1930")
         return entries
 
+    def amended_by(self, other: "ReadOptions") -> "ReadOptions":
+        """Return these options with those that `other` sets. Its blanks are added to these."""
+        blanks = tuple(dict.fromkeys([*self.blanks, *other.blanks]))
+        return self.model_copy(update=other.model_dump(exclude_defaults=True) | {"blanks": blanks})
+
 
 class Limits(Keys):
     """Where one check turns to WARN and to FAIL. A limit left out keeps its default."""

@@ -39,7 +39,7 @@ def read_outcomes(
     experiment = experiment.changed(expect={}, test=None)
     if monitoring.source is None:
         return _read_labels(training_table(registry, experiment), evidence)
-    read = evidence.experiment.read.model_copy(update=monitoring.read.model_dump(exclude_defaults=True))
+    read = evidence.experiment.read.amended_by(monitoring.read)
     if evidence.experiment.study_kind is FORECAST:
         return _supplied_totals(registry, experiment, evidence, sources, monitoring.source, read)
     columns = evidence.data.profile.by_name

@@ -184,6 +184,16 @@ def test_a_new_code_in_a_joined_table_is_refused_too(expression, column, code, j
 
 
 @pytest.mark.slow
+def test_blanks_that_are_given_in_scoring_add_to_those_of_training():
+    result = foldwise.evaluate(
+        members(), target="y", features=["kg", "cm"], read={"blanks": ["cm=0"]}, folds=2
+    )
+    rows = pd.DataFrame({"kg": [80, 7], "cm": [0, 170]})
+    expected = result.predict(pd.DataFrame({"kg": [80, np.nan], "cm": [np.nan, 170]}))
+    assert_same_scores(result.predict(rows, read={"blanks": ["kg=7"]}), expected)
+
+
+@pytest.mark.slow
 def test_every_route_scores_a_handled_code_and_a_blanked_day_as_blanks(tmp_path):
     query = f"SELECT nullif(kg, -999) / cm AS build, {TERM} AS term, y FROM source"
     read = {"blanks": ["ends=9999-12-31"]}

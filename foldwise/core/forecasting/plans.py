@@ -16,6 +16,7 @@ from foldwise.core.forecasting.windows import logs_column
 from foldwise.core.table import Note
 from foldwise.core.wording import amount, counted, listing
 
+FEWEST_TRIED = 5  # Fewer periods below a logged column's floor may be mistyped.
 # A planned number may lie this many times the range of its column's history outside that range.
 FURTHEST_RANGES = 2
 FURTHEST_MULTIPLE = 3  # A logged column may be this many times its highest value in the series.
@@ -137,8 +138,11 @@ def with_capped_plans(panel: Panel) -> Panel:
         )
         columns[name] = columns[name].copy()
         columns[name][cells] = capped
-        # A logged column's floor is applied later, in each window, so here it is only reported.
-        is_far = (np.abs(capped - planned) > 0) | (is_logged & (planned < floor_of_logged(past)))
+        # A logged column's floor is applied later, in each window, so here it is only reported. Values
+        # below it have an effect of their own if the history has some, as it does of a discount of 0.
+        floor = floor_of_logged(past)
+        is_untried = (past < floor).sum(axis=1, keepdims=True) < FEWEST_TRIED
+        is_far = (np.abs(capped - planned) > 0) | (is_logged & (planned < floor) & is_untried)
         if is_far.any():
             message = (
                 f"The known column {name!r} is far from its usual values in {_places(panel, is_far)}. The "

@@ -45,6 +45,7 @@ FEWEST_WEEKS = 4
 FILLED_SHARE = 0.75
 # Totals may be dated on a day inside their month, such as the 15th. A later day is taken for the month's end.
 LAST_INNER_DAY = 27
+LAST_WORKING_DAYS = 5  # A month's last working day is one of its last five, even at Easter.
 FEWEST_INNER_DATES = 3
 FEWEST_MOVING_DATES = 6  # It takes more dates where the day moves, as a first working day does.
 
@@ -124,7 +125,17 @@ def _started_period(rows_by_date: pd.Series, n_times: int) -> Span | None:
 
 
 def _ended_period(rows_by_date: pd.Series, n_times: int) -> Span | None:
-    return _period_of(rows_by_date.set_axis(pd.DatetimeIndex(rows_by_date.index) + ONE_DAY.offset), n_times)
+    dates = pd.DatetimeIndex(rows_by_date.index)
+    period = _period_of(rows_by_date.set_axis(dates + ONE_DAY.offset), n_times)
+    if period:
+        return period
+    # Moved on by a few days, each month's last working day lies in the first week of the next.
+    is_late = dates.days_in_month - dates.day < LAST_WORKING_DAYS
+    if rows_by_date[is_late].sum() < PERIOD_SHARE * n_times:
+        return None
+    return _period_of(
+        _as_firsts(rows_by_date.set_axis(dates + pd.Timedelta(days=LAST_WORKING_DAYS))), n_times
+    )
 
 
 def last_moments(keyed: KeyedTable, times: np.ndarray) -> np.ndarray:

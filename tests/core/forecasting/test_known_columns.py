@@ -60,6 +60,20 @@ def test_a_planned_price_of_zero_is_named_and_sells_more_than_any_price_seen(res
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_planned_zero_is_usual_in_a_logged_column_that_often_is_zero():
+    table = weekly(names="ABC")
+    table["spend"] = np.random.default_rng(1).choice([0, 10, 100, 1000], len(table))
+    table["y"] *= np.where(table.spend > 0, table.spend**0.2, 1)
+    trained = fitted(table, 4, known=["spend"])
+    assert trained.evidence.backtest.inputs.effects.logged == ("spend",)
+
+    found = trained.forecast(future=pd.DataFrame({"t": NEXT_WEEKS, "spend": 0}))
+
+    np.testing.assert_allclose(found.prediction, 1000, rtol=0.05)
+
+
+@pytest.mark.slow
 def test_a_far_planned_price_is_named_and_held_to_a_nearer_one(result):
     with pytest.warns(match="'price' is far from its usual values in 2024-02-05 of A"):
         far = result.forecast(future=PLAN.assign(price=[9, 200, 10, 10]))

@@ -202,6 +202,18 @@ def test_no_cutoff_splits_a_month_that_is_dated_by_its_end_if_a_finer_table_coul
 
 
 @pytest.mark.slow
+def test_a_window_holds_whole_months_that_are_dated_by_their_last_working_days():
+    totals = monthly_totals().assign(at=lambda rows: rows["at"] + pd.offsets.BMonthEnd())
+    assert not totals["at"].dt.is_month_end.all()
+
+    rows, _ = build(customers(2), totals, label=SPEND)
+
+    assert rows["cutoff_time"].dt.is_month_start.all()
+    with pytest.raises(InputError, match="A window of 30 days would hold more of them at some cutoffs"):
+        build(customers(2), totals, label=SPEND | {"within": "30 days"})
+
+
+@pytest.mark.slow
 def test_a_window_and_a_span_hold_whole_months_of_a_lone_table_that_is_dated_by_their_ends():
     totals = monthly_totals().assign(at=lambda rows: rows["at"] + pd.offsets.MonthEnd())
 
