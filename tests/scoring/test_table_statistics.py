@@ -59,6 +59,7 @@ def test_a_few_rows_get_the_features_that_training_gave_them(feature, tables, ex
     ("feature", "expected"),
     [
         ("max(week) OVER () - week", LARGE.week.max() - LARGE.week),
+        ("max(week + 0.5::DOUBLE) OVER () - (week + 0.5)", LARGE.week.max() - LARGE.week),
         ("date_diff('day', day, (SELECT max(day) FROM source)) / 7", LARGE.week.max() - LARGE.week),
         ("area / (max(week) OVER () - min(week) OVER ())", LARGE.area / np.ptp(LARGE.week)),
         ("date_diff('week', min(day) OVER (), day)", LARGE.week - HOUSES.week.min()),

@@ -11,7 +11,7 @@ import pandas as pd
 
 from foldwise.core.data.column_uses import words_of_name
 from foldwise.core.data.features import Features, as_numbers
-from foldwise.core.data.missing_codes import MANY_VALUES, are_prices, repeated_codes
+from foldwise.core.data.missing_codes import MANY_VALUES, are_prices, is_named_like_a_price, repeated_codes
 from foldwise.core.data.repeated_codes import SMALL_CODE, UsualRange
 from foldwise.core.data.roles import matching_names
 from foldwise.core.experiment import Experiment
@@ -26,7 +26,8 @@ FEWEST_ROWS_NEVER_NEGATIVE = 30
 FEWEST_ROWS_AT_TOP_OF_SCALE = 5
 FEWEST_VALUES_OFF_A_SCALE = 10
 LEAST_TREND = 0.5
-PRICE_WORDS = frozenset({"price", "cost", "fee", "fare"})
+TEMPERATURE_WORDS = frozenset({"temp", "temperature", "tmin", "tmax", "celsius", "fahrenheit", "degrees"})
+COLDEST_DAY = -60
 GROWING_WORDS = frozenset(
     {"t", "time", "hour", "day", "week", "month", "quarter", "period", "step", "index", "id"}
 )
@@ -127,6 +128,9 @@ def usual_range(name: str, amounts: np.ndarray) -> UsualRange:
         # Just below 0 or 1, -1 may be the next step of a scale.
         lower = low / 2 if low + 1 > 3 * steps[:5].max() else -2
         far_negative = min(-high, low - _width(distinct), -SMALL_CODE)
+    if not TEMPERATURE_WORDS.isdisjoint(words_of_name(name)):
+        lower = min(lower, COLDEST_DAY)
+        far_negative = min(far_negative, COLDEST_DAY)
     if may_rise or is_sparse:
         upper = BEYOND_ALL_CODES
     if may_fall or is_price:
@@ -145,7 +149,7 @@ def _width(distinct: np.ndarray) -> float:
 def _outlook(name: str, amounts: np.ndarray, distinct: np.ndarray) -> tuple[bool, bool, bool]:
     """Return whether the amounts are prices, whether later ones may be far higher, and whether far lower."""
     words = words_of_name(name)
-    is_price = not PRICE_WORDS.isdisjoint(words) or are_prices(distinct[-20:])
+    is_price = is_named_like_a_price(name) or are_prices(distinct[-20:])
     direction = _direction(amounts)
     may_rise = is_price or direction > 0 or not GROWING_WORDS.isdisjoint(words)
     return is_price, may_rise, direction < 0

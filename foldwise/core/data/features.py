@@ -265,7 +265,7 @@ class Features:
         """Return the missing-value codes that a numeric feature or target holds in these rows."""
         values = as_numbers(frame[name])
         if name == self.target:
-            return set() if self.classes else set(find_target_codes(count_outer_values(values)))
+            return set() if self.classes else set(find_target_codes(count_outer_values(values), name))
         return set(values[self.is_code(name, values)].tolist())
 
     def numbers_of(self, frame: pd.DataFrame, name: str) -> np.ndarray:

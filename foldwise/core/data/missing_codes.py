@@ -10,6 +10,7 @@ from itertools import product
 
 import numpy as np
 
+from foldwise.core.data.column_uses import words_of_name
 from foldwise.core.table import Column
 
 # Such as -1, -9, 77, 98, 99.9, 999, 8888 and -9999. Well logs use -999.25.
@@ -21,6 +22,7 @@ SCORED_CODES = (
     *(7777, 8888, 9997, 9998, 9999, 9999.9, 99_999, 999_999, 9_999_999, 99_999_999, 999_999_999),
 )
 PRICE = re.compile(r".*9|.*\.95")
+PRICE_WORDS = frozenset({"price", "cost", "fee", "fare"})
 MOST_AT_ONE_END = 4  # A survey may use -9, -8 and -7 for three kinds of missing answer.
 VALUES_KEPT = 30  # At each end of a column.
 MANY_VALUES = 20
@@ -67,7 +69,7 @@ def count_outer_values(values: np.ndarray) -> Counter[float]:
     return Counter(dict(zip(found[outer].tolist(), counts[outer].tolist(), strict=True)))
 
 
-def find_missing_codes(sizes: Counter[float]) -> tuple[float, ...]:
+def find_missing_codes(sizes: Counter[float], name: str = "") -> tuple[float, ...]:
     """Return a column's codes in ascending order, given the total of `count_outer_values` over its rows."""
     values = sorted(sizes)
     # The widest cuts come first, since a code that is left in would make every gap look short.
@@ -78,7 +80,7 @@ def find_missing_codes(sizes: Counter[float]) -> tuple[float, ...]:
             continue
         rest = np.array(values[n_low:stop])
         groups = [group for group in (values[:n_low], values[stop:]) if group]
-        if all(_are_codes(group, sizes, rest) for group in groups):
+        if all(_are_codes(group, sizes, rest, name) for group in groups):
             return tuple(value for group in groups for value in group)
     return ()
 
@@ -88,12 +90,12 @@ def repeated_codes(column: Column, values: np.ndarray) -> tuple[float, ...]:
     if not may_hold_codes(column):
         return ()
     sizes = count_outer_values(values)
-    return tuple(code for code in find_missing_codes(sizes) if sizes[code] >= FEWEST_REPEATS)
+    return tuple(code for code in find_missing_codes(sizes, column.name) if sizes[code] >= FEWEST_REPEATS)
 
 
-def find_target_codes(sizes: Counter[float]) -> tuple[float, ...]:
+def find_target_codes(sizes: Counter[float], name: str = "") -> tuple[float, ...]:
     """Return the codes of a numeric target, as `find_missing_codes` does those of a feature."""
-    codes = find_missing_codes(sizes)
+    codes = find_missing_codes(sizes, name)
     amounts = sorted(sizes.keys() - set(codes))
     # Beside returns that start near zero, -1 is the loss of all that was put in.
     if codes == (-1,) and amounts[0] < LEAST_AMOUNT_BESIDE_MINUS_ONE:
@@ -108,7 +110,11 @@ def are_prices(values: np.ndarray) -> bool:
     return 2 * sum(_matches(PRICE, value) for value in values.tolist()) > len(values)
 
 
-def _are_codes(group: list[float], sizes: Counter[float], rest: np.ndarray) -> bool:
+def is_named_like_a_price(name: str) -> bool:
+    return not PRICE_WORDS.isdisjoint(words_of_name(name))
+
+
+def _are_codes(group: list[float], sizes: Counter[float], rest: np.ndarray, name: str) -> bool:
     """Return whether some values at one end of a column are codes. `group` and `rest` are ascending."""
     if not all(is_customary(value) or _is_far_negative(value, sizes[value], rest) for value in group):
         return False
@@ -123,8 +129,9 @@ def _are_codes(group: list[float], sizes: Counter[float], rest: np.ndarray) -> b
     is_sparse = len(rest) < MANY_VALUES and np.median(steps) != 1
     if group[0] > -99 and (is_sparse or are_prices(rest)):
         return False
+    may_be_a_top_price = are_prices(rest) or (group[0] > 0 and is_named_like_a_price(name))
     # Two digits, as in 77 or 95, are too often an amount.
-    is_spike = n_rows >= FEWEST_ROWS_IN_A_SPIKE and max(map(abs, group)) >= 99 and not are_prices(rest)
+    is_spike = n_rows >= FEWEST_ROWS_IN_A_SPIKE and max(map(abs, group)) >= 99 and not may_be_a_top_price
     innermost = group[-1] if group[0] < rest[0] else group[0]
     return _is_wide_gap(gap, n_rows, rest) or (is_spike and stands_alone(innermost, rest))
 

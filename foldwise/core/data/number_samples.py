@@ -47,7 +47,7 @@ class NumberSample:
         Besides those that repeat beyond a gap, they are the ones that scoring would take for codes if
         training had not seen them.
         """
-        known = set(find_missing_codes(self.sizes))
+        known = set(find_missing_codes(self.sizes, self.name))
         values = sorted(self.sizes.keys() - known)
         # The widest cuts come first, since a code that is left in would widen the limits.
         cuts = product(range(min(MOST_AT_ONE_END, len(values) // 2) + 1), repeat=2)
@@ -56,7 +56,7 @@ class NumberSample:
             if outer and self._lie_beyond_limits(outer, known):
                 # The lone codes may have hidden the gap beside a repeated one.
                 others = Counter({value: size for value, size in self.sizes.items() if value not in outer})
-                return tuple(sorted(known.union(outer, find_missing_codes(others))))
+                return tuple(sorted(known.union(outer, find_missing_codes(others, self.name))))
         return tuple(sorted(known))
 
     def _lie_beyond_limits(self, values: list[float], known: set[float]) -> bool:

@@ -183,7 +183,7 @@ def find_usable_rows(
 def _codes(sample: NumberSample, profile: Profile, experiment: Experiment) -> tuple[float, ...]:
     """Return a feature's missing-value codes. A lone one counts only in a number that has limits."""
     if not has_amount_limits(sample.name, profile, experiment):
-        return find_missing_codes(sample.sizes)
+        return find_missing_codes(sample.sizes, sample.name)
     return sample.codes()
 
 

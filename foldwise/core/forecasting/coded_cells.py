@@ -39,7 +39,8 @@ def without_missing_codes(
         if name in declared or rows[name].dtype.kind != "f":
             continue
         sizes = count_with_lone_codes(np.append(rows[name], history[name] if history else []))
-        codes = find_target_codes(sizes) if name == experiment.target else find_missing_codes(sizes)
+        find_codes = find_target_codes if name == experiment.target else find_missing_codes
+        codes = find_codes(sizes, name)
         is_code = rows[name].isin(codes)
         if is_code.any():
             rows = rows.assign(**{name: rows[name].mask(is_code)})

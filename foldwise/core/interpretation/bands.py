@@ -61,7 +61,9 @@ def _of_levels(name: str, column: pd.Series) -> Bands:
 
 def _of_numbers(name: str, column: pd.Series) -> Bands:
     values = as_numbers(column)
-    missing_codes = () if column.dtype.kind == "M" else find_missing_codes(count_outer_values(values))
+    missing_codes = (
+        () if column.dtype.kind == "M" else find_missing_codes(count_outer_values(values), str(column.name))
+    )
     ordered = np.sort(values[~np.isnan(values) & ~np.isin(values, missing_codes)])
     highs = distinct = ordered[np.diff(ordered, prepend=-np.inf) > 0]
     if len(distinct) > MOST_VALUES:

@@ -98,7 +98,11 @@ def _copies_in(table: Table, key: str | None, time: str | None) -> Copies | None
     rows["copies"] = rows.groupby("row").row.transform("size")
     rows["is_odd"] = rows.copies % 2
     visits = rows.groupby("visit", sort=False).agg(
-        time=("time", "first"), copies=("copies", "min"), is_odd=("is_odd", "max"), rows=("row", "size")
+        time=("time", "first"),
+        copies=("copies", "min"),
+        is_odd=("is_odd", "max"),
+        rows=("row", "size"),
+        subject=("subject", "first"),
     )
     # Rows that say little, such as a name and a date, may all be there twice by design.
     has_detail = any(columns[name].distinct > MOST_LEVELS for name in columns if name not in (key, time))
@@ -107,7 +111,7 @@ def _copies_in(table: Table, key: str | None, time: str | None) -> Copies | None
 
     # Where rows also repeat by nature, a doubled stretch shows only in that all their numbers are even.
     doubled = 2 - visits.is_odd
-    is_copy = _is_in_a_run(visits.copies, visits.time) | _is_in_a_run(doubled, visits.time)
+    is_copy = _is_in_a_run(visits.copies, visits) | _is_in_a_run(doubled, visits)
     copied = visits[is_copy]
     share = (copied.rows * (1 - 1 / copied.copies)).sum() / len(rows)
     n_days = max(len(np.unique(days)), FEWEST_DAYS)
@@ -117,24 +121,27 @@ def _copies_in(table: Table, key: str | None, time: str | None) -> Copies | None
     return Copies(share, (first, last) if time else None)
 
 
-def _is_in_a_run(copies: pd.Series, times: pd.Series) -> pd.Series:
+def _is_in_a_run(copies: pd.Series, visits: pd.DataFrame) -> pd.Series:
     """Return a mask of the visits in an unlikely run that all have the same number of copies, above 1."""
     needed = _unlikely_length(copies.map(copies.value_counts(normalize=True)))
-    is_found = pd.Series(False, copies.index)
-    # A repeated file is a run in the order of the rows, and a repeated stretch of time is one by time.
-    for order in (copies.index, times.sort_index().sort_values(kind="stable").index):
-        lengths = pd.Series(_run_lengths(copies.loc[order].to_numpy()), order)
-        is_found |= lengths.loc[copies.index] >= needed
-    return is_found & (copies > 1)
+    # A repeated stretch of time is a run by time.
+    by_time = visits.time.sort_index().sort_values(kind="stable").index
+    lengths = pd.Series(_run_lengths(copies.loc[by_time].to_numpy()), by_time).loc[copies.index]
+    # A repeated file is a run in the order of the rows. So is one route that is flown twice every day, in a
+    # log that is sorted by route, which is why each subject counts once.
+    n_subjects = visits.subject.groupby((copies != copies.shift()).cumsum()).transform("nunique")
+    return ((lengths >= needed) | (n_subjects >= needed)) & (copies > 1)
 
 
 def _hashed_rows(table: Table, key: str | None, time: str | None, names: list[str]) -> pd.DataFrame:
-    """Return the `time` of each sampled row, a hash of its cells in `names` as `row`, and its `visit`.
+    """Return each sampled row's `time`, its `visit`, its `subject`, and a hash of `names` as `row`.
 
-    A visit is one key at one time, such as an order with its lines. It is sampled whole or not at all.
+    A visit is one key at one time, such as an order with its lines. It is sampled whole or not at all. The
+    subject is the key, or else all the cells but the time.
     """
     step = math.ceil(table.profile.n_rows / MOST_ROWS)
     visit_names = [name for name in (key, time) if name]
+    subject_names = [key] if key else [name for name in names if name != time] or names
     parts = []
     for batch in table.batches(names):
         batch = batch.dropna(subset=visit_names)
@@ -142,7 +149,12 @@ def _hashed_rows(table: Table, key: str | None, time: str | None, names: list[st
         is_sampled = (_hashes(batch) if step > 1 and not key else visits) % step == 0
         sample = batch[is_sampled]
         times = sample[time].to_numpy() if time else np.zeros(len(sample), "datetime64[us]")
-        parts.append(pd.DataFrame({"time": times, "visit": visits[is_sampled], "row": _hashes(sample)}))
+        hashes = {
+            "visit": visits[is_sampled],
+            "subject": _hashes(sample[subject_names]),
+            "row": _hashes(sample),
+        }
+        parts.append(pd.DataFrame({"time": times} | hashes))
     return pd.concat(parts, ignore_index=True)
 
 

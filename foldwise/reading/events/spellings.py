@@ -43,7 +43,11 @@ def has_one_spelling(ids: pa.Array, keys: Sequence[pa.Array]) -> bool:
     """Return whether padding and punctuation tell no two entities apart, among the ids or the other keys."""
     spellings = plainly_spelt(pc.utf8_lower(ids).unique())
     others = (plainly_spelt(pc.utf8_lower(each).unique()) for each in keys)
-    return not (_repeats(spellings) or any(_others_repeat(each, spellings) for each in others))
+    return not (
+        _has_loose_parts(ids)
+        or _repeats(spellings)
+        or any(_others_repeat(each, spellings) for each in others)
+    )
 
 
 def refuse_two_spellings(ids: pa.Array, id_name: str, origin: str) -> None:
@@ -51,7 +55,11 @@ def refuse_two_spellings(ids: pa.Array, id_name: str, origin: str) -> None:
     spellings = plainly_spelt(ids)
     counts = spellings.value_counts()
     repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
-    if len(repeated) < max(FEWEST_RESPELT, MANY_RESPELT * len(counts)) or _mixes_cases(ids):
+    if (
+        len(repeated) < max(FEWEST_RESPELT, MANY_RESPELT * len(counts))
+        or _mixes_cases(ids)
+        or _has_loose_parts(ids)
+    ):
         return
     first, second = ids.filter(pc.equal(spellings, repeated[0]))[:2].to_pylist()
     raise InputError(
@@ -60,6 +68,17 @@ def refuse_two_spellings(ids: pa.Array, id_name: str, origin: str) -> None:
         "and in the table's `query`, as upper() does for case. If they are different entities, list them "
         "with SELECT DISTINCT in `query`."
     )
+
+
+def _has_loose_parts(ids: pa.Array) -> bool:
+    """Return whether the ids hold several numbers of varying width, which punctuation alone keeps apart.
+
+    So 11-3-3 and 1-13-3 are two shelves.
+    """
+    heads = pc.utf8_rtrim(ids, DIGITS)
+    parted = heads.filter(pc.match_substring_regex(heads, f"[0-9][{PUNCTUATION}]+[0-9]"))
+    shapes = pc.replace_substring_regex(parted, f"[^{PUNCTUATION}]", "0")
+    return len(pc.utf8_rtrim(shapes, "0").unique()) > 1
 
 
 def _repeats(texts: pa.Array) -> bool:

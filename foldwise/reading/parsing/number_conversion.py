@@ -104,7 +104,9 @@ def _is_canonical(values: np.ndarray) -> bool:
 def _lost_numbers_error(column: CountedColumn) -> str | None:
     """Return an error if cells such as 2.5k or <100 would be blanked, which are no random few."""
     abbreviated = column.counts.abbreviated
-    if abbreviated and not column.stripped.unit:
+    # Beside 4A and 3B, 12K is the number of a flat.
+    are_most_words = 2 * abbreviated.count >= column.counts.words.count
+    if abbreviated and are_most_words and not column.stripped.unit:
         return (
             f"{_holding(column, abbreviated)} among plain numbers. As blanks, such cells would hide the "
             f"largest values. Write them in full or, if they are no amounts, add "

@@ -4,9 +4,11 @@ A repeated key counts its rows twice, and a missing key drops them from a sum. T
 training keeps a `JoinGuard` for each property of its joins, and scoring and the exported SQL test those.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import replace
+from typing import Any
 
 import duckdb
 
@@ -32,6 +34,7 @@ from foldwise.reading.sql.syntax import (
     cte_map,
     expression,
     groups_rows,
+    joined_tables,
     lowered,
     table_alias,
     windows_in,
@@ -145,10 +148,12 @@ class _Lookup:
         columns = lowered(row[0] for row in join.rows(database, "SELECT *", self._partner, "DESCRIBE {}"))
         keys = mentions(join.node["condition"]) | lowered(join.node["using_columns"])
         self._is_keys_only = columns <= keys
-        values = made_of(query, columns - keys).keys()
+        leaders = {table_alias(table) for table in joined_tables(self._leader)}
+        values = made_of(Query(query.sql, _amounts_alone(query.tree, leaders)), columns - keys).keys()
         tests = [node for node in query.all_nodes if _tests_for_blanks(node) and not aggregates_in(node)]
         sums = [call for call in calls if call["function_name"] == "sum"]
-        self.is_summed = join.has_keys and bool(mentions(sums) & values) and not mentions(tests) & values
+        summed = mentions(_amounts_alone(sums, leaders))
+        self.is_summed = join.has_keys and bool(summed & values) and not mentions(tests) & values
 
     @property
     def single_match(self) -> JoinGuard:
@@ -263,6 +268,23 @@ def _selects_reading(select: Node, query: Query) -> list[Node]:
         if node.get("type") == "SELECT_NODE"
         and (node is select or holds_it(node["from_table"]) or ctes & tables_read(node["from_table"], query))
     ]
+
+
+def _amounts_alone(tree: Any, leaders: Collection[str]) -> Any:
+    """Return a copy of the tree without its conditions, and without the columns of the tables `leaders`.
+
+    A condition on a look-up's column, as in CASE WHEN, says what becomes of the rows that have no match.
+    """
+    tree = deepcopy(tree)
+    for node in list(nodes(tree)):
+        qualifiers = lowered(node.get("column_names", ())[:-1])
+        if node.get("class") == "COMPARISON" or not qualifiers.isdisjoint(leaders):
+            alias = node["alias"]
+            node.clear()
+            node.update(expression("0"), alias=alias)
+        for condition in node.keys() & {"when_expr", "filter", "filter_expr"}:
+            node[condition] = None
+    return tree
 
 
 def _picks_rows(select: Node) -> bool:

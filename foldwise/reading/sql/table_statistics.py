@@ -150,21 +150,29 @@ def _learned(statistics: Sequence[Statistic], query: Query, times: set[str]) -> 
 
 
 def _is_today(statistic: Statistic, query: Query, times: set[str]) -> bool:
-    """Return whether it is the maximum of a time or of whole numbers, such as weeks, and scales nothing."""
+    """Return whether it is a maximum that scales nothing, and may be the end of a time.
+
+    That is so of a time, of whole numbers such as weeks, and of any number that is subtracted from it.
+    """
     call = statistic.call
-    is_fraction = isinstance(statistic.value, float) and not mentions(call) & times
-    if call["function_name"] != "max" or is_fraction:
+    if call["function_name"] != "max":
         return False
     aliases = made_of(query, lowered(filter(None, [call["alias"]])))
 
     def holds_it(part: Node) -> bool:
         return any(node is call for node in nodes(part)) or bool(mentions(part) & aliases.keys())
 
-    divisions = (node["arguments"] for node in query.all_nodes if node.get("function_name") == "/")
-    return not any(
-        holds_it(divisor) and not holds_it(dividend) and mentions(dividend) & mentions(call)
-        for dividend, divisor in divisions
-    )
+    def is_set_against(its_side: Node, other_side: Node) -> bool:
+        return holds_it(its_side) and not holds_it(other_side) and bool(mentions(other_side) & mentions(call))
+
+    def operands(operator: str) -> list[list[Node]]:
+        calls = (node["arguments"] for node in query.all_nodes if node.get("function_name") == operator)
+        return [arguments for arguments in calls if len(arguments) == 2]
+
+    if any(is_set_against(divisor, dividend) for dividend, divisor in operands("/")):
+        return False
+    is_subtracted = any(is_set_against(*pair) or is_set_against(*pair[::-1]) for pair in operands("-"))
+    return is_subtracted or not isinstance(statistic.value, float) or bool(mentions(call) & times)
 
 
 def _own_filters(statistic: Statistic, query: Query) -> list[Node | None]:

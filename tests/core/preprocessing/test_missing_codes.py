@@ -239,6 +239,8 @@ def test_a_new_code_must_lie_where_no_amount_plausibly_does(name, amounts, codes
         ("celsius", drawn(range(31)), [4, -1, -1, -1], False),
         ("celsius", drawn(range(10, 31)), [4, 2, 0, -1, -1, -1], False),
         ("celsius", drawn(range(10, 31)), [-7] * 9, False),
+        ("temp", drawn(range(3, 33)), [2, 3, -1, -1, -1], False),
+        ("temp", drawn(range(3, 33)), [2, 3, -99, -99, -99], True),
         ("week", drawn(range(1, 21)), [99] * 9, False),
         ("paid", drawn([19, 29, 49]), [19, *[999] * 9], False),
         ("dose", drawn([1, 2, 5, 10]), [99] * 9, False),
@@ -276,6 +278,13 @@ def test_every_way_of_scoring_refuses_a_repeated_code_that_it_would_take_for_an_
                 assert_same_scores(run(statements[dialect], rows), result.predict(rows)[["prediction"]])
         blanked = result.predict(scored(40, -1, -1, -1), read={"blanks": "age=-1"})
         assert blanked.equals(result.predict(scored(40, None, None, None)))
+
+
+def test_a_lone_999_is_a_code_among_minutes_and_the_top_of_a_price_list():
+    sizes = count_outer_values(np.r_[50:770:10, [999.0] * 40])
+
+    assert find_target_codes(sizes, "minutes") == (999,)
+    assert find_target_codes(sizes, "list_price") == ()
 
 
 NEW = pd.DataFrame({"age": [np.nan, -99, 9999, -999, 40], "x": [0.5] * 5})

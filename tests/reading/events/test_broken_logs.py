@@ -127,3 +127,14 @@ def test_a_forecast_refuses_a_log_whose_files_overlap(keys):
 
     with pytest.raises(InputError, match="2023-10-18 to 2023-10-27"), open_table(experiment, log):
         pass
+
+
+@pytest.mark.slow
+def test_a_route_that_is_flown_twice_every_day_is_no_copy():
+    routes = pd.DataFrame({"route": range(40), "amount": 100.0 + np.arange(40), "daily": [1, 1, 2, 3] * 10})
+    log = routes.merge(pd.DataFrame({"at": START + DAY * np.arange(200)}), how="cross")
+    log = log.loc[log.index.repeat(log.daily)]
+    keys = {"time": "at", "target": "amount", "horizon": 7, "period": "day"}
+
+    with open_table(Experiment.parse({"name": "flights", "source": DATAFRAME} | keys), log) as table:
+        assert table.profile.n_rows == 200 * 70

@@ -68,6 +68,15 @@ def test_the_keys_of_other_entities_are_neither_matched_nor_refused(own, other):
     assert rows[COUNT].tolist() == [(LOG["customer"] == key).sum() for key in (1, 2)]
 
 
+def test_ids_of_three_numbers_are_told_apart_by_their_punctuation():
+    shelves = [f"{aisle}-{bay}-1" for aisle in range(1, 20) for bay in range(1, 20)]
+    orders = pd.DataFrame({"id": np.resize(shelves, 4 * len(LOG)), "at": np.resize(LOG["at"], 4 * len(LOG))})
+
+    rows, _ = build(orders, orders, tables={"orders": ORDERS | {"key": "id"}}, label=LAPSED)
+
+    assert set(rows["id"]) >= {"11-3-1", "1-13-1"}
+
+
 def lives():
     """Return 600 customers with the days on which they came and left, and their orders over 500 days."""
     random = np.random.default_rng(0)

@@ -102,6 +102,7 @@ def test_a_query_may_not_add_totals_to_the_rows_that_they_sum(read):
         (["<100"] * 9, {"target": "x", "kinds": {"x": "numeric"}}, None),
         (["<100"] * 9, {}, None),
         (["2.5k"], {}, "Write them in full"),
+        (["12K", "4A", "7C"], {}, None),
     ],
 )
 def test_bounds_in_a_target_and_abbreviated_numbers_are_not_blanked(read_cells, odd, keys, error):

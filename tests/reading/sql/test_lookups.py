@@ -38,6 +38,8 @@ def test_training_refuses_a_price_list_that_spoils_the_sums(prices, cause):
     [
         (LINES, SPEND.replace("* price", "* coalesce(price, 0)"), PRICES[2:]),
         (LINES, SPEND.replace("sum(qty * price)", "max(price)"), REPEATED),
+        (LINES.assign(price=9.5), SPEND.replace("* price", "* source.price"), PRICES[2:]),
+        (LINES, SPEND.replace("qty * price", "CASE WHEN price > 20 THEN qty ELSE 0 END"), PRICES[2:]),
         (LINES, SPEND, PRICES[:3]),  # A list of exceptions.
         (LINES.assign(sku=LINES.sku.mask(LINES.qty == 1)), SPEND, PRICES),
         (LINES.drop_duplicates("sku"), SPEND, REPEATED),  # Details, of which some are equal.

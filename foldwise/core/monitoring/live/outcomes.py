@@ -189,7 +189,7 @@ def is_missing_code(y: np.ndarray, reference: ReferencePerformance) -> np.ndarra
     if reference.has_classes or is_declared or np.isnan(y).all():
         return np.zeros(len(y), dtype=bool)
     held_out = reference.targets.y
-    codes = find_target_codes(count_with_lone_codes(np.r_[y, held_out]))
+    codes = find_target_codes(count_with_lone_codes(np.r_[y, held_out]), target)
     return np.isin(y, [code for code in codes if code not in held_out])
 
 
