@@ -72,7 +72,8 @@ def _rows_with_a_default(before: pd.Series, now: pd.Series, is_target: bool) -> 
     share = is_commonest.mean()
     old_share = before.isin(value).mean()
     is_amount = before.dtype.kind == "f" and before.nunique() >= FEWEST_VALUES_TO_COUNT
-    if is_amount and not is_target and share >= TIMES_COMMONER * old_share:
+    # Some blanks do no such harm, since the candidate flags them and does not take them for amounts.
+    if is_amount and not is_target and value.notna().all() and share >= TIMES_COMMONER * old_share:
         return np.asarray(is_commonest & (share >= LEAST_SHARE_OF_AN_AMOUNT))
     # A new level or a new year is what the new rows are, and no default.
     is_known = is_amount or old_share > 0 or value.isna().all() or value.isin([0]).all()
