@@ -20,6 +20,7 @@ from foldwise.reading.events.lookahead import with_table_lookahead
 from foldwise.reading.formats.dispatch import read_source
 from foldwise.reading.formats.frames import read_frame
 from foldwise.reading.parsing.kinds import Wanted
+from foldwise.reading.parsing.subtotals import MIXED_BY_QUERY, refuse_totals
 from foldwise.reading.parsing.typed_table import TypedTable, as_typed, typed
 from foldwise.reading.querying import made_by, query_cells
 from foldwise.reading.raw_table import RawTable
@@ -191,6 +192,11 @@ def _typed_and_queried(
     if trained:
         require_trained_zones(source.profile, trained.source_columns)
     _require_key_and_time(keys, table.profile)
+    if query:
+        told_apart = query.computes_with | {column.lower() for column in table.profile.by_name}
+        refuse_totals(source.profile, MIXED_BY_QUERY, told_apart, name)
+    if keys.key:
+        refuse_totals(table.profile, "Its totals would count each amount twice", [keys.key.lower()], name)
     table = cut_at_as_of(table)
     if keys.key:
         refuse_copies(table, keys.key, keys.time, queried if query else None, raw.spool)

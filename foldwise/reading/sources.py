@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.roles import find_column, matching_names
-from foldwise.core.errors import InputError
 from foldwise.core.experiment import CUTOFF_TIME, DATAFRAME, Experiment, Kind
 from foldwise.core.table import NO_FRAMES, SOURCE, Frames, Table, test_rows_of
 from foldwise.reading.addresses import RowFilter
 from foldwise.reading.events.copied_rows import refuse_copies
 from foldwise.reading.formats.dispatch import read_source
 from foldwise.reading.formats.frames import read_frame
-from foldwise.reading.parsing.kinds import ReadingRole, Wanted, kind_flag
+from foldwise.reading.parsing.kinds import ReadingRole, Wanted
+from foldwise.reading.parsing.subtotals import MIXED_BY_QUERY, refuse_totals
 from foldwise.reading.parsing.typed_table import (
     TypedTable,
     among_all_rows,
@@ -138,7 +138,7 @@ def _split_off_test_rows(
         return known_rows(experiment, among_all_rows(rows, np.flatnonzero(flags)), raw.spool)
 
     source, rows = _typed_and_queried(experiment, cells, tables) if experiment.query else (whole, whole)
-    _refuse_totals(rows, "So `test` cannot keep its rows apart from training")
+    refuse_totals(rows.profile, "So `test` cannot keep its rows apart from training")
     return source, divide_source(experiment, whole, known_rows(experiment, rows, raw.spool), build, raw.spool)
 
 
@@ -195,7 +195,8 @@ def _typed_and_queried(
     )
     queried = replace(queried, result=result)
     told_apart = query.computes_with | {column.name.lower() for column in result.profile.columns}
-    _refuse_totals(source, "The query mixes them with those rows", told_apart)
+    for name, table in queried.inputs.items():
+        refuse_totals(table.profile, MIXED_BY_QUERY, told_apart, name)
     if experiment.horizon:
         from foldwise.reading.partial_periods import with_partial_periods
 
@@ -209,17 +210,6 @@ def _typed_and_queried(
         described = tuple(with_levels(each, source, [query]) for each in filtered_by)
         profile = replace(profile, before_query=described)
     return source, replace(result, profile=profile)
-
-
-def _refuse_totals(table: TypedTable, harm: str, excused: Collection[str] = ()) -> None:
-    """Raise InputError if some rows sum others, unless the column that labels them is `excused`."""
-    for column in table.profile.columns:
-        if column.total_level and column.name.lower() not in excused:
-            raise InputError(
-                f"{table.profile.origin}: the rows with {column.total_level!r} in {column.name!r} sum other "
-                f"rows. {harm}. Leave them out with a WHERE in --query, or add "
-                f"{kind_flag(column.name, 'category')} to use them as rows of their own."
-            )
 
 
 def _raw_table(

@@ -45,6 +45,19 @@ def test_later_rows_look_back_and_are_not_seen():
 
 
 @pytest.mark.slow
+def test_a_union_is_refused_only_if_the_test_rows_change_its_counts():
+    with_keys = MEMBERS.replace("y,", "y, n, household,")
+    stacked = " UNION ALL ".join(f"{with_keys} WHERE household % 2 = {half}" for half in (0, 1))
+
+    training, _ = divided(stacked, "household % 5 = 0")
+
+    members = PEOPLE.groupby("household").n.transform("size")
+    assert training.to_dict() == members[PEOPLE.household % 5 > 0].to_dict()
+    with pytest.raises(InputError, match="cannot be traced"):
+        divided(stacked, "n % 5 = 0")
+
+
+@pytest.mark.slow
 def test_a_mean_is_that_of_the_training_rows_on_both_sides():
     _, test = divided("SELECT n AS k, y, n - avg(n) OVER () AS f FROM source", "n >= 240")
     np.testing.assert_allclose(test, test.index - 119.5)

@@ -23,6 +23,7 @@ from foldwise.reading.sql.syntax import aggregates_in, lowered, windows_in
 
 # In standard deviations. An error of this size shrinks a slope by 1%, so either division would do.
 HARMLESS_CHANGE = 0.1
+MOST_CHANGED_ROWS = 0.01  # If each changes by a standard deviation, that is as harmless.
 # An average of fewer rows is noisier, but estimates the same thing.
 AVERAGES = frozenset({"avg", "mean", "median"})
 WAY_OUT = "Set apart whole groups, by a condition on the column that the query groups by, or a later period."
@@ -39,6 +40,7 @@ def unbiased_rows(
     own_ends = source_rows_of(training)
     whole_ends = source_rows_of(whole)
     if own_ends is None or whole_ends is None:
+        _require_same_values(experiment, training, whole)
         return training
     changes = _changes(experiment, training, whole, _pairs(own_ends, whole_ends))
     from_target = made_of(query, target_columns(query, experiment.target))
@@ -70,6 +72,38 @@ def unbiased_rows(
     return replace(rows, profile=replace(rows.profile, columns=tuple(columns)))
 
 
+def _require_same_values(experiment: Experiment, training: TypedTable, whole: TypedTable) -> None:
+    """Raise InputError if many training rows are not among the `whole` result's, which cannot be traced."""
+    names = [name for name in _derived_in_use(experiment, training) if name in whole.profile.by_name]
+    if not names:
+        return
+
+    def hashes(table: TypedTable) -> pd.Series:
+        rows = pd.concat(table.batches(names), ignore_index=True)
+        # Sums that are taken in two orders differ in their last digits.
+        rounded = rows.astype(dict.fromkeys(rows.select_dtypes("float"), np.float32))
+        return pd.util.hash_pandas_object(rounded, index=False)
+
+    surplus = hashes(training).value_counts().sub(hashes(whole).value_counts(), fill_value=0).clip(lower=0)
+    if surplus.sum() > MOST_CHANGED_ROWS * training.profile.n_rows:
+        raise InputError(
+            f"{training.profile.origin}: without the test rows, the query computes other values for the "
+            f"training rows. Its result cannot be traced to the source's rows, to be divided afterwards. "
+            f"{WAY_OUT}"
+        )
+
+
+def _derived_in_use(experiment: Experiment, table: TypedTable) -> list[str]:
+    """Return the columns that the query makes, other than those that the experiment leaves unused."""
+    used = [*experiment.features, experiment.target or "", experiment.weight or ""]
+    return [
+        column.name
+        for column in table.profile.columns
+        if column.made_from and not matching_names(column.name, experiment.exclude)
+        if not experiment.features or matching_names(column.name, used)
+    ]
+
+
 def splits_groups(is_test: np.ndarray, source_rows: np.ndarray) -> bool:
     """Return whether a row of the result is made of both training rows and test rows."""
     first, last = is_test[source_rows].T
@@ -93,14 +127,11 @@ def _changes(
 
     A changed level or blank counts as one standard deviation.
     """
-    used = [*experiment.features, experiment.target or "", experiment.weight or ""]
     changes = {}
-    for column in training.profile.columns:
-        is_unused = experiment.features and not matching_names(column.name, used)
-        other = whole.profile.by_name.get(column.name)
-        if is_unused or matching_names(column.name, experiment.exclude):
-            continue
-        if not (column.made_from and other and other.kind == column.kind and len(pairs)):
+    for name in _derived_in_use(experiment, training):
+        column = training.profile.by_name[name]
+        other = whole.profile.by_name.get(name)
+        if not (other and other.kind == column.kind and len(pairs)):
             continue
         before = whole_column(training, column.name).take(pairs["own"]).reset_index(drop=True)
         after = whole_column(whole, column.name).take(pairs["whole"]).reset_index(drop=True)

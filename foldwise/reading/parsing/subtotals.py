@@ -1,13 +1,15 @@
 """Finds the rows that sum other rows: labelled as totals, and proved by their sums."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from foldwise.core.table import Profile
+from foldwise.core.errors import InputError
+from foldwise.core.table import SOURCE, Profile
 from foldwise.reading.arrays import among, matches
+from foldwise.reading.parsing.kinds import kind_flag
 from foldwise.reading.spool import Chunk
 
 Columns = Mapping[str, Sequence[Chunk]]
@@ -19,6 +21,7 @@ TOTAL_LEVEL = r"^(?i:(?:grand )?totals?:?|totale|totaal|all(?: \S+)?|overall|bot
 # A sheet shows its cells rounded, but sums them unrounded.
 ROUNDING = 1e-4
 LEAST_SHARE_OF_SUMS = 0.9  # A few groups may have a suppressed cell.
+MIXED_BY_QUERY = "The query mixes them with those rows"
 FEWEST_VALUES_SUMMED = 6  # Fewer could match by chance.
 
 
@@ -56,6 +59,22 @@ def level_of_totals(profile: Profile, chunks: Columns, name: str, labels: Sequen
             if any(_sum_their_groups(_whole(chunks[each]), is_total, groups) for each in candidates):
                 return label
     return None
+
+
+def refuse_totals(profile: Profile, harm: str, excused: Collection[str] = (), table: str = SOURCE) -> None:
+    """Raise InputError if some rows sum others, unless the column that labels them is `excused`."""
+    for column in profile.columns:
+        if not column.total_level or column.name.lower() in excused:
+            continue
+        query = "--query"
+        flag = kind_flag(column.name, "category")
+        if table != SOURCE:
+            query = f"tables.{table}.query"
+            flag = f"the kind category for it in tables.{table}.kinds"
+        raise InputError(
+            f"{profile.origin}: the rows with {column.total_level!r} in {column.name!r} sum other rows. "
+            f"{harm}. Leave them out with a WHERE in {query}, or add {flag} to use them as rows of their own."
+        )
 
 
 def _halves_agree(values: pd.Series, is_total: np.ndarray) -> bool:

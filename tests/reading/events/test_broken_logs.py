@@ -138,3 +138,16 @@ def test_a_route_that_is_flown_twice_every_day_is_no_copy():
 
     with open_table(Experiment.parse({"name": "flights", "source": DATAFRAME} | keys), log) as table:
         assert table.profile.n_rows == 200 * 70
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("query", [None, 'SELECT customer, "at", amount FROM source'])
+def test_lines_that_total_an_order_are_refused_until_they_are_filtered_out(query):
+    parts = [orders().assign(item=item, amount=orders().amount / 2) for item in ("tea", "cake")]
+    lines = pd.concat([*parts, orders().assign(item="Total")]).sort_index(kind="stable")
+
+    with pytest.raises(InputError, match=r"'Total' in 'item' sum other rows.*tables\.orders\.query"):
+        build(customers(), lines, label=SPEND, tables=with_query(query))
+    rows, _ = build(customers(), lines, label=SPEND, tables=with_query("FROM source WHERE item <> 'Total'"))
+
+    assert_sound_labels_but_at(rows, [])
