@@ -87,4 +87,4 @@ def test_an_expectation_may_be_about_a_feature_of_events(tmp_path):
 
     assert len(in_duckdb(sql, shop())) == len(result.predict())
     with pytest.raises(Exception, match="the expectation few does not hold"):
-        in_duckdb(sql, shop() | {"orders": events.loc[events.index.repeat(3)]})
+        in_duckdb(sql, shop() | {"orders": events.assign(customer_id=events.customer_id // 3 * 3)})
