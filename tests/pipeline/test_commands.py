@@ -128,6 +128,7 @@ def test_a_move_made_in_mlflow_itself_enters_the_record(used_desk):
     assert (outside["version"], "outside foldwise" in outside["reason"]) == (1, True)
 
 
+@pytest.mark.slow
 def test_both_ways_to_a_report_write_a_page(reading_desk):
     reading_desk("report", "sales", "--version", 3, "--out", "stored.html")
     reading_desk("check", "sales.csv", "--target", "units", "--report", "fresh.html")
@@ -181,6 +182,7 @@ def test_a_version_trains_again_from_its_snapshot_to_the_same_numbers(used_desk)
     assert (ran.status, "different numbers" in ran.out) == (3, True)
 
 
+@pytest.mark.slow
 def test_prune_shows_first_and_spares_the_champion_and_the_newest(used_desk, monkeypatch):
     used_desk("promote", "sales", 1)
     snapshots = [
@@ -238,6 +240,7 @@ def test_compare_records_candidates_side_by_side_and_moves_no_champion(used_desk
     assert (len(used_desk.registry.versions("sales")), used_desk.champion()) == (3, 2)
 
 
+@pytest.mark.slow
 def test_compare_exits_3_when_no_candidate_is_sound(empty_desk):
     empty_desk.export(sales(n=150, noise=90_000))
     assert empty_desk("compare", "sales.csv", "--target", "units", "--folds", 2).status == 3

@@ -39,6 +39,7 @@ def test_a_table_is_scored_through_each_versions_own_query(desk):
     assert AWKWARD in desk("diff", "sales", 1, 2, "--table", "new.csv").out
 
 
+@pytest.mark.slow
 def test_bad_input_is_refused_and_no_table_is_overwritten(reading_desk):
     reading_desk.export(sales(4).drop(columns="price"), "short.csv")
     reading_desk.export(sales(4), "new.csv")

@@ -140,6 +140,7 @@ def test_a_command_loads_only_what_it_needs(empty_desk, arguments, unwanted):
     assert [file.name for file in empty_desk.folder.iterdir()] == ["sales.csv"]
 
 
+@pytest.mark.slow
 def test_tool_hands_its_arguments_to_the_program(desk):
     ran = desk.process("tool", "dagster", "--version")
 

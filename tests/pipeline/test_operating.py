@@ -24,6 +24,7 @@ def run_job(desk, name, **options):
         return job.execute_in_process(instance=instance, raise_on_error=False, **options)
 
 
+@pytest.mark.slow
 def test_dagster_follows_a_rollback_wherever_it_was_made(used_desk):
     used_desk("promote", "sales", 1)
     assert champion_in_dagster(used_desk) == 1

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from foldwise import InputError
@@ -86,5 +87,7 @@ def test_an_expectation_may_be_about_a_feature_of_events(tmp_path):
     sql = exported(result, tmp_path)
 
     assert len(in_duckdb(sql, shop())) == len(result.predict())
+    newest = events.dropna().sort_values("ordered_at").tail(2 * events.customer_id.value_counts().max())
+    busiest = newest.assign(customer_id=result.predict().iloc[0, 0])
     with pytest.raises(Exception, match="the expectation few does not hold"):
-        in_duckdb(sql, shop() | {"orders": events.assign(customer_id=events.customer_id // 3 * 3)})
+        in_duckdb(sql, shop() | {"orders": pd.concat([events, busiest])})

@@ -40,6 +40,7 @@ def named(table):
 THREE = dict.fromkeys(["lifetime_orders", "lifetime_spend", "days_idle"], True)
 
 
+@pytest.mark.slow
 def test_summaries_of_the_whole_log_fail_and_a_true_trait_is_only_assumed():
     table = built(summaries())
 

@@ -126,6 +126,7 @@ def test_a_sound_series_does_not_fail(kind):
     assert (result.forecast(0.9).prediction_low >= 0).all() or sales.min() < 0
 
 
+@pytest.mark.slow
 def test_a_model_that_is_worse_than_naive_fails_baseline():
     walk = monthly(240).assign(sales=np.random.default_rng(0).normal(size=240).cumsum())
     result = forecaster(walk, model="ols", params={"degree": 3})

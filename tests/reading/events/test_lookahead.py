@@ -27,6 +27,7 @@ def with_second_table(query, time="at", rows=ORDERS):
     return built(CUSTOMERS[["id"]], frames, tables=tables)
 
 
+@pytest.mark.slow
 def test_windows_over_later_rows_are_marked_and_those_over_earlier_ones_are_not():
     query = f"""
         SELECT id, "at", date_diff('day', "at", lead("at") {BY_CUSTOMER}) AS wait,
