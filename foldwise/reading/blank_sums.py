@@ -16,7 +16,7 @@ from foldwise.core.forecasting.panel import keys_as_text
 from foldwise.core.forecasting.periods import find_calendar
 from foldwise.core.forecasting.totals import CALENDARS, period_starts
 from foldwise.core.table import Column, Note, Table
-from foldwise.reading.events.columns import whole_column, with_numbers
+from foldwise.reading.events.columns import whole_column, whole_table, with_numbers
 from foldwise.reading.querying import Queried
 from foldwise.reading.spool import Spool
 
@@ -144,7 +144,7 @@ def _in_rows(totals: pd.DataFrame, series_columns: Sequence[str]) -> pd.DataFram
 def _totals(table: Table, keys: Sequence[str], target: str, period: str | None) -> pd.Series:
     """Return the target's total for each series and time, or for each series and `period`."""
     time = keys[-1]
-    rows = pd.concat(table.batches([*keys, target]), ignore_index=True).dropna(subset=time)
+    rows = whole_table(table, [*keys, target]).dropna(subset=time)
     if period:
         rows[time] = period_starts(rows[time], CALENDARS[period])
     return rows.groupby(list(keys), dropna=False)[target].sum(min_count=1)

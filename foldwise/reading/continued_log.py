@@ -14,6 +14,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, ReadOptions
 from foldwise.core.forecasting.totals import CALENDARS, period_starts
 from foldwise.core.table import SOURCE, Column, Frames, Table
+from foldwise.reading.events.columns import whole_table
 from foldwise.reading.scoring import open_scoring_table
 from foldwise.reading.sources import open_table, open_with_inputs
 from foldwise.reading.table_sources import TableSources
@@ -39,7 +40,7 @@ def merges_periods(outcomes: Table, experiment: Experiment) -> bool:
     time = str(experiment.time)
     if not experiment.period or time not in outcomes.profile.by_name:
         return False
-    rows = _all_rows(outcomes).dropna(subset=time)
+    rows = whole_table(outcomes).dropna(subset=time)
     periods = period_starts(rows[time], CALENDARS[experiment.period])
     is_repeated = rows[list(experiment.series)].assign(**{time: periods}).duplicated()
     return bool(is_repeated.any()) or rows[time].nunique() > periods.nunique()
@@ -65,13 +66,13 @@ def open_source_of(experiment: Experiment, sources: TableSources) -> Iterator[Ta
 def open_continued(
     experiment: Experiment, log: Table, source: str, read: ReadOptions, time: Column, tables: Frames
 ) -> Iterator[Table]:
-    """Yield the experiment's table, made of the log with the rows of `source` in place of its own for then.
+    """Yield the experiment's table, made of the log's earlier rows and then those of `source`.
 
     `time` is the forecast's column of periods.
     """
-    earlier = _all_rows(log)
+    earlier = whole_table(log)
     with open_scoring_table(source, (), optional=log.profile.columns, read=read) as table:
-        new = _all_rows(table)
+        new = whole_table(table)
     earlier = _rows_kept(earlier, new, experiment, time)
     kinds = {name: kind for name, kind in experiment.kinds.items() if experiment.query or name in earlier}
     continued = experiment.changed(source=DATAFRAME, read={}, kinds=kinds)
@@ -95,7 +96,3 @@ def _rows_kept(
             return earlier[earlier[name] < new[name].min()]
     is_replaced = pd.MultiIndex.from_frame(earlier[dating]).isin(pd.MultiIndex.from_frame(new[dating]))
     return earlier[~is_replaced]
-
-
-def _all_rows(table: Table) -> pd.DataFrame:
-    return pd.concat(table.batches(list(table.profile.by_name)), ignore_index=True)

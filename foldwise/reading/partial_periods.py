@@ -25,7 +25,7 @@ from foldwise.core.table import SOURCE, Note, PartialPeriods, Table
 from foldwise.core.wording import quoted
 from foldwise.reading.amounts import amounts_in, refuse_earlier_sums
 from foldwise.reading.blank_sums import totals_lost_to_blanks
-from foldwise.reading.events.columns import taken_rows, whole_column
+from foldwise.reading.events.columns import taken_rows, whole_column, whole_table
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.querying import Queried
 from foldwise.reading.spool import Spool
@@ -148,7 +148,7 @@ def _outages_of_series(
     """Return what `series_outages` finds. The log counts as one series unless it has all their columns."""
     series = list(series) if set(series) <= log.profile.by_name.keys() else []
     names = dict.fromkeys([date, *series, *filter(None, [amount])])
-    rows = pd.concat(log.batches(list(names)), ignore_index=True)
+    rows = whole_table(log, names)
     rows = rows.loc[real_times(rows[date]).index]
     seconds = rows[date].to_numpy("datetime64[s]").astype(np.int64)
     is_zero = (rows[amount] == 0).to_numpy() if amount else np.zeros(len(rows), dtype=bool)

@@ -47,6 +47,11 @@ def whole_column(table: Table, name: str) -> pd.Series:
     return pd.concat([batch[name] for batch in table.batches([name])], ignore_index=True)
 
 
+def whole_table(table: Table, names: Iterable[str] | None = None) -> pd.DataFrame:
+    """Return all the rows of these columns, or of every column."""
+    return pd.concat(table.batches(list(names or table.profile.by_name)), ignore_index=True)
+
+
 def some_values(table: Table, name: str) -> pd.Series:
     """Return a seeded sample of up to MOST_SAMPLED of a column's distinct values."""
     values = whole_column(table, name).dropna().drop_duplicates()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.wording import quoted
+from foldwise.reading.sql.lineage import NULL_TESTS
 from foldwise.reading.sql.queries import AGGREGATE_MACROS, Node, Query, converted, nodes
 from foldwise.reading.sql.syntax import (
     aggregates_in,
@@ -25,7 +26,6 @@ OVER_NO_ROWS = {
 # These depend on the order of the rows, which is that of time unless the label gives another.
 ORDERED = frozenset({"first", "last", "any_value", "arbitrary", "list", "array_agg", "string_agg", "listagg"})
 CONDITIONS = frozenset({"COMPARISON", "CONJUNCTION", "BETWEEN", "OPERATOR"})
-TESTS_OF_BLANKS = ("OPERATOR_COALESCE", "OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL")
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class LabelValue:
 def names_needing_values(text: str) -> frozenset[str]:
     """Return the names that a label's `value` reads, less those whose blanks it gives a meaning itself."""
     tree = _one_expression(text)
-    tests = [node for node in nodes(tree) if node.get("type") in TESTS_OF_BLANKS and not aggregates_in(node)]
+    tests = [node for node in nodes(tree) if node.get("type") in NULL_TESTS and not aggregates_in(node)]
     return names_read(tree) - names_read(tests)
 
 

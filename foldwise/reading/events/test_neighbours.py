@@ -14,7 +14,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note
 from foldwise.core.wording import listing
-from foldwise.reading.events.columns import taken_rows, whole_column
+from foldwise.reading.events.columns import taken_rows, whole_column, whole_table
 from foldwise.reading.parsing.typed_table import TypedTable, source_rows_of
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.queries import Query, mentions
@@ -79,7 +79,7 @@ def _require_same_values(experiment: Experiment, training: TypedTable, whole: Ty
         return
 
     def hashes(table: TypedTable) -> pd.Series:
-        rows = pd.concat(table.batches(names), ignore_index=True)
+        rows = whole_table(table, names)
         # Sums that are taken in two orders differ in their last digits.
         rounded = rows.astype(dict.fromkeys(rows.select_dtypes("float"), np.float32))
         return pd.util.hash_pandas_object(rounded, index=False)

@@ -23,6 +23,7 @@ from foldwise.reading.sql.join_counts import (
     example_keys_phrase,
     observed_joins,
 )
+from foldwise.reading.sql.lineage import NULL_TESTS
 from foldwise.reading.sql.queries import Node, Query, mentions, nodes
 from foldwise.reading.sql.scans import tables_read
 from foldwise.reading.sql.scoring_query import made_of
@@ -42,7 +43,6 @@ from foldwise.reading.sql.syntax import (
 from foldwise.reading.sql.table_statistics import ESTIMATES, RANKS, TOTALS
 
 CHANGED_BY_REPEATS = (ESTIMATES | TOTALS) - {"min", "max"}
-BLANK_TESTS = ("OPERATOR_COALESCE", "OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL")
 # The share of rows that a look-up may lack in training. Scoring allows twice that, for chance.
 MOST_UNMATCHED = 0.01
 
@@ -292,4 +292,4 @@ def _picks_rows(select: Node) -> bool:
 
 
 def _tests_for_blanks(node: Node) -> bool:
-    return node.get("type") in BLANK_TESTS or node.get("function_name") == "ifnull"
+    return node.get("type") in NULL_TESTS or node.get("function_name") == "ifnull"
